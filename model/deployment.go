@@ -1,0 +1,52 @@
+package model
+
+import "time"
+
+// DeploymentStatus is how far a deployment has come.
+type DeploymentStatus string
+
+// The deployment statuses.
+const (
+	DeploymentRunning    DeploymentStatus = "running"
+	DeploymentPaused     DeploymentStatus = "paused"
+	DeploymentSuccessful DeploymentStatus = "successful"
+	DeploymentFailed     DeploymentStatus = "failed"
+	DeploymentCancelled  DeploymentStatus = "cancelled"
+)
+
+// Deployment tracks the rollout of one version of a job. The job's steward writes it.
+type Deployment struct {
+	Stamp
+
+	ID          DeploymentID
+	Job         JobKey
+	Revision    RevisionID
+	Version     uint64
+	Status      DeploymentStatus
+	Description string
+	Groups      []GroupRollout
+	Created     time.Time
+	Updated     time.Time
+}
+
+// Active reports whether the deployment has yet to end.
+func (d *Deployment) Active() bool {
+	return d.Status == DeploymentRunning || d.Status == DeploymentPaused
+}
+
+// GroupRollout is one group's part in a deployment.
+type GroupRollout struct {
+	Group            string
+	AutoRevert       bool
+	AutoPromote      bool
+	Promoted         bool
+	ProgressDeadline time.Duration
+	ProgressBy       time.Time
+
+	DesiredTotal    int
+	DesiredCanaries int
+	Canaries        []AllocID
+	Placed          int
+	Healthy         int
+	Unhealthy       int
+}

@@ -1,0 +1,146 @@
+package model
+
+import (
+	"encoding/json"
+	"time"
+)
+
+// MaxCount is the largest count that a group may have.
+const MaxCount = 50_000
+
+// Group is a set of tasks that run together on one node.
+type Group struct {
+	Name  string
+	Count int
+	// SubmittedCount is the count in the file as last submitted, or nil if the file gave none.
+	SubmittedCount *int
+	Scaling        *Scaling
+
+	// Constraints, Affinities and Spreads hold those of the job, the group and its tasks together.
+	Constraints []Constraint
+	Affinities  []Affinity
+	Spreads     []Spread
+
+	Update     *Update // nil if versions are swapped all at once, without a deployment
+	Migrate    Migrate
+	Reschedule Reschedule
+	Disconnect Disconnect
+
+	Disk           EphemeralDisk
+	Network        Network // the ports of the group and of its tasks together
+	Volumes        []Volume
+	Services       []ServiceSpec // those of the group and of its tasks together
+	Tasks          []*Task
+	Meta           map[string]string
+	ShutdownDelay  time.Duration
+	MaxRunDuration time.Duration // zero for no limit
+
+	// Exclusive is set if two copies must not overlap whatever the count: the group has a sticky disk, or a
+	// writable volume or mount from outside its alloc.
+	Exclusive bool
+	// RunDigest covers the settings that only a new alloc can take on. An alloc whose group changed in other
+	// ways is updated in place.
+	RunDigest Digest
+}
+
+// Task returns the task of that name, or nil.
+func (g *Group) Task(name string) *Task {
+	for _, t := range g.Tasks {
+		if t.Name == name {
+			return t
+		}
+	}
+	return nil
+}
+
+// Replicated reports whether the group's author has said that copies may overlap.
+func (g *Group) Replicated(jobType JobType) bool {
+	many := g.Count > 1 || g.Update != nil && g.Update.Canary > 0
+	return jobType == Service && many && !g.Exclusive && g.Disconnect.Replace
+}
+
+// Needs returns what one alloc of the group reserves on its node.
+func (g *Group) Needs() Resources {
+	// Prestart tasks end before the main tasks start, and poststop tasks start after them, so the three
+	// phases share their room.
+	var before, during, after Resources
+	for _, t := range g.Tasks {
+		need := Resources{CPU: t.Resources.CPU, Cores: t.Resources.Cores, MemoryMB: t.Resources.MemoryMB}
+		switch {
+		case t.Hook == Prestart && t.Sidecar:
+			before, during = before.Add(need), during.Add(need)
+		case t.Hook == Prestart:
+			before = before.Add(need)
+		case t.Hook == Poststop:
+			after = after.Add(need)
+		default:
+			during = during.Add(need)
+		}
+	}
+	return Resources{
+		CPU:      max(before.CPU, during.CPU, after.CPU),
+		Cores:    max(before.Cores, during.Cores, after.Cores),
+		MemoryMB: max(before.MemoryMB, during.MemoryMB, after.MemoryMB),
+		DiskMB:   g.Disk.SizeMB,
+	}
+}
+
+// Scaling bounds a group's count. Policy is kept for an autoscaler, and means nothing to Caravan.
+type Scaling struct {
+	Min, Max int
+	Enabled  bool
+	Policy   json.RawMessage
+}
+
+// EphemeralDisk is the room reserved for an alloc's folder, and what becomes of its data.
+type EphemeralDisk struct {
+	SizeMB  int
+	Sticky  bool // prefer the previous alloc's node, and take over its data there
+	Migrate bool // bring the data along to another node
+}
+
+// NetworkMode says which network namespace a group's tasks use.
+type NetworkMode string
+
+// The network modes.
+const (
+	HostNetworking   NetworkMode = "host"
+	BridgeNetworking NetworkMode = "bridge"
+	NoNetworking     NetworkMode = "none"
+)
+
+// Network is what a group asks of its node's network.
+type Network struct {
+	Mode     NetworkMode
+	Hostname string
+	DNS      *DNS
+	Ports    []Port
+}
+
+// DNS is a resolver configuration.
+type DNS struct {
+	Servers  []string
+	Searches []string
+	Options  []string
+}
+
+// DefaultHostNetwork is the host network of ports that name no other.
+const DefaultHostNetwork = "default"
+
+// Port is a port that a group asks for.
+type Port struct {
+	Label           string
+	Task            string // set if the port was declared in a task's resources
+	Static          int    // zero to have the node pick one
+	To              int    // the port inside the alloc's namespace; zero or -1 for the same as outside
+	HostNetwork     string
+	IgnoreCollision bool
+}
+
+// Volume is a host volume that a group asks for.
+type Volume struct {
+	Name     string
+	Source   string
+	ReadOnly bool
+	PerAlloc bool // the alloc's index is appended to Source, as in "data[0]"
+}

@@ -1,0 +1,72 @@
+package model
+
+import (
+	"strconv"
+	"time"
+)
+
+// Placement is a steward's word on one alloc: first an offer to a node, then what the alloc should do.
+// The node answers with a Report.
+type Placement struct {
+	Stamp
+
+	ID       AllocID
+	Job      JobKey
+	Revision RevisionID // changes when the alloc is updated in place
+	Group    string
+	Index    int
+	Node     NodeID
+	Created  time.Time
+	Eval     EvalID
+
+	// Term is the term under which the placement was last written. A node acts on no other than the latest.
+	Term Term
+	// Claim, while set, makes this a claim rather than an offer: its node ignores it.
+	Claim *Claim
+	// Asks is what the offer is reckoned to take until the node says what it granted.
+	Asks Grant
+
+	Previous    AllocID   // the alloc that this one replaces
+	Reschedules []Attempt // the failures in its line of descent that still count, oldest first
+	Deployment  DeploymentID
+	Canary      bool
+	// Verdict is an operator's ruling on the alloc's health, which overrides the node's.
+	Verdict Verdict
+
+	// Stop, once set, orders the alloc to end.
+	Stop *Stop
+}
+
+// Name returns the alloc's name, such as "web.frontend[2]".
+func (p *Placement) Name() string {
+	return p.Job.ID + "." + p.Group + "[" + strconv.Itoa(p.Index) + "]"
+}
+
+// Claim marks a placement that needs a majority of the roster, leaving out one node, to have stored it.
+type Claim struct {
+	Without NodeID
+}
+
+// Stop is an order to end an alloc.
+type Stop struct {
+	Cause   Cause
+	NoDelay bool // skip shutdown_delay
+}
+
+// Attempt is one reschedule after a failure.
+type Attempt struct {
+	Time  time.Time
+	Alloc AllocID // the one that failed
+	Node  NodeID
+	Delay time.Duration
+}
+
+// Refusal says why a node cannot take an alloc.
+type Refusal struct {
+	// Exhausted is set if the node matches but lacks room for now, rather than being ruled out.
+	Exhausted bool
+	// Reason is short and the same for all nodes that refuse alike: a constraint, or "memory".
+	Reason string
+	// Detail is a sentence with this node's figures, and what would make the alloc fit.
+	Detail string
+}

@@ -1,0 +1,134 @@
+package model
+
+import (
+	"net/netip"
+	"time"
+)
+
+// AllocStatus is how far an alloc has come, which Nomad's API calls ClientStatus.
+type AllocStatus string
+
+// The alloc statuses.
+const (
+	AllocPending  AllocStatus = "pending"
+	AllocRunning  AllocStatus = "running"
+	AllocComplete AllocStatus = "complete"
+	AllocFailed   AllocStatus = "failed"
+	AllocLost     AllocStatus = "lost"
+	AllocUnknown  AllocStatus = "unknown"
+)
+
+// Report is a node's word on one alloc. Only that node writes it. Its first version is the answer to the offer.
+type Report struct {
+	Stamp
+
+	Alloc AllocID
+	Job   JobKey
+	Node  NodeID
+	// Refusal is set if the node turned the offer down. That is final, and the rest is empty.
+	Refusal *Refusal
+
+	Grant   Grant
+	BootID  string     // the boot in which the tasks were last started
+	Address netip.Addr // of the alloc's own network namespace, if it has one
+
+	Tasks    []TaskState // in the group's order
+	Services []ServiceInstance
+	Health   Health
+
+	// Cause is set from the moment that the alloc is bound to end, and never changes after.
+	Cause Cause
+	// Ended is set once none of the alloc's processes is left, which frees its grant.
+	Ended   time.Time
+	Updated time.Time
+}
+
+// Live reports whether the alloc was accepted and has not ended.
+func (r *Report) Live() bool { return r.Refusal == nil && r.Ended.IsZero() }
+
+// Status returns the alloc's status as its node knows it.
+func (r *Report) Status() AllocStatus {
+	if !r.Ended.IsZero() {
+		return r.Cause.Status()
+	}
+	for i := range r.Tasks {
+		if !r.Tasks[i].Started.IsZero() {
+			return AllocRunning
+		}
+	}
+	return AllocPending
+}
+
+// Task returns the state of the task of that name, or nil.
+func (r *Report) Task(name string) *TaskState {
+	for i := range r.Tasks {
+		if r.Tasks[i].Name == name {
+			return &r.Tasks[i]
+		}
+	}
+	return nil
+}
+
+// Verdict says whether a new alloc turned out well.
+type Verdict string
+
+// The verdicts.
+const (
+	Undecided Verdict = ""
+	Healthy   Verdict = "healthy"
+	Unhealthy Verdict = "unhealthy"
+)
+
+// Health is a node's verdict on a new alloc: by the group's update rule if the alloc is part of a deployment,
+// and by its migrate rule otherwise. It is reached once, and again when the alloc joins another deployment.
+type Health struct {
+	Verdict    Verdict
+	Deployment DeploymentID // the one that the verdict is for
+	Time       time.Time
+}
+
+// TaskPhase is how far a task has come.
+type TaskPhase string
+
+// The task phases.
+const (
+	TaskPending TaskPhase = "pending"
+	TaskRunning TaskPhase = "running"
+	TaskDead    TaskPhase = "dead"
+)
+
+// TaskState is what has become of one task of an alloc.
+type TaskState struct {
+	Name        string
+	Phase       TaskPhase
+	Failed      bool
+	Restarts    int
+	Started     time.Time
+	Finished    time.Time
+	LastRestart time.Time
+	Events      []TaskEvent // the latest few, oldest first
+}
+
+// EventType names a kind of task event, in Nomad's words. The types are declared in package alloc.
+type EventType string
+
+// TaskEvent is something that happened to a task.
+type TaskEvent struct {
+	Type      EventType
+	Time      time.Time
+	Message   string
+	FailsTask bool
+	Exit      *Exit // set when the event is the task's end
+}
+
+// Exit is how a process or container ended.
+type Exit struct {
+	Code      int
+	Signal    int
+	OOMKilled bool
+	// Unknown is set if the status was lost, as when nothing was there to collect it. That is never success.
+	Unknown bool
+}
+
+// Success reports whether the task is known to have exited with 0.
+func (e Exit) Success() bool { return e == Exit{} }

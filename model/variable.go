@@ -1,0 +1,28 @@
+package model
+
+import "time"
+
+// VariableKey names a variable.
+type VariableKey struct {
+	Namespace string
+	Path      string
+}
+
+// Variable is a small set of secret values. It is encrypted at rest.
+type Variable struct {
+	Stamp
+
+	Key      VariableKey
+	Items    map[string]string
+	Created  time.Time
+	Modified time.Time
+}
+
+// Namespace is a separate space of job IDs, service names and variable paths.
+type Namespace struct {
+	Stamp
+
+	Name        string
+	Description string
+	Meta        map[string]string
+}
