@@ -1,0 +1,104 @@
+version: "2"
+
+linters:
+  default: standard
+  enable:
+    - bodyclose
+    - depguard
+    - errorlint
+    - exhaustive
+    - gocritic
+    - misspell
+    - nolintlint
+    - revive
+    - unconvert
+    - unparam
+    - usestdlibvars
+    - wastedassign
+  exclusions:
+    presets:
+      - std-error-handling
+  settings:
+    exhaustive:
+      default-signifies-exhaustive: true
+    nolintlint:
+      require-explanation: true
+      require-specific: true
+    depguard:
+      # The layers of docs/design.md: a folder imports only itself and those that it names here.
+      rules:
+        model:
+          files: ["${config-path}/model/**"]
+          list-mode: lax
+          allow: [caravan/model]
+          deny: [{pkg: caravan/, desc: "outside the layers that model may import"}]
+        jobspec:
+          files: ["${config-path}/jobspec/**"]
+          list-mode: lax
+          allow: [caravan/jobspec, caravan/model]
+          deny: [{pkg: caravan/, desc: "outside the layers that jobspec may import"}]
+        scheduler:
+          files: ["${config-path}/scheduler/**"]
+          list-mode: lax
+          allow: [caravan/scheduler, caravan/model]
+          deny: [{pkg: caravan/, desc: "outside the layers that scheduler may import"}]
+        store:
+          files: ["${config-path}/store/**"]
+          list-mode: lax
+          allow: [caravan/store, caravan/model]
+          deny: [{pkg: caravan/, desc: "outside the layers that store may import"}]
+        cluster:
+          files: ["${config-path}/cluster/**"]
+          list-mode: lax
+          allow: [caravan/cluster, caravan/model, caravan/store]
+          deny: [{pkg: caravan/, desc: "outside the layers that cluster may import"}]
+        drivers:
+          files: ["${config-path}/drivers/**"]
+          list-mode: lax
+          allow: [caravan/drivers, caravan/model]
+          deny: [{pkg: caravan/, desc: "outside the layers that drivers may import"}]
+        health:
+          files: ["${config-path}/health/**"]
+          list-mode: lax
+          allow: [caravan/health, caravan/model]
+          deny: [{pkg: caravan/, desc: "outside the layers that health may import"}]
+        gc:
+          files: ["${config-path}/gc/**"]
+          list-mode: lax
+          allow: [caravan/gc, caravan/model]
+          deny: [{pkg: caravan/, desc: "outside the layers that gc may import"}]
+        alloc:
+          files: ["${config-path}/alloc/**"]
+          list-mode: lax
+          allow: [caravan/alloc, caravan/model, caravan/drivers, caravan/health]
+          deny: [{pkg: caravan/, desc: "outside the layers that alloc may import"}]
+        systemd:
+          files: ["${config-path}/systemd/**"]
+          list-mode: lax
+          allow: [caravan/systemd]
+          deny: [{pkg: caravan/, desc: "outside the layers that systemd may import"}]
+        agent:
+          files: ["${config-path}/agent/**"]
+          list-mode: lax
+          allow: [caravan/agent, caravan/model, caravan/jobspec, caravan/scheduler, caravan/store, caravan/cluster, caravan/drivers, caravan/health, caravan/gc, caravan/alloc, caravan/systemd]
+          deny: [{pkg: caravan/, desc: "outside the layers that agent may import"}]
+        api:
+          files: ["${config-path}/api/**"]
+          list-mode: lax
+          allow: [caravan/api, caravan/model, caravan/jobspec, caravan/scheduler, caravan/store, caravan/cluster, caravan/drivers, caravan/health, caravan/gc, caravan/alloc, caravan/systemd, caravan/agent]
+          deny: [{pkg: caravan/, desc: "outside the layers that api may import"}]
+
+formatters:
+  enable:
+    - gofmt
+    - goimports
+  settings:
+    goimports:
+      local-prefixes: [caravan]
+
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0
+
+run:
+  allow-parallel-runners: true
