@@ -1,0 +1,40 @@
+// Package wire holds the paths and JSON bodies that Caravan adds to Nomad's HTTP API. The server, the command
+// line and the dashboard all speak in these terms.
+//
+// Caravan's own endpoints live under /v1/caravan/ and follow Nomad's conventions: reads are GET and take index
+// and wait, writes are PUT, jobs take namespace, durations are nanoseconds, and an error is a line of text.
+// Where Caravan has more to say in one of Nomad's bodies, a type here embeds Nomad's and adds fields, which
+// Nomad's own clients ignore.
+package wire
+
+import (
+	"net/url"
+	"strings"
+)
+
+// The paths of Caravan's own endpoints, as patterns of [net/http.ServeMux].
+const (
+	// StatusPath answers GET with a [Status].
+	StatusPath = "/v1/caravan/status"
+	// WhyPath answers GET with a [Why].
+	WhyPath = "/v1/caravan/job/{id}/why"
+	// RebalancePath takes an empty PUT and answers with a [RebalanceResponse].
+	RebalancePath = "/v1/caravan/job/{id}/rebalance"
+	// ForgetPath takes an empty PUT and answers with an empty object.
+	ForgetPath = "/v1/caravan/node/{id}/forget"
+	// GCPath takes a PUT of a [GCRequest] and streams [GCEvent] values, one a line.
+	GCPath = "/v1/caravan/gc"
+	// TokensPath answers GET with a list of [Token], and a PUT of a [TokenRequest] with a [NewToken].
+	TokensPath = "/v1/caravan/tokens"
+	// TokenPath takes DELETE, which revokes the token, and answers with an empty object.
+	TokenPath = "/v1/caravan/token/{id}"
+	// SnapshotPath answers GET with an encrypted snapshot, and a PUT of those bytes with a [Restored].
+	SnapshotPath = "/v1/caravan/snapshot"
+	// SignInPath takes an empty PUT and answers with a [SignIn].
+	SignInPath = "/v1/caravan/ui/sign-in"
+)
+
+// Path puts an ID into one of the paths that take one.
+func Path[ID ~string](pattern string, id ID) string {
+	return strings.Replace(pattern, "{id}", url.PathEscape(string(id)), 1)
+}
