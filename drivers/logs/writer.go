@@ -1,0 +1,163 @@
+// Package logs keeps the output of tasks in rotated files, alloc/logs/TASK.stdout.N, and moves it there
+// from FIFOs. A file is made when its first byte arrives, so readers treat a missing file as empty.
+package logs
+
+import (
+	"bytes"
+	"fmt"
+	"io/fs"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"caravan/model"
+)
+
+// Stream is one of a task's two outputs.
+type Stream string
+
+// The streams.
+const (
+	Stdout Stream = "stdout"
+	Stderr Stream = "stderr"
+)
+
+// Dir is where log files are, relative to the alloc's folder.
+const Dir = "alloc/logs"
+
+// longestLine is how much of a file may stay unused so that a line is not split across two.
+const longestLine = 32 << 10
+
+// Writer appends one stream of one task to its rotated files. It is not safe for concurrent use.
+type Writer struct {
+	allocDir string
+	prefix   string
+	disabled bool
+	maxFiles int
+	maxSize  int64
+
+	resumed bool     // index has been read from the folder
+	index   int      // of the current file
+	file    *os.File // nil while closed
+	size    int64
+}
+
+// NewWriter returns a writer that goes on where the last one for this stream stopped. It opens nothing yet.
+func NewWriter(allocDir, task string, stream Stream, limits model.Logs) *Writer {
+	return &Writer{
+		allocDir: allocDir,
+		prefix:   task + "." + string(stream) + ".",
+		disabled: limits.Disabled,
+		maxFiles: max(limits.MaxFiles, 1),
+		maxSize:  int64(max(limits.MaxFileSizeMB, 1)) << 20,
+	}
+}
+
+// Write appends p, and starts a new file at the end of a line where it can. It never fails: what cannot be
+// stored, as on a full disk, is dropped, so that the task goes on.
+func (w *Writer) Write(p []byte) (int, error) {
+	for rest := p; len(rest) > 0 && w.open(); {
+		part := rest[:w.fitting(rest)]
+		n, err := w.file.WriteAt(part, w.size)
+		w.size += int64(n)
+		if err != nil {
+			break
+		}
+		if rest = rest[n:]; len(rest) > 0 {
+			_ = w.Close() // nothing is buffered
+			w.index++
+		}
+	}
+	return len(p), nil
+}
+
+// Close lets go of the current file. A later Write opens it again.
+func (w *Writer) Close() error {
+	if w.file == nil {
+		return nil
+	}
+	file := w.file
+	w.file = nil
+	return file.Close()
+}
+
+// fitting returns how much of p belongs in the current file.
+func (w *Writer) fitting(p []byte) int {
+	room := max(w.maxSize-w.size, 0)
+	if int64(len(p)) <= room {
+		return len(p)
+	}
+	if lines := bytes.LastIndexByte(p[:room], '\n') + 1; room-int64(lines) <= longestLine {
+		return lines
+	}
+	return int(room)
+}
+
+// open reports whether the current file is, or could be, opened.
+func (w *Writer) open() bool {
+	return w.file != nil || !w.disabled && w.openCurrent() == nil
+}
+
+func (w *Writer) openCurrent() error {
+	dir, err := openDir(w.allocDir)
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	if !w.resumed {
+		if err := w.resume(dir); err != nil {
+			return err
+		}
+	}
+	// The task can write to this folder, and opening a FIFO that it left there must not block.
+	file, err := dir.OpenFile(w.name(w.index), os.O_WRONLY|os.O_CREATE|syscall.O_NONBLOCK, 0o644)
+	if err != nil {
+		return err
+	}
+	info, err := file.Stat()
+	if err != nil || !info.Mode().IsRegular() {
+		file.Close()
+		return fmt.Errorf("%s is not a regular file", file.Name())
+	}
+	w.file, w.size = file, info.Size()
+	if w.size == 0 && w.index >= w.maxFiles {
+		_ = dir.Remove(w.name(w.index - w.maxFiles)) // the task may have removed it
+	}
+	return nil
+}
+
+// resume finds the newest file, and removes those that a lowered MaxFiles no longer allows.
+func (w *Writer) resume(dir *os.Root) error {
+	entries, err := fs.ReadDir(dir.FS(), ".")
+	if err != nil {
+		return err
+	}
+	var indexes []int
+	for _, entry := range entries {
+		suffix, ours := strings.CutPrefix(entry.Name(), w.prefix)
+		if index, err := strconv.ParseUint(suffix, 10, 30); ours && err == nil {
+			indexes = append(indexes, int(index))
+		}
+	}
+	w.index, w.resumed = slices.Max(append(indexes, 0)), true
+	for _, index := range indexes {
+		if index <= w.index-w.maxFiles {
+			_ = dir.Remove(w.name(index)) // at worst one file too many stays
+		}
+	}
+	return nil
+}
+
+func (w *Writer) name(index int) string { return w.prefix + strconv.Itoa(index) }
+
+// openDir opens the log folder so that no link, on the way to it or in it, leads out of the alloc.
+func openDir(allocDir string) (*os.Root, error) {
+	alloc, err := os.OpenRoot(allocDir)
+	if err != nil {
+		return nil, err
+	}
+	defer alloc.Close()
+	return alloc.OpenRoot(Dir)
+}
