@@ -1,0 +1,90 @@
+package template
+
+import (
+	"sync"
+
+	"caravan/model"
+)
+
+// Source is the cluster's state as templates read it. No method blocks, and lists may come in any order.
+type Source interface {
+	// Variable returns the variable, or nil if there is none.
+	Variable(key model.VariableKey) *model.Variable
+	// Variables returns the variables whose paths start with prefix.
+	Variables(namespace, prefix string) []*model.Variable
+	// Endpoints returns the catalog's entries for a service, of both providers, healthy or not.
+	Endpoints(namespace, service string) []model.Endpoint
+	// ServiceNames returns the names that the catalog has entries for.
+	ServiceNames(namespace string) []string
+	// Watch calls changed, which does not block, after each change to the topic, until stop is called.
+	// Embed a Hub to supply it.
+	Watch(topic Topic, changed func()) (stop func())
+}
+
+// Topic is something that a template has read.
+type Topic struct {
+	kind            topicKind
+	namespace, name string
+}
+
+type topicKind uint8
+
+const (
+	oneVariable topicKind = iota
+	variablePrefix
+	oneService
+	allServices
+)
+
+// Hub passes news of a change to the templates that read what changed, at no cost to the others.
+// Its zero value is ready for use, from any goroutine.
+type Hub struct {
+	mu       sync.Mutex
+	watchers map[Topic]map[*func()]struct{}
+}
+
+// Watch implements the method of Source.
+func (h *Hub) Watch(topic Topic, changed func()) (stop func()) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.watchers == nil {
+		h.watchers = map[Topic]map[*func()]struct{}{}
+	}
+	if h.watchers[topic] == nil {
+		h.watchers[topic] = map[*func()]struct{}{}
+	}
+	h.watchers[topic][&changed] = struct{}{}
+	return func() {
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		delete(h.watchers[topic], &changed)
+		if len(h.watchers[topic]) == 0 {
+			delete(h.watchers, topic)
+		}
+	}
+}
+
+// VariableChanged is called once a write or deletion of a variable can be read from the Source.
+func (h *Hub) VariableChanged(key model.VariableKey) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.notify(Topic{oneVariable, key.Namespace, key.Path})
+	for end := range len(key.Path) + 1 {
+		h.notify(Topic{variablePrefix, key.Namespace, key.Path[:end]})
+	}
+}
+
+// ServiceChanged is called once a change to a service's endpoints, or to their health, can be read from the
+// Source. A needless call costs a rendering, but rewrites no file.
+func (h *Hub) ServiceChanged(namespace, service string) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.notify(Topic{oneService, namespace, service})
+	h.notify(Topic{allServices, namespace, ""})
+}
+
+func (h *Hub) notify(topic Topic) {
+	for changed := range h.watchers[topic] {
+		(*changed)()
+	}
+}
