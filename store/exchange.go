@@ -1,0 +1,197 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+
+	"caravan/model"
+)
+
+// ErrGap means that a push cannot be applied because earlier writes are missing. A pull will bring them, and the
+// push's own changes too.
+var ErrGap = errors.New("earlier writes are missing")
+
+var errIndexRange = errors.New("an index is out of range")
+
+// Written returns the latest of this node's own writes.
+func (s *Store) Written() Dot {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return Dot{s.writer, s.replica.vector[s.writer]}
+}
+
+// Unsent receives a value when TakePush has something to return.
+func (s *Store) Unsent() <-chan struct{} { return s.unsentReady }
+
+// TakePush returns this node's writes since the last call, with only the latest state of each record.
+func (s *Store) TakePush() Push {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	push := Push{After: Dot{s.writer, s.sent}, Through: Dot{s.writer, s.replica.vector[s.writer]}}
+	push.Records = slices.Collect(maps.Values(s.unsent))
+	s.sent, s.unsent = push.Through.Index, map[Key]Record{}
+	return push
+}
+
+// Express returns a push of one record that may overtake the others.
+func (s *Store) Express(value Value) Push {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	if r := s.replica.records[keyOf(value)]; r != nil {
+		return Push{Records: []Record{*r}}
+	}
+	return Push{}
+}
+
+// ApplyPush takes in a peer's changes, all at once, or returns ErrGap.
+func (s *Store) ApplyPush(push *Push) error {
+	if push.Through.Index > maxIndex {
+		return errIndexRange
+	}
+	incoming, err := s.decode(push.Records)
+	if err != nil {
+		return err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.replica.follows(push) {
+		return ErrGap
+	}
+	s.merge(incoming)
+	s.advance(push.Through)
+	return nil
+}
+
+// Digest sums up this copy of the state.
+func (s *Store) Digest() Digest {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return s.replica.digest
+}
+
+// Have returns what a peer needs to know to work out what this node lacks.
+func (s *Store) Have() (Vector, Digest) {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return maps.Clone(s.replica.vector), s.replica.digest
+}
+
+// Since returns what a peer lacks.
+func (s *Store) Since(have Vector, digest Digest) Delta {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return s.replica.since(have, digest)
+}
+
+// ApplyDelta takes in what a peer's Since returned, all at once.
+func (s *Store) ApplyDelta(delta *Delta) error {
+	for _, index := range delta.Vector {
+		if index > maxIndex {
+			return errIndexRange
+		}
+	}
+	incoming, err := s.decode(delta.Records)
+	if err != nil {
+		return err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.merge(incoming)
+	if delta.Census {
+		for _, deletion := range s.replica.absentFrom(delta) {
+			s.set(&deletion, nil)
+		}
+	}
+	for writer, index := range delta.Vector {
+		if seen := (Dot{writer, index}); s.advance(seen) && delta.Census {
+			s.replica.forgotten.raise(seen)
+		}
+	}
+	return nil
+}
+
+// Reach waits until a write, and all before it by the same writer, have been taken in.
+func (s *Store) Reach(ctx context.Context, write Dot) error {
+	for {
+		s.mu.Lock()
+		reached := s.replica.vector.Covers(write)
+		if !reached && s.advanced == nil {
+			s.advanced = make(chan struct{})
+		}
+		advanced := s.advanced
+		s.mu.Unlock()
+		if reached {
+			return nil
+		}
+		select {
+		case <-advanced:
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+}
+
+// decoded is a record with its value. The value is nil for a deletion, or a record that cannot be read.
+type decoded struct {
+	record *Record
+	value  Value
+	err    error
+}
+
+// decode does the slow part of a merge before the lock is taken.
+func (s *Store) decode(records []Record) ([]decoded, error) {
+	incoming := make([]decoded, len(records))
+	for i, r := range records {
+		if max(r.Dot.Index, r.Birth.Index) > maxIndex {
+			return nil, errIndexRange
+		}
+		incoming[i].record = &r // a copy, so that one surviving record does not keep the whole batch in memory
+		if !r.deletion() {
+			incoming[i].value, incoming[i].err = s.codec.value(&r)
+		}
+	}
+	return incoming, nil
+}
+
+func (s *Store) merge(incoming []decoded) {
+	for _, in := range incoming {
+		if in.record.deletion() && !s.replica.vector.Covers(in.record.Dot) {
+			s.replica.remember(*in.record)
+		}
+		if s.replica.news(in.record) {
+			s.set(in.record, in.value)
+			s.noteUnreadable(in)
+		}
+	}
+}
+
+// noteUnreadable sets a bad record aside. It stays in the replica, since dropping it would tell peers that it
+// was deleted, but it never enters the view.
+func (s *Store) noteUnreadable(in decoded) {
+	if in.err != nil {
+		s.unreadable[in.record.Key] = in.err
+		s.options.SetAside(in.record.Key, in.err)
+	}
+}
+
+func (s *Store) advance(to Dot) bool {
+	if !s.replica.advance(to) {
+		return false
+	}
+	s.view.index = max(s.view.index, to.Index)
+	s.backlog().writers[to.Writer] = true
+	if s.advanced != nil {
+		close(s.advanced)
+		s.advanced = nil
+	}
+	return true
+}
+
+// nextIndex returns the index for a write made now.
+func (s *Store) nextIndex() model.Index {
+	// A clock that is centuries ahead must not use the indexes up.
+	wall := min(max(s.options.Now().UnixMicro(), 0), maxIndex/2)
+	return max(s.view.index+1, model.Index(wall))
+}

@@ -1,0 +1,228 @@
+package store
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+
+	"github.com/hashicorp/go-msgpack/v2/codec"
+
+	"caravan/model"
+)
+
+// Kind says what type of value a record holds. The numbers are part of the format.
+type Kind uint8
+
+// The kinds of record.
+const (
+	KindJob Kind = iota + 1
+	KindVersion
+	KindStewardship
+	KindLedger
+	KindPlacement
+	KindReport
+	KindDeployment
+	KindEvaluation
+	KindNode
+	KindControl
+	KindHealth
+	KindMember
+	KindVariable
+	KindToken
+	KindNamespace
+
+	// These name no record, but parts of the view that can be watched.
+	KindLiveness
+	KindCatalog
+
+	kindCount
+)
+
+// Key names a record.
+type Key struct {
+	Kind Kind
+	Name string
+}
+
+// Record is one value as it is stored and sent.
+type Record struct {
+	_struct struct{} `codec:",toarray"` //nolint:unused // The codec reads the tag.
+
+	Key Key
+	// Birth is the write that created the record. Updates keep it, so it names the record's life.
+	Birth Dot
+	// Dot is the latest write.
+	Dot Dot
+	// Rank decides between concurrent updates before their indexes do. It never falls.
+	Rank uint64
+	// Data is the encoded value. It is empty in a deletion.
+	Data []byte
+}
+
+func (r *Record) deletion() bool { return len(r.Data) == 0 }
+
+// beats orders the records of one key. A write made after seeing another has a higher index and no lower
+// rank, so it wins. Two lives of a key are ordered by birth alone, which no update changes: otherwise two
+// nodes could each drop the life that the other kept.
+func (r *Record) beats(other *Record) bool {
+	return cmp.Or(r.Birth.compare(other.Birth), cmp.Compare(r.Rank, other.Rank), r.Dot.compare(other.Dot)) > 0
+}
+
+// Value is a pointer to one of the model's stored types.
+type Value interface{ Stamped() *model.Stamp }
+
+// head is the record that makes a job exist, and names its current version.
+type head struct {
+	model.Stamp
+
+	Job      model.JobKey
+	Revision model.RevisionID
+}
+
+func keyOf(value Value) Key {
+	switch v := value.(type) {
+	case *head:
+		return jobKey(KindJob, v.Job)
+	case *model.Job:
+		return Key{KindVersion, string(v.Revision)}
+	case *model.Stewardship:
+		return jobKey(KindStewardship, v.Family)
+	case *model.Ledger:
+		return jobKey(KindLedger, v.Job)
+	case *model.Placement:
+		return Key{KindPlacement, string(v.ID)}
+	case *model.Report:
+		return Key{KindReport, string(v.Alloc)}
+	case *model.Deployment:
+		return Key{KindDeployment, string(v.ID)}
+	case *model.Evaluation:
+		return Key{KindEvaluation, string(v.ID)}
+	case *model.Node:
+		return Key{KindNode, string(v.ID)}
+	case *model.NodeControl:
+		return Key{KindControl, string(v.Node)}
+	case *model.NodeHealth:
+		return Key{KindHealth, string(v.Node)}
+	case *model.Member:
+		return Key{KindMember, string(v.Node)}
+	case *model.Variable:
+		return Key{KindVariable, v.Key.Namespace + "/" + v.Key.Path}
+	case *model.Token:
+		return Key{KindToken, string(v.ID)}
+	case *model.Namespace:
+		return Key{KindNamespace, v.Name}
+	default:
+		panic(fmt.Sprintf("store: %T is not a stored type", value))
+	}
+}
+
+func jobKey(kind Kind, job model.JobKey) Key { return Key{kind, job.Namespace + "/" + job.ID} }
+
+// blank returns an empty value of a kind, or nil for a kind that a later release added.
+func blank(kind Kind) Value {
+	switch kind {
+	case KindJob:
+		return new(head)
+	case KindVersion:
+		return new(model.Job)
+	case KindStewardship:
+		return new(model.Stewardship)
+	case KindLedger:
+		return new(model.Ledger)
+	case KindPlacement:
+		return new(model.Placement)
+	case KindReport:
+		return new(model.Report)
+	case KindDeployment:
+		return new(model.Deployment)
+	case KindEvaluation:
+		return new(model.Evaluation)
+	case KindNode:
+		return new(model.Node)
+	case KindControl:
+		return new(model.NodeControl)
+	case KindHealth:
+		return new(model.NodeHealth)
+	case KindMember:
+		return new(model.Member)
+	case KindVariable:
+		return new(model.Variable)
+	case KindToken:
+		return new(model.Token)
+	case KindNamespace:
+		return new(model.Namespace)
+	default:
+		return nil
+	}
+}
+
+// Codec is the encoding of records and of messages between peers: MessagePack, with fields by name.
+type Codec struct{ handle *codec.MsgpackHandle }
+
+// NewCodec returns a codec, which caches what it learns about each type.
+func NewCodec() Codec {
+	handle := &codec.MsgpackHandle{WriteExt: true}
+	handle.MaxInitLen = 1024 // a length in the input reserves no more than this until the items arrive
+	return Codec{handle}
+}
+
+// Encode encodes one of Caravan's own types, which cannot fail.
+func (c Codec) Encode(value any) []byte {
+	data := make([]byte, 0, 512)
+	codec.NewEncoderBytes(&data, c.handle).MustEncode(value)
+	return data
+}
+
+// Decode decodes into the value that target points to.
+func (c Codec) Decode(data []byte, target any) error {
+	return codec.NewDecoderBytes(data, c.handle).Decode(target)
+}
+
+// value decodes a record. It returns nil and no error for a kind that it does not know.
+func (c Codec) value(r *Record) (Value, error) {
+	value := blank(r.Key.Kind)
+	if value == nil {
+		return nil, nil
+	}
+	if err := c.Decode(r.Data, value); err != nil {
+		return nil, err
+	}
+	if keyOf(value) != r.Key {
+		return nil, errors.New("its value belongs to another key")
+	}
+	if err := wellFormed(value); err != nil {
+		return nil, err
+	}
+	*value.Stamped() = model.Stamp{CreateIndex: r.Birth.Index, ModifyIndex: r.Dot.Index}
+	return value, nil
+}
+
+// wellFormed checks what readers of the view take for granted.
+func wellFormed(value Value) error {
+	switch v := value.(type) {
+	case *model.Job:
+		for _, group := range v.Groups {
+			if group == nil || group.Count < 0 || group.Count > model.MaxCount {
+				return errors.New("it has a malformed group")
+			}
+			for _, task := range group.Tasks {
+				if task == nil {
+					return errors.New("it has a malformed task")
+				}
+			}
+		}
+	case *model.Placement:
+		if v.Index < 0 {
+			return errors.New("its index is negative")
+		}
+	case *model.NodeHealth:
+		if v.Pressure > model.Critical {
+			return errors.New("its pressure is out of range")
+		}
+	case *model.Token:
+		if v.Role > model.Admin {
+			return errors.New("its role is out of range")
+		}
+	}
+	return nil
+}

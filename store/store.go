@@ -1,0 +1,133 @@
+package store
+
+import (
+	"crypto/rand"
+	"encoding/binary"
+	"sync"
+	"time"
+
+	"caravan/model"
+)
+
+// Options is what a store needs from its node.
+type Options struct {
+	Disk   Disk
+	Sealer Sealer
+	// Now reads the wall clock.
+	Now func() time.Time
+	// Committed is told how each commit went. It must not block.
+	Committed func(took time.Duration, err error)
+	// SetAside is told of each record that cannot be read. It must not block or use the store.
+	SetAside func(key Key, err error)
+}
+
+// Store is one node's copy of the cluster's state.
+type Store struct {
+	options Options
+	codec   Codec
+	writer  Writer
+	damage  string
+
+	mu         sync.RWMutex
+	replica    *replica
+	values     map[Key]Value
+	view       *View
+	unreadable map[Key]error
+	advanced   chan struct{} // closed when the vector next moves; nil while nobody waits
+
+	unsent      map[Key]Record
+	sent        model.Index
+	unsentReady chan struct{}
+
+	commits commits
+}
+
+// Open reads the state from disk. Nothing is written until Run is called.
+func Open(options Options) (*Store, error) {
+	var writer [8]byte
+	rand.Read(writer[:]) //nolint:errcheck // It never fails.
+	s := &Store{
+		options:     options,
+		codec:       NewCodec(),
+		writer:      Writer(binary.BigEndian.Uint64(writer[:])),
+		replica:     newReplica(),
+		values:      map[Key]Value{},
+		view:        newView(options.Now),
+		unreadable:  map[Key]error{},
+		unsent:      map[Key]Record{},
+		unsentReady: make(chan struct{}, 1),
+		commits:     newCommits(),
+	}
+	if err := s.load(); err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+// Codec returns the store's codec.
+func (s *Store) Codec() Codec { return s.codec }
+
+// Writer returns the name under which this run of the agent writes.
+func (s *Store) Writer() Writer { return s.writer }
+
+// Damage says what was wrong with the state on disk when the store was opened, or is empty.
+func (s *Store) Damage() string { return s.damage }
+
+// Unreadable returns how many records are set aside.
+func (s *Store) Unreadable() int {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return len(s.unreadable)
+}
+
+// Read calls read with a view that does not change meanwhile. The view must not be kept, but the values in it
+// may be. Writers wait for readers, so read should gather values and leave slow work for later.
+func (s *Store) Read(read func(*View)) {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	read(s.view)
+}
+
+// Get is Read for one result.
+func Get[T any](s *Store, read func(*View) T) T {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return read(s.view)
+}
+
+// Write calls write with sole use of the state. Readers, peers and the disk get all of its changes or none.
+// There is no rollback: write checks first, then changes.
+func (s *Store) Write(write func(*Tx)) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	write(&Tx{View: s.view, store: s})
+}
+
+// SetLiveness records what this node knows about whether another is there.
+func (s *Store) SetLiveness(node model.NodeID, liveness model.Liveness, silent time.Time) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.view.setLiveness(node, liveness, silent)
+}
+
+// set puts a record, or a deletion, into the replica and the view, and queues it for the disk.
+func (s *Store) set(r *Record, value Value) {
+	old := s.values[r.Key]
+	s.replica.set(r)
+	delete(s.unreadable, r.Key)
+	if value == nil {
+		delete(s.values, r.Key)
+	} else {
+		s.values[r.Key] = value
+	}
+	s.view.change(r.Key.Kind, r.Dot.Index, old, value)
+	s.backlog().keys[r.Key] = true
+}
+
+// wake fills a channel of capacity one, unless it is full already.
+func wake(c chan struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}

@@ -1,0 +1,113 @@
+package store
+
+import (
+	"maps"
+	"slices"
+
+	"caravan/model"
+)
+
+// Tx changes the state. Its view shows each change at once.
+//
+// The methods that take a value fill in its stamp and share it, so it must be the caller's own copy.
+type Tx struct {
+	*View
+	store *Store
+}
+
+// Put writes a value on Caravan's own initiative. It loses to a concurrent write that a person asked for.
+func (tx *Tx) Put(value Value) { tx.write(value, 0, false) }
+
+// PutAsked writes a value because a person asked. Of two such concurrent writes the later wins.
+func (tx *Tx) PutAsked(value Value) { tx.write(value, uint64(tx.store.nextIndex()), false) }
+
+// PutUnder writes a value that must beat whatever was written under a lower term, however late.
+func (tx *Tx) PutUnder(term model.Term, value Value) { tx.write(value, uint64(term), false) }
+
+// PutJob stores a new version of a job, and makes it the current one.
+func (tx *Tx) PutJob(job *model.Job, asked bool) {
+	tx.Put(job)
+	if current := (&head{Job: job.Key, Revision: job.Revision}); asked {
+		tx.PutAsked(current)
+	} else {
+		tx.Put(current)
+	}
+}
+
+// Renew makes a dead job's records new, as if it had been purged and registered again. Another node may be
+// collecting the job at this moment, and a deletion beats an update.
+func (tx *Tx) Renew(job model.JobKey) {
+	entry := tx.jobs[job]
+	if entry == nil || entry.head == nil {
+		return
+	}
+	tx.write(new(*entry.head), 0, true)
+	if entry.ledger != nil {
+		tx.write(new(*entry.ledger), 0, true)
+	}
+	if entry.stewardship != nil {
+		tx.write(new(*entry.stewardship), 0, true)
+	}
+}
+
+// Delete removes the record that holds a value, if there is one. It beats any concurrent update.
+func (tx *Tx) Delete(value Value) {
+	s := tx.store
+	held := s.replica.records[keyOf(value)]
+	if held == nil {
+		return
+	}
+	deletion := Record{Key: held.Key, Birth: held.Birth, Dot: Dot{s.writer, s.nextIndex()}}
+	s.replica.remember(deletion)
+	tx.apply(&deletion, nil)
+}
+
+// DeleteJob removes a job and all that its steward wrote about it, except its evaluations, which requesters may
+// still be reading. Each node removes its own reports once their tasks have ended.
+func (tx *Tx) DeleteJob(job model.JobKey) {
+	entry := tx.jobs[job]
+	if entry == nil {
+		return
+	}
+	tx.Delete(&head{Job: job})
+	tx.Delete(&model.Ledger{Job: job})
+	for _, alloc := range slices.Collect(maps.Values(entry.allocs)) {
+		if alloc.placement != nil {
+			tx.Delete(alloc.placement)
+		}
+	}
+	for _, deployment := range tx.Deployments(job) {
+		tx.Delete(deployment)
+	}
+	for _, version := range tx.Versions(job) {
+		tx.Delete(version)
+	}
+	if family := job.Family(); tx.Job(family) == nil && tx.ChildCount(family) == 0 {
+		tx.Delete(&model.Stewardship{Family: family})
+	}
+}
+
+// NextIndex returns an index above that of every write so far, and no higher than that of the next.
+func (tx *Tx) NextIndex() model.Index { return tx.index + 1 }
+
+func (tx *Tx) write(value Value, rank uint64, anew bool) {
+	s := tx.store
+	dot := Dot{s.writer, s.nextIndex()}
+	r := &Record{Key: keyOf(value), Birth: dot, Dot: dot, Rank: rank, Data: slices.Clone(s.codec.Encode(value))}
+	if held := s.replica.records[r.Key]; held != nil {
+		r.Rank = max(rank, held.Rank)
+		if !anew {
+			r.Birth = held.Birth
+		}
+	}
+	*value.Stamped() = model.Stamp{CreateIndex: r.Birth.Index, ModifyIndex: dot.Index}
+	tx.apply(r, value)
+}
+
+func (tx *Tx) apply(r *Record, value Value) {
+	s := tx.store
+	s.set(r, value)
+	s.advance(r.Dot)
+	s.unsent[r.Key] = *r
+	wake(s.unsentReady)
+}

@@ -1,0 +1,58 @@
+package store
+
+import (
+	"cmp"
+
+	"caravan/model"
+)
+
+// Writer names one run of one agent.
+type Writer uint64
+
+// Dot names one write. A writer's indexes only rise.
+type Dot struct {
+	Writer Writer
+	Index  model.Index
+}
+
+func (d Dot) compare(other Dot) int {
+	return cmp.Or(cmp.Compare(d.Index, other.Index), cmp.Compare(d.Writer, other.Writer))
+}
+
+// hash spreads a dot over 64 bits, so that sums of hashes can stand for sets of dots.
+func (d Dot) hash() uint64 {
+	h := uint64(d.Writer) ^ uint64(d.Index)*0x9e3779b97f4a7c15
+	h = (h ^ h>>30) * 0xbf58476d1ce4e5b9
+	h = (h ^ h>>27) * 0x94d049bb133111eb
+	return h ^ h>>31
+}
+
+// Vector says, for each writer, up to which index a node has taken in all of its writes.
+type Vector map[Writer]model.Index
+
+// Covers reports whether the write has been taken in.
+func (v Vector) Covers(d Dot) bool { return d.Index <= v[d.Writer] }
+
+func (v Vector) coversAll(other Vector) bool {
+	for writer, index := range other {
+		if index > v[writer] {
+			return false
+		}
+	}
+	return true
+}
+
+func (v Vector) raise(d Dot) {
+	if !v.Covers(d) {
+		v[d.Writer] = d.Index
+	}
+}
+
+// Digest sums up a copy of the state. Copies with equal digests have nothing to tell each other.
+type Digest struct {
+	Seen uint64 // of the vector
+	Held uint64 // of the records
+}
+
+// maxIndex keeps indexes exact in JSON readers that hold numbers as floats.
+const maxIndex = 1<<53 - 1

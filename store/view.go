@@ -1,0 +1,147 @@
+package store
+
+import (
+	"time"
+
+	"caravan/model"
+)
+
+// View is the state, indexed for reading. Lists come in no particular order unless they say so.
+type View struct {
+	now      func() time.Time
+	index    model.Index
+	kinds    [kindCount]model.Index
+	watchers map[Topic]map[*watcher]bool
+
+	jobs        map[model.JobKey]*jobEntry
+	allocs      map[model.AllocID]*allocEntry
+	nodes       map[model.NodeID]*nodeEntry
+	deployments map[model.DeploymentID]*model.Deployment
+	evaluations map[model.EvalID]*model.Evaluation
+	catalog     map[ServiceKey]map[model.AllocID]*allocEntry
+	variables   map[model.VariableKey]*model.Variable
+	tokens      map[[32]byte]*model.Token
+	namespaces  map[string]*model.Namespace
+}
+
+// Records by different writers arrive in any order, so each entry gathers whichever of its parts have come.
+type (
+	jobEntry struct {
+		index       model.Index
+		head        *head
+		current     *model.Job // nil unless both the head and the version that it names are here
+		stewardship *model.Stewardship
+		ledger      *model.Ledger
+		versions    map[model.RevisionID]*model.Job
+		allocs      map[model.AllocID]*allocEntry
+		deployments map[model.DeploymentID]*model.Deployment
+		evaluations map[model.EvalID]*model.Evaluation
+		children    map[model.JobKey]*jobEntry
+	}
+	allocEntry struct {
+		placement *model.Placement
+		report    *model.Report
+		heard     time.Time
+		joined    *model.Alloc // nil unless the placement and its version are here
+	}
+	nodeEntry struct {
+		state  *model.NodeState // its Node is nil until that record has come
+		member *model.Member
+		allocs map[model.AllocID]*allocEntry
+	}
+)
+
+// ServiceKey names a service in the catalog.
+type ServiceKey struct{ Namespace, Name string }
+
+func newView(now func() time.Time) *View {
+	return &View{
+		now:      now,
+		watchers: map[Topic]map[*watcher]bool{},
+		catalog:  map[ServiceKey]map[model.AllocID]*allocEntry{},
+	}
+}
+
+// change replaces one value. Either may be nil.
+func (v *View) change(kind Kind, index model.Index, old, value Value) {
+	v.index = max(v.index+1, index)
+	subject := value
+	if subject == nil {
+		subject = old
+	}
+	if subject == nil {
+		return
+	}
+	change := Change{Kind: kind, Old: old, New: value}
+	switch s := subject.(type) {
+	case *head, *model.Job, *model.Stewardship, *model.Ledger, *model.Deployment, *model.Evaluation:
+		change.Job = v.changeJob(subject, value)
+		if kind == KindJob {
+			change.Old, change.New = nil, nil
+		}
+	case *model.Placement:
+		change.Job, change.Node, change.Alloc = s.Job, s.Node, s.ID
+		v.changeAlloc(change)
+	case *model.Report:
+		change.Job, change.Node, change.Alloc = s.Job, s.Node, s.Alloc
+		v.changeAlloc(change)
+	case *model.Node, *model.NodeControl, *model.NodeHealth, *model.Member:
+		change.Node = v.changeNode(subject, value)
+	case *model.Variable:
+		assign(&v.variables, s.Key, as[model.Variable](value))
+	case *model.Token:
+		if replaced := as[model.Token](old); replaced != nil {
+			delete(v.tokens, replaced.Hash)
+		}
+		assign(&v.tokens, s.Hash, as[model.Token](value))
+	case *model.Namespace:
+		assign(&v.namespaces, s.Name, as[model.Namespace](value))
+	}
+	v.notify(change)
+	v.prune(change.Job)
+}
+
+// as returns a value as its type, or nil if there is no value.
+func as[T any](value Value) *T {
+	typed, _ := any(value).(*T)
+	return typed
+}
+
+// assign sets a map's entry, making the map if need be, or deletes the entry if the value is nil.
+func assign[K comparable, V any](m *map[K]*V, key K, value *V) {
+	switch {
+	case value == nil:
+		delete(*m, key)
+	case *m == nil:
+		*m = map[K]*V{key: value}
+	default:
+		(*m)[key] = value
+	}
+}
+
+// values lists a map's values.
+func values[K comparable, V any](m map[K]*V) []*V {
+	list := make([]*V, 0, len(m))
+	for _, value := range m {
+		list = append(list, value)
+	}
+	return list
+}
+
+// Variable returns a variable, or nil.
+func (v *View) Variable(key model.VariableKey) *model.Variable { return v.variables[key] }
+
+// Variables lists the variables of all namespaces.
+func (v *View) Variables() []*model.Variable { return values(v.variables) }
+
+// Token returns the token whose secret has this hash, or nil.
+func (v *View) Token(hash [32]byte) *model.Token { return v.tokens[hash] }
+
+// Tokens lists the tokens.
+func (v *View) Tokens() []*model.Token { return values(v.tokens) }
+
+// Namespace returns a namespace that has been described, or nil. Jobs may also use one that has not.
+func (v *View) Namespace(name string) *model.Namespace { return v.namespaces[name] }
+
+// Namespaces lists the namespaces that have been described.
+func (v *View) Namespaces() []*model.Namespace { return values(v.namespaces) }

@@ -1,0 +1,198 @@
+package store
+
+import (
+	"cmp"
+	"reflect"
+	"slices"
+
+	"caravan/model"
+)
+
+// changeAlloc stores or removes one half of an alloc, and keeps its node's usage and the catalog in step.
+func (v *View) changeAlloc(change Change) {
+	entry := v.allocs[change.Alloc]
+	if entry == nil {
+		entry = new(allocEntry)
+	}
+	before := *entry
+	if change.Kind == KindPlacement {
+		entry.placement = as[model.Placement](change.New)
+	} else {
+		entry.report, entry.heard = as[model.Report](change.New), v.now()
+	}
+	v.join(entry)
+
+	listed := entry
+	if entry.placement == nil && entry.report == nil {
+		listed = nil
+	}
+	node := v.node(change.Node)
+	assign(&v.allocs, change.Alloc, listed)
+	assign(&v.job(change.Job).allocs, change.Alloc, listed)
+	assign(&node.allocs, change.Alloc, listed)
+
+	if was, is := before.holds(), entry.holds(); !sameGrant(was, is) {
+		node.edit(func(state *model.NodeState) {
+			if was != nil {
+				state.Usage = state.Usage.Without(*was)
+			}
+			if is != nil {
+				state.Usage = state.Usage.With(*is)
+			}
+		})
+	}
+	v.changeCatalog(change, &before, entry)
+}
+
+func (v *View) join(entry *allocEntry) {
+	entry.joined = nil
+	if p := entry.placement; p != nil {
+		if spec := v.peek(p.Job).versions[p.Revision]; spec != nil && spec.Group(p.Group) != nil {
+			entry.joined = &model.Alloc{Placement: p, Spec: spec, Report: entry.report, Heard: entry.heard}
+		}
+	}
+}
+
+// holds returns what the alloc takes up on its node, or nil.
+func (e *allocEntry) holds() *model.Grant {
+	switch {
+	case e.report != nil && e.report.Live():
+		return &e.report.Grant
+	case e.report == nil && e.placement != nil:
+		return &e.placement.Asks
+	default:
+		return nil
+	}
+}
+
+func sameGrant(a, b *model.Grant) bool {
+	if a == nil || b == nil {
+		return a == b
+	}
+	return a.Resources == b.Resources && slices.Equal(a.Ports, b.Ports) && slices.Equal(a.CoreIDs, b.CoreIDs)
+}
+
+func (e *allocEntry) services() []model.ServiceInstance {
+	if e.joined == nil || e.report == nil || !e.report.Live() {
+		return nil
+	}
+	return e.report.Services
+}
+
+func (v *View) changeCatalog(change Change, before, entry *allocEntry) {
+	// The index follows the report alone, since the rest of the alloc may come later.
+	if before.report != nil {
+		for _, service := range before.report.Services {
+			key := ServiceKey{change.Job.Namespace, service.Name}
+			if delete(v.catalog[key], change.Alloc); len(v.catalog[key]) == 0 {
+				delete(v.catalog, key)
+			}
+		}
+	}
+	if entry.report != nil {
+		for _, service := range entry.report.Services {
+			key := ServiceKey{change.Job.Namespace, service.Name}
+			instances := v.catalog[key]
+			assign(&instances, change.Alloc, entry)
+			v.catalog[key] = instances
+		}
+	}
+	if was, is := before.services(), entry.services(); len(was)+len(is) > 0 && !reflect.DeepEqual(was, is) {
+		v.notify(Change{Kind: KindCatalog, Job: change.Job, Node: change.Node, Alloc: change.Alloc})
+	}
+}
+
+// Alloc returns an alloc, or nil. It may be one that is not Listed.
+func (v *View) Alloc(id model.AllocID) *model.Alloc {
+	if entry := v.allocs[id]; entry != nil {
+		return entry.joined
+	}
+	return nil
+}
+
+// Allocs lists a job's allocs, including those that are not Listed.
+func (v *View) Allocs(job model.JobKey) []*model.Alloc { return joined(v.peek(job).allocs) }
+
+// AllocsOn lists the allocs placed on a node, including those that are not Listed.
+func (v *View) AllocsOn(node model.NodeID) []*model.Alloc {
+	if entry := v.nodes[node]; entry != nil {
+		return joined(entry.allocs)
+	}
+	return nil
+}
+
+// AllAllocs lists the allocs of all jobs, including those that are not Listed.
+func (v *View) AllAllocs() []*model.Alloc { return joined(v.allocs) }
+
+func joined(entries map[model.AllocID]*allocEntry) []*model.Alloc {
+	allocs := make([]*model.Alloc, 0, len(entries))
+	for _, entry := range entries {
+		if entry.joined != nil {
+			allocs = append(allocs, entry.joined)
+		}
+	}
+	return allocs
+}
+
+// Report returns a node's word on an alloc, even one whose job has been purged, or nil.
+func (v *View) Report(id model.AllocID) *model.Report {
+	if entry := v.allocs[id]; entry != nil {
+		return entry.report
+	}
+	return nil
+}
+
+// Reports lists a node's reports.
+func (v *View) Reports(node model.NodeID) []*model.Report {
+	var reports []*model.Report
+	if entry := v.nodes[node]; entry != nil {
+		for _, alloc := range entry.allocs {
+			if alloc.report != nil {
+				reports = append(reports, alloc.report)
+			}
+		}
+	}
+	return reports
+}
+
+// Strays lists a job's placements whose version is not here.
+func (v *View) Strays(job model.JobKey) []*model.Placement {
+	var strays []*model.Placement
+	for _, entry := range v.peek(job).allocs {
+		if entry.placement != nil && entry.joined == nil {
+			strays = append(strays, entry.placement)
+		}
+	}
+	return strays
+}
+
+// Endpoints lists a service's instances on nodes that have not been given up, healthy or not, ordered by ID.
+func (v *View) Endpoints(service ServiceKey) []model.Endpoint {
+	var endpoints []model.Endpoint
+	for _, entry := range v.catalog[service] {
+		node := v.Node(entry.report.Node)
+		if node == nil || node.Liveness == model.Unreachable {
+			continue
+		}
+		instances := entry.services()
+		for i := range instances {
+			if instances[i].Name == service.Name {
+				endpoints = append(endpoints, model.Endpoint{ServiceInstance: &instances[i], Alloc: entry.joined, Node: node.Node})
+			}
+		}
+	}
+	slices.SortFunc(endpoints, func(a, b model.Endpoint) int { return cmp.Compare(a.ID, b.ID) })
+	return endpoints
+}
+
+// Services lists the services that some report names, in order. Endpoints may find none of their instances.
+func (v *View) Services() []ServiceKey {
+	keys := make([]ServiceKey, 0, len(v.catalog))
+	for key := range v.catalog {
+		keys = append(keys, key)
+	}
+	slices.SortFunc(keys, func(a, b ServiceKey) int {
+		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
+	})
+	return keys
+}

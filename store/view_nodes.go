@@ -1,0 +1,103 @@
+package store
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"caravan/model"
+)
+
+func (v *View) node(id model.NodeID) *nodeEntry {
+	entry := v.nodes[id]
+	if entry == nil {
+		// Until it is heard from or given up, a node is neither counted on nor replaced.
+		entry = &nodeEntry{state: &model.NodeState{
+			Control: &model.NodeControl{Node: id}, Health: &model.NodeHealth{Node: id},
+			Liveness: model.Away, Silent: v.now(),
+		}}
+		assign(&v.nodes, id, entry)
+	}
+	return entry
+}
+
+// edit replaces the node's state, which readers may be holding, with a changed copy.
+func (e *nodeEntry) edit(change func(*model.NodeState)) {
+	e.state = new(*e.state)
+	change(e.state)
+}
+
+// changeNode stores a value that belongs to a node, or removes the subject if the value is nil.
+func (v *View) changeNode(subject, value Value) (id model.NodeID) {
+	switch s := subject.(type) {
+	case *model.Node:
+		id = s.ID
+		v.node(id).edit(func(state *model.NodeState) { state.Node = as[model.Node](value) })
+	case *model.NodeControl:
+		id = s.Node
+		control := cmp.Or(as[model.NodeControl](value), &model.NodeControl{Node: id})
+		v.node(id).edit(func(state *model.NodeState) { state.Control = control })
+	case *model.NodeHealth:
+		id = s.Node
+		health := cmp.Or(as[model.NodeHealth](value), &model.NodeHealth{Node: id})
+		v.node(id).edit(func(state *model.NodeState) { state.Health = health })
+	case *model.Member:
+		id = s.Node
+		v.node(id).member = as[model.Member](value)
+	}
+	return id
+}
+
+func (v *View) setLiveness(id model.NodeID, liveness model.Liveness, silent time.Time) {
+	entry := v.node(id)
+	was := entry.state.Liveness
+	entry.edit(func(state *model.NodeState) { state.Liveness, state.Silent = liveness, silent })
+	if was == liveness {
+		return
+	}
+	v.index++
+	if was == model.Unreachable || liveness == model.Unreachable {
+		// The status of the node's allocs, and so of their jobs and services, is derived from its liveness.
+		jobs := map[model.JobKey]bool{}
+		for _, alloc := range joined(entry.allocs) {
+			if !alloc.Ended() && !jobs[alloc.Job] {
+				jobs[alloc.Job] = true
+				v.notify(Change{Kind: KindCatalog, Job: alloc.Job, Node: id})
+			}
+		}
+	}
+	v.notify(Change{Kind: KindLiveness, Node: id})
+}
+
+// Node returns all that is known about a node, or nil.
+func (v *View) Node(id model.NodeID) *model.NodeState {
+	if entry := v.nodes[id]; entry != nil && entry.state.Node != nil {
+		return entry.state
+	}
+	return nil
+}
+
+// Nodes lists every node that has ever joined, forgotten ones too.
+func (v *View) Nodes() []*model.NodeState {
+	nodes := make([]*model.NodeState, 0, len(v.nodes))
+	for _, entry := range v.nodes {
+		if entry.state.Node != nil {
+			nodes = append(nodes, entry.state)
+		}
+	}
+	return nodes
+}
+
+// Roster lists the nodes that count towards a majority, the oldest first.
+func (v *View) Roster() []*model.Member {
+	var members []*model.Member
+	for _, entry := range v.nodes {
+		if entry.member != nil {
+			members = append(members, entry.member)
+		}
+	}
+	slices.SortFunc(members, func(a, b *model.Member) int {
+		return cmp.Or(cmp.Compare(a.CreateIndex, b.CreateIndex), cmp.Compare(a.Node, b.Node))
+	})
+	return members
+}
