@@ -1,0 +1,180 @@
+package gc
+
+import (
+	"context"
+	"path/filepath"
+	"runtime"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"caravan/model"
+)
+
+// settle is how long a wake-up waits for others, so that a burst of endings costs one look at the folders.
+const settle = 100 * time.Millisecond
+
+// Options is what a collector works with.
+type Options struct {
+	// DataDir holds the folders allocs and trash.
+	DataDir string
+	Node    Node
+	// Disk measures the filesystem of DataDir; see HostDisk.
+	Disk func() Disk
+	// Behind is told since when there has been a backlog, and the zero time once there is none.
+	// It must not block or call the collector.
+	Behind func(since time.Time)
+}
+
+// Collector collects one node's garbage. Its methods may be called from any goroutine, also before Run.
+type Collector struct {
+	allocs string
+	node   Node
+	disk   func() Disk
+	config atomic.Pointer[Config]
+	tally  *tally
+	trash  *trash
+
+	wake    signal
+	squeeze signal // asks the drivers for room
+	stopped chan struct{}
+
+	// These belong to Run.
+	short Shortage
+	sizes map[model.AllocID]Size // of the fresh failures, while the shortage lasts
+}
+
+// New returns a collector.
+func New(config Config, o Options) *Collector {
+	counts := &tally{behind: o.Behind, problems: map[string]error{}}
+	c := &Collector{
+		allocs: filepath.Join(o.DataDir, "allocs"), node: o.Node, disk: o.Disk, tally: counts,
+		trash: &trash{
+			dir: filepath.Join(o.DataDir, "trash"), tally: counts, work: newSignal(), pending: map[string]*deletion{},
+		},
+		wake: newSignal(), squeeze: newSignal(), stopped: make(chan struct{}),
+	}
+	c.config.Store(&config)
+	return c
+}
+
+// Configure replaces the settings.
+func (c *Collector) Configure(config Config) {
+	c.config.Store(&config)
+	c.Wake()
+}
+
+// Wake has the collector look again soon. Call it when an alloc ends, is no longer awaited or loses its record,
+// and when the node's health changes. It costs next to nothing.
+func (c *Collector) Wake() { c.wake.raise() }
+
+// Starting says that an alloc is about to start, for which deleting stands aside briefly.
+func (c *Collector) Starting() { c.trash.lastStart.Store(new(time.Now())) }
+
+// Status returns what the collector is doing.
+func (c *Collector) Status() Status { return c.tally.snapshot() }
+
+// Run collects until the context ends, and then returns nil. What is left in the trash waits for the next run.
+func (c *Collector) Run(ctx context.Context) error {
+	defer close(c.stopped)
+	var workers sync.WaitGroup
+	defer workers.Wait()
+	workers.Go(func() { c.watchDrivers(ctx) })
+
+	interval := time.NewTimer(0)
+	defer interval.Stop()
+	var settled <-chan time.Time
+	drained := newSignal()
+	for {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-interval.C:
+			interval.Reset(c.config.Load().Interval)
+			c.retry()
+			c.pass()
+		case <-c.wake:
+			if settled == nil {
+				settled = time.After(settle)
+			}
+		case <-settled:
+			settled = nil
+			c.pass()
+		case <-c.trash.work:
+			// A worker is in system calls too short for the Go scheduler to take its processor away,
+			// so the rest of the agent needs one that no worker holds.
+			for c.trash.hire(min(c.config.Load().Parallel, max(1, runtime.GOMAXPROCS(0)-1))) {
+				workers.Go(func() {
+					atLowPriority(func() { c.trash.drain(ctx) })
+					drained.raise()
+				})
+			}
+		case <-drained:
+			if c.short.any() {
+				c.Wake()
+			}
+		}
+	}
+}
+
+// retry takes up again whatever was left or could not be deleted.
+func (c *Collector) retry() {
+	c.tally.forgive()
+	c.tally.note(c.trash.dir, c.trash.resume())
+}
+
+// pass observes, plans and acts once.
+func (c *Collector) pass() {
+	config := *c.config.Load()
+	idle := len(c.trash.deletions()) == 0
+	o, err := c.observe()
+	c.tally.note(c.allocs, err)
+	if short := config.Shortage(o.Disk, c.short); short != c.short {
+		c.short, c.sizes = short, nil
+	}
+	if idle && c.short.any() {
+		o.Short = c.short
+		c.measureFailures(&o)
+		c.squeeze.raise()
+	}
+	c.discard(Plan(config, o))
+}
+
+// observe lists the folders before it asks about them, so that one that is made meanwhile is never an orphan.
+func (c *Collector) observe() (Observation, error) {
+	going := c.trash.deletions()
+	names, err := listFolder(c.allocs)
+	o := Observation{Now: time.Now(), Disk: c.disk(), Folders: make([]Folder, 0, len(names))}
+	for _, name := range names {
+		if id := model.AllocID(name); going[name] == nil && !c.tally.failed(c.folder(id)) {
+			o.Folders = append(o.Folders, Folder{ID: id, Alloc: c.node.Alloc(id)})
+		}
+	}
+	return o, err
+}
+
+// measureFailures walks each fresh failure's folder once, and only as far as it takes to tell whether it helps.
+func (c *Collector) measureFailures(o *Observation) {
+	sizes := map[model.AllocID]Size{}
+	for i, f := range o.Folders {
+		if f.Standing != Ended || !f.freshFailure(o.Now) {
+			continue
+		}
+		size, known := c.sizes[f.ID]
+		if !known {
+			size = measure(c.folder(f.ID), o.helps)
+		}
+		o.Folders[i].Size, sizes[f.ID] = size, size
+	}
+	c.sizes = sizes
+}
+
+func (c *Collector) discard(items []Item) {
+	for _, item := range items {
+		if c.node.Alloc(item.Alloc).spare() { // a successor may have turned up since the plan was made
+			c.trash.discard(c.folder(item.Alloc), item.Reason)
+		}
+	}
+}
+
+func (c *Collector) folder(id model.AllocID) string { return filepath.Join(c.allocs, string(id)) }

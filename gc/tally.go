@@ -1,0 +1,135 @@
+package gc
+
+import (
+	"maps"
+	"slices"
+	"sync"
+	"time"
+)
+
+// routineFiles is how many files a spell of deleting may take before it counts as a backlog. Some hundred
+// ordinary allocs stay below it, and so never make a node busy, however little CPU is left for deleting them.
+const routineFiles = 4000
+
+// Status is what the collector is doing and has done since the agent started.
+type Status struct {
+	// Backlog is how many folders and pieces of garbage are waiting to be deleted, or being deleted.
+	Backlog int
+	// Behind is since when there has been more than a routine amount of that; zero if there is not.
+	Behind         time.Time
+	FilesPerSecond float64 // of the present spell of deleting; zero when idle
+	LastRun        time.Time
+	LastReason     Reason
+	Collected      int64
+	FilesDeleted   int64
+	BytesFreed     int64
+	// Problems says what could not be deleted. It is tried again at each gc_interval.
+	Problems []string
+}
+
+// tally keeps the status, and tells when the collector falls behind and catches up.
+type tally struct {
+	behind func(since time.Time)
+
+	mu         sync.Mutex
+	status     Status
+	spellBegan time.Time // when the backlog last rose from nothing
+	spellFiles int64
+	problems   map[string]error
+}
+
+func (t *tally) begin(reason Reason) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.status.LastRun, t.status.LastReason = time.Now(), reason
+	if t.status.Backlog++; t.status.Backlog == 1 {
+		t.spellBegan, t.spellFiles = t.status.LastRun, 0
+	}
+}
+
+func (t *tally) deleted(files, bytes int64) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.status.FilesDeleted += files
+	t.status.BytesFreed += bytes
+	if t.spellFiles += files; t.spellFiles > routineFiles {
+		t.setBehind(t.spellBegan)
+	}
+}
+
+// heavy marks the spell as more than routine.
+func (t *tally) heavy() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.setBehind(t.spellBegan)
+}
+
+func (t *tally) end(what string, err error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if err != nil {
+		t.problems[what] = err
+	} else {
+		delete(t.problems, what)
+		t.status.Collected++
+	}
+	if t.status.Backlog--; t.status.Backlog == 0 {
+		t.setBehind(time.Time{})
+	}
+}
+
+func (t *tally) setBehind(since time.Time) {
+	if !since.Equal(t.status.Behind) {
+		t.status.Behind = since
+		t.behind(since)
+	}
+}
+
+// note records the outcome of something that is no part of the backlog.
+func (t *tally) note(what string, err error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if delete(t.problems, what); err != nil {
+		t.problems[what] = err
+	}
+}
+
+func (t *tally) failed(what string) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.problems[what] != nil
+}
+
+// forgive forgets the problems, so that what failed is tried again.
+func (t *tally) forgive() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	clear(t.problems)
+}
+
+// errors returns the problems of the things that the filter picks, in the order of their names.
+func (t *tally) errors(picks func(what string) bool) []error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	var errs []error
+	for _, what := range slices.Sorted(maps.Keys(t.problems)) {
+		if picks(what) {
+			errs = append(errs, t.problems[what])
+		}
+	}
+	return errs
+}
+
+func (t *tally) snapshot() Status {
+	problems := t.errors(func(string) bool { return true })
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	status := t.status
+	if took := time.Since(t.spellBegan); status.Backlog > 0 && took > 0 {
+		status.FilesPerSecond = float64(t.spellFiles) / took.Seconds()
+	}
+	for _, err := range problems {
+		status.Problems = append(status.Problems, err.Error())
+	}
+	return status
+}
