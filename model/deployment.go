@@ -27,6 +27,14 @@ type Deployment struct {
 	Groups      []GroupRollout
 	Created     time.Time
 	Updated     time.Time
+
+	// Digest is that of the version. A later version with the same one, which only differs in its counts,
+	// takes over the deployment.
+	Digest Digest
+	// Term is that of the steward by whose clock the progress deadlines were set.
+	Term Term
+	// RevertTo is set on a failed deployment that calls for the job to go back to that version.
+	RevertTo RevisionID
 }
 
 // Active reports whether the deployment has yet to end.

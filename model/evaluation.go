@@ -35,6 +35,7 @@ type Evaluation struct {
 // Shortfall says why some allocs of a group are not placed.
 type Shortfall struct {
 	Group string
+	// Count is zero for a system or sysbatch group that matches no node at all.
 	Count int
 	// Held is set if there is room, but the work waits for a majority. It says why, and which command frees it.
 	Held string

@@ -28,8 +28,22 @@ type Placement struct {
 
 	Previous    AllocID   // the alloc that this one replaces
 	Reschedules []Attempt // the failures in its line of descent that still count, oldest first
-	Deployment  DeploymentID
-	Canary      bool
+	Motive      Motive
+	// Generation orders the allocs that have held one slot, without a clock. The highest speaks for the slot.
+	Generation int
+	// Run is the first version of the job's run that this alloc is part of. A run begins when a job is changed
+	// or started again, but not when it is scaled. It is kept here because old versions are collected.
+	Run uint64
+	// Interruptions counts the short-lived allocs just before this one that ended through nobody's fault.
+	Interruptions int
+	// Refusals counts the offers of this group that the node turned down just before this one.
+	Refusals int
+
+	Deployment DeploymentID
+	Canary     bool
+	// Amended is set once the alloc has been updated in place or promoted. Its node may have missed that, so
+	// each new term repeats it.
+	Amended bool
 	// Verdict is an operator's ruling on the alloc's health, which overrides the node's.
 	Verdict Verdict
 
@@ -41,6 +55,21 @@ type Placement struct {
 func (p *Placement) Name() string {
 	return p.Job.ID + "." + p.Group + "[" + strconv.Itoa(p.Index) + "]"
 }
+
+// Motive says why an alloc was placed.
+type Motive string
+
+// The motives.
+const (
+	MotiveFirst      Motive = ""           // to fill an empty slot
+	MotiveUpdate     Motive = "update"     // to run a new version
+	MotiveDrain      Motive = "drain"      // to empty a draining node
+	MotiveShutdown   Motive = "shutdown"   // to take over from a machine that is going off
+	MotiveRebalance  Motive = "rebalance"  // to even a service out
+	MotiveStandIn    Motive = "stand-in"   // for an alloc whose node cannot be reached
+	MotiveReschedule Motive = "reschedule" // for an alloc that failed
+	MotiveResume     Motive = "resume"     // for an alloc that was interrupted, or stopped by a person
+)
 
 // Claim marks a placement that needs a majority of the roster, leaving out one node, to have stored it.
 type Claim struct {
