@@ -31,6 +31,7 @@ type Report struct {
 	Grant   Grant
 	BootID  string     // the boot in which the tasks were last started
 	Address netip.Addr // of the alloc's own network namespace, if it has one
+	Began   time.Time  // when the first task first started
 
 	Tasks    []TaskState // in the group's order
 	Services []ServiceInstance
@@ -107,6 +108,17 @@ type TaskState struct {
 	Finished    time.Time
 	LastRestart time.Time
 	Events      []TaskEvent // the latest few, oldest first
+
+	// The rest is for the node, to go on where it left off after its agent has restarted.
+	Run       int       // the number of the latest run that is known to have begun
+	NextStart time.Time // set while the task waits out its restart delay
+	Budget    RestartBudget
+}
+
+// RestartBudget is how many of its restart attempts a task has spent in the present interval.
+type RestartBudget struct {
+	Spent int
+	Since time.Time
 }
 
 // EventType names a kind of task event, in Nomad's words. The types are declared in package alloc.

@@ -1,0 +1,127 @@
+// Package alloc runs the allocs that a node has accepted.
+//
+// Each has a Runner, with one goroutine that owns its state. That goroutine never waits for a driver, a disk or
+// a peer: it hands such work to helpers, which report back. After each report it works out afresh what is due,
+// so the same code serves a new alloc and one that was found half-way after the agent restarted. The decisions
+// themselves are pure functions, in order.go, restart.go and verdict.go.
+//
+// Three rules keep the outcome true across a crash:
+//
+//   - No task starts until the node's acceptance of the alloc is on disk.
+//   - The reason for a kill is written down before the signal is sent. That reason decides what the exit means.
+//   - The drivers forget a task only after its outcome is on disk, and only then does the alloc count as ended.
+package alloc
+
+import (
+	"context"
+	"io"
+	"log/slog"
+	"net"
+	"sync/atomic"
+	"time"
+
+	"caravan/alloc/allocdir"
+	"caravan/alloc/artifact"
+	"caravan/alloc/template"
+	"caravan/drivers"
+	"caravan/health/check"
+	"caravan/model"
+)
+
+// Host is what runners need from the agent. It is called from many goroutines.
+type Host interface {
+	// State returns this node's state. It does not block.
+	State() *model.NodeState
+	// Publish makes a report known at once, and stores it soon. It does not block. The report is the host's
+	// from then on, though the slices in it are shared and must not change.
+	Publish(report *model.Report)
+	// Sync returns once all that has been published is on disk.
+	Sync(ctx context.Context) error
+	// Templates returns what templates read.
+	Templates() template.Source
+
+	// Previous waits until the alloc that holds the data for a has ended, and returns it. That is the one that
+	// a replaces or, if that one never began, the nearest before it that did. It returns nil if there is none,
+	// or if its node has been given up.
+	Previous(ctx context.Context, a *model.Alloc) (*model.Alloc, error)
+	// FetchData returns the stream that allocdir.Dir.Export writes on the node of an alloc that has ended.
+	FetchData(ctx context.Context, previous *model.Alloc) (io.ReadCloser, error)
+
+	// TaskToken returns a task's API token, which must be the same after the agent has restarted.
+	TaskToken(a *model.Alloc, task string) string
+	// ServeTaskAPI serves the API on a task's socket until ctx ends.
+	ServeTaskAPI(ctx context.Context, listener net.Listener)
+}
+
+// Config is what the runners of one node share.
+type Config struct {
+	// Dir is the absolute path of the folder, which must exist, that gets a folder for each alloc. Tasks that
+	// name a user must be able to pass through it.
+	Dir    string
+	BootID string
+
+	Drivers map[model.DriverName]drivers.Driver
+	// Sandboxer makes the network namespace of a group in which no task's driver can.
+	Sandboxer drivers.Sandboxer
+
+	// MaxKillTimeout caps each task's kill_timeout. Zero is for no cap.
+	MaxKillTimeout time.Duration
+	// SecretsInMemory gives a tmpfs to each task that is handed secrets. It takes the right to mount.
+	SecretsInMemory bool
+	Artifacts       artifact.Limits
+	// Probe tries a service check. Nil stands for check.Probe.
+	Probe check.Prober
+
+	Host Host
+	Log  *slog.Logger
+}
+
+// folderMakers is how many allocs may make their folders at once. Each blocks a thread, and they contend for
+// the same locks in the file system.
+const folderMakers = 4
+
+// Node makes the runners of one node.
+type Node struct {
+	config Config
+	tree   *allocdir.Tree
+	makers chan struct{}
+	queued atomic.Int64
+}
+
+// NewNode returns a node.
+func NewNode(config Config) *Node {
+	if config.Probe == nil {
+		config.Probe = check.Probe
+	}
+	return &Node{config: config, tree: allocdir.NewTree(config.Dir), makers: make(chan struct{}, folderMakers)}
+}
+
+// Dir returns the folder of an alloc, which outlives its runner.
+func (n *Node) Dir(id model.AllocID) allocdir.Dir { return n.tree.Dir(id) }
+
+// Queued returns how many allocs wait for their turn to make their folders.
+func (n *Node) Queued() int { return int(n.queued.Load()) }
+
+// Accept returns the report that accepts an offer with a grant. A runner takes any other first report too, but
+// then has to publish one more before it can start.
+func (n *Node) Accept(a *model.Alloc, grant model.Grant) *model.Report {
+	now := time.Now()
+	report := &model.Report{Alloc: a.ID, Job: a.Job, Node: a.Node, Grant: grant, BootID: n.config.BootID, Updated: now}
+	for _, task := range a.GroupSpec().Tasks {
+		report.Tasks = append(report.Tasks, newTaskState(task.Name, now))
+	}
+	return report
+}
+
+func (n *Node) makeFolder(ctx context.Context, dir allocdir.Dir, tasks []*model.Task) (isNew bool, err error) {
+	n.queued.Add(1)
+	select {
+	case n.makers <- struct{}{}:
+		n.queued.Add(-1)
+		defer func() { <-n.makers }()
+		return dir.Make(tasks)
+	case <-ctx.Done():
+		n.queued.Add(-1)
+		return false, ctx.Err()
+	}
+}

@@ -1,0 +1,79 @@
+package alloc
+
+import (
+	"encoding/json"
+
+	"caravan/model"
+)
+
+// note is what a runner must not forget even if its agent dies before the report is stored, or the disk is full.
+type note struct {
+	noteContent
+	unsaved bool
+}
+
+type noteContent struct {
+	Cause     model.Cause          `json:",omitempty"`
+	Inherited bool                 `json:",omitempty"` // the previous alloc's data has been dealt with
+	Tasks     map[string]*taskNote `json:",omitempty"`
+}
+
+// taskNote is about one run of a task.
+type taskNote struct {
+	Run    int
+	Reason killReason `json:",omitempty"`
+	Stale  bool       `json:",omitempty"` // a template has changed, and a restart is owed
+}
+
+// edit returns the content for changing.
+func (n *note) edit() *noteContent {
+	n.unsaved = true
+	return &n.noteContent
+}
+
+// about returns what is noted about a task's present run.
+func (n *note) about(t *task) taskNote {
+	if noted := n.Tasks[t.id.Name]; noted != nil && noted.Run == t.state.Run {
+		return *noted
+	}
+	return taskNote{Run: t.state.Run}
+}
+
+// editTask returns what is noted about a task's present run, for changing.
+func (n *note) editTask(t *task) *taskNote {
+	noted := n.about(t)
+	if n.Tasks == nil {
+		n.Tasks = map[string]*taskNote{}
+	}
+	n.edit().Tasks[t.id.Name] = &noted
+	return &noted
+}
+
+// saveNote writes the note if it has changed. A stop must work on any disk, so a failure holds nothing up.
+func (r *Runner) saveNote() {
+	if !r.note.unsaved {
+		return
+	}
+	r.note.unsaved = false
+	text, err := json.Marshal(r.note.noteContent)
+	if err == nil {
+		err = r.dir.WriteNote(text)
+	}
+	if err != nil {
+		r.warn("cannot write the alloc's note", err)
+	}
+}
+
+// loadNote reads the note. One that a power cut has damaged is set aside.
+func (r *Runner) loadNote() {
+	var content noteContent
+	text, err := r.dir.ReadNote()
+	if len(text) > 0 {
+		err = json.Unmarshal(text, &content)
+	}
+	if err != nil {
+		r.warn("cannot read the alloc's note", err)
+		return
+	}
+	r.note.noteContent = content
+}

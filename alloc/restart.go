@@ -1,0 +1,51 @@
+package alloc
+
+import (
+	"time"
+
+	"caravan/model"
+)
+
+// maxJitter is the share by which a restart delay may grow, so that tasks which failed together part ways.
+const maxJitter = 0.25
+
+// isMeantToEnd reports whether a task that exits with 0 is done, rather than in need of a restart.
+func isMeantToEnd(task *model.Task, job model.JobType) bool {
+	if task.Hook == model.Main {
+		return job.Finishes()
+	}
+	return !task.Sidecar
+}
+
+// nextRestart spends an attempt on a failure, and says whether and how soon the task starts again.
+// An interval begins with its first failure. Chance is a random number from 0 to 1.
+func nextRestart(policy model.Restart, budget model.RestartBudget, now time.Time, chance float64) (
+	left model.RestartBudget, delay time.Duration, again bool,
+) {
+	if budget.Spent == 0 || now.Sub(budget.Since) >= policy.Interval {
+		budget = model.RestartBudget{Since: now}
+	}
+	budget.Spent++
+	delay = policy.Delay + time.Duration(chance*maxJitter*float64(policy.Delay))
+	switch {
+	case budget.Spent <= policy.Attempts:
+		return budget, delay, true
+	case policy.Mode == model.RestartThenDelay:
+		// The second bound holds if the clock has been set back.
+		return budget, max(delay, min(budget.Since.Add(policy.Interval).Sub(now), policy.Interval)), true
+	default:
+		return budget, 0, false
+	}
+}
+
+// strikes counts the failing probes in a row that lead to a check_restart.
+type strikes int
+
+// after returns the count after a probe of a task that has run for so long, and whether to restart the task.
+func (s strikes) after(rule model.CheckRestart, status model.CheckStatus, age time.Duration) (count strikes, restart bool) {
+	failing := status == model.CheckFailing || status == model.CheckWarning && !rule.IgnoreWarnings
+	if !failing || age < rule.Grace {
+		return 0, false
+	}
+	return s + 1, rule.Limit > 0 && int(s+1) >= rule.Limit
+}
