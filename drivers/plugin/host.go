@@ -1,0 +1,204 @@
+package plugin
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"path/filepath"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"caravan/drivers"
+	"caravan/model"
+)
+
+const (
+	defaultLinger = time.Minute
+	// connectAttempts covers a plugin that must retire first, or dies as it is dialled.
+	connectAttempts = 4
+	// Between these bounds grows the pause while a plugin keeps failing.
+	firstPause = 10 * time.Millisecond
+	lastPause  = 10 * time.Second
+)
+
+// Config describes one driver's plugin.
+type Config struct {
+	Name model.DriverName
+	// Dir is the plugin's own folder in the data folder.
+	Dir string
+	// Options reaches the driver's constructor, through JSON. A change of it replaces the plugin.
+	Options any
+	// Await, if set, makes the launch lazy: it blocks until the driver may be of use. Until it returns or a
+	// call needs the plugin, no process is started, and the driver is undetected, with no tasks or garbage.
+	Await func(ctx context.Context) error
+	// Linger is how long a plugin with no tasks waits for an agent. Zero means a minute.
+	Linger time.Duration
+	Log    *slog.Logger
+}
+
+// Host is a driver that runs in a plugin. It is also a Sandboxer and a Collector, whether or not the driver
+// is. Calls ride out the death of the plugin, and work with or without Run.
+type Host struct {
+	config Config
+	fifos  fifos
+
+	wanted chan struct{} // closed once the plugin is to be kept running
+	want   func()
+	shut   atomic.Bool
+
+	dialling chan struct{} // a lock that a context can give up on
+	session  atomic.Pointer[session]
+}
+
+// NewHost returns a host, which starts nothing until it is run or called.
+func NewHost(config Config) *Host {
+	config.Linger = cmp.Or(config.Linger, defaultLinger)
+	config.Log = cmp.Or(config.Log, slog.Default()).With("driver", config.Name)
+	h := &Host{config: config, wanted: make(chan struct{}), dialling: make(chan struct{}, 1)}
+	h.fifos.held = map[drivers.TaskID][]int{}
+	h.want = sync.OnceFunc(func() { close(h.wanted) })
+	if config.Await == nil {
+		h.want()
+	}
+	return h
+}
+
+// Run keeps a plugin running until ctx ends, and then leaves it and its tasks as they are.
+func (h *Host) Run(ctx context.Context) error {
+	defer h.disconnect()
+	h.awaitUse(ctx)
+	for pause := time.Duration(0); sleep(ctx, pause) == nil && !h.shut.Load(); {
+		began := time.Now()
+		s, err := h.connect(ctx, true)
+		if err == nil {
+			select {
+			case <-s.conn.closed:
+				err = errLost
+			case <-ctx.Done():
+			}
+		}
+		if ctx.Err() == nil && !h.shut.Load() {
+			h.config.Log.Warn("restarting a driver's plugin", "error", err)
+		}
+		if pause = nextPause(pause); time.Since(began) > time.Second {
+			pause = 0
+		}
+	}
+	<-ctx.Done()
+	return nil
+}
+
+// awaitUse returns when the plugin is wanted or ctx has ended.
+func (h *Host) awaitUse(ctx context.Context) {
+	if !h.dormant(ctx) {
+		return
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	go func() {
+		select {
+		case <-h.wanted:
+			cancel()
+		case <-ctx.Done():
+		}
+	}()
+	// After any other error, the driver itself is best placed to say what is wrong.
+	if err := h.config.Await(ctx); err == nil || ctx.Err() == nil {
+		h.want()
+	}
+}
+
+// dormant reports whether a lazy plugin has had no reason to run, for this agent or the one before.
+func (h *Host) dormant(ctx context.Context) bool {
+	select {
+	case <-h.wanted:
+		return false
+	default:
+		_, err := h.connect(ctx, false)
+		return errors.Is(err, errAbsent)
+	}
+}
+
+// connect returns the session with the plugin. A plugin of another version is always replaced; where there
+// is none, one is launched only if launch is set.
+func (h *Host) connect(ctx context.Context, launch bool) (*session, error) {
+	if s := h.session.Load(); s.alive() {
+		return s, nil
+	}
+	select {
+	case h.dialling <- struct{}{}:
+		defer func() { <-h.dialling }()
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+	if s := h.session.Load(); s.alive() {
+		return s, nil
+	}
+	if h.shut.Load() {
+		return nil, fmt.Errorf("the %s driver has been shut down", h.config.Name)
+	}
+	s, err := h.reach(ctx, launch)
+	if err != nil {
+		return nil, cmp.Or(ctx.Err(), fmt.Errorf("the %s plugin does not start; see %s: %w",
+			h.config.Name, h.logPath(), err))
+	}
+	for id, paths := range s.welcome.FIFOs {
+		h.fifos.hold(id, paths)
+	}
+	s.welcome.FIFOs = nil
+	h.session.Store(s)
+	h.want()
+	return s, nil
+}
+
+func (h *Host) reach(ctx context.Context, launch bool) (s *session, err error) {
+	o, err := h.config.orders()
+	if err != nil {
+		return nil, err
+	}
+	for attempt := range connectAttempts {
+		if err := sleep(ctx, time.Duration(attempt*attempt)*time.Millisecond); err != nil {
+			return nil, err
+		}
+		if s, err = o.dial(ctx); errors.Is(err, errAbsent) {
+			if !launch {
+				break
+			}
+			if err = o.launch(); err == nil {
+				s, err = o.dial(ctx)
+			}
+		}
+		if err == nil {
+			break
+		}
+		launch = true
+	}
+	if launch && errors.Is(err, errAbsent) {
+		err = errors.New("it exited at once")
+	}
+	return s, err
+}
+
+func (h *Host) logPath() string { return filepath.Join(h.config.Dir, logFile) }
+
+func (h *Host) disconnect() {
+	if s := h.session.Load(); s != nil {
+		s.conn.Close()
+	}
+	h.fifos.releaseAll()
+}
+
+func nextPause(pause time.Duration) time.Duration { return min(max(2*pause, firstPause), lastPause) }
+
+func sleep(ctx context.Context, pause time.Duration) error {
+	if pause > 0 {
+		select {
+		case <-time.After(pause):
+		case <-ctx.Done():
+		}
+	}
+	return ctx.Err()
+}

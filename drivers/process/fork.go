@@ -1,0 +1,154 @@
+package process
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+// Spec describes a process to start. It names files by path, since the thread that forks shares no
+// descriptors with the caller.
+type Spec struct {
+	Argv        []string // the first is the program's path
+	Env         []string
+	Dir         string
+	Stdio       [3]Stream
+	Terminal    bool // standard input becomes the controlling terminal
+	Credential  *syscall.Credential
+	Cgroup      Cgroup
+	NetNS       string
+	Cores       []int
+	OOMScoreAdj int
+}
+
+// Stream is a file to open as one of a process's standard streams.
+type Stream struct {
+	Path string
+	Mode int // O_RDONLY, O_WRONLY or O_RDWR
+}
+
+// Cgroup says how a process comes to be born in a cgroup. The zero value leaves it in ours.
+type Cgroup struct {
+	// Dir is a cgroup v2 folder.
+	Dir string
+	// Enter and Leave are the tasks files by which a thread moves in and out, on cgroup v1. Moving the
+	// child instead would take a machine-wide lock, and come too late for what it forks at once.
+	Enter, Leave []string
+}
+
+func (s *Spec) changesThread() bool { return s.NetNS != "" || len(s.Cores) > 0 }
+
+// fork starts the process from the calling thread. If there is a PID, there is a child, even with an error.
+func (s *Spec) fork() (pid int, err error) {
+	if err := s.prepareThread(); err != nil {
+		return 0, err
+	}
+	attr := &syscall.ProcAttr{Dir: s.Dir, Env: s.Env, Sys: &syscall.SysProcAttr{
+		Setsid: true, Setctty: s.Terminal, Credential: s.Credential,
+	}}
+	for _, stream := range s.Stdio {
+		fd, err := open(stream.Path, stream.Mode|unix.O_NOCTTY)
+		if err != nil {
+			return 0, err
+		}
+		defer unix.Close(fd)
+		attr.Files = append(attr.Files, uintptr(fd))
+	}
+	if s.Cgroup.Dir != "" {
+		fd, err := open(s.Cgroup.Dir, unix.O_PATH)
+		if err != nil {
+			return 0, err
+		}
+		defer unix.Close(fd)
+		attr.Sys.UseCgroupFD, attr.Sys.CgroupFD = true, fd
+	}
+	defer func() { err = errors.Join(err, moveThread(s.Cgroup.Leave)) }()
+	if err := moveThread(s.Cgroup.Enter); err != nil {
+		return 0, err
+	}
+	if pid, err = syscall.ForkExec(s.Argv[0], s.Argv, attr); err != nil {
+		return 0, &ExecError{Program: s.Argv[0], Err: err}
+	}
+	return pid, nil
+}
+
+// ExecError is the kernel's refusal to run a program.
+type ExecError struct {
+	Program string
+	Err     error
+}
+
+// Error names the program and the cause.
+func (e *ExecError) Error() string { return "running " + e.Program + ": " + e.Err.Error() }
+
+// Unwrap returns the cause.
+func (e *ExecError) Unwrap() error { return e.Err }
+
+func (s *Spec) prepareThread() error {
+	if len(s.Cores) > 0 {
+		var cores unix.CPUSet
+		for _, core := range s.Cores {
+			cores.Set(core)
+		}
+		if err := unix.SchedSetaffinity(0, &cores); err != nil {
+			return fmt.Errorf("binding to cores %v: %w", s.Cores, err)
+		}
+	}
+	if s.NetNS == "" {
+		return nil
+	}
+	fd, err := open(s.NetNS, unix.O_RDONLY)
+	if err == nil {
+		defer unix.Close(fd)
+		err = unix.Setns(fd, unix.CLONE_NEWNET)
+	}
+	if err != nil {
+		return fmt.Errorf("joining the group's network: %w", err)
+	}
+	return nil
+}
+
+func moveThread(tasksFiles []string) (err error) {
+	for _, path := range tasksFiles {
+		err = errors.Join(err, WriteKernelFile(path, "0"))
+	}
+	return err
+}
+
+func open(path string, flags int) (int, error) {
+	fd, err := unix.Open(path, flags|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return 0, &os.PathError{Op: "open", Path: path, Err: err}
+	}
+	return fd, nil
+}
+
+func readKernelFile(path string) (string, error) {
+	fd, err := open(path, unix.O_RDONLY)
+	if err != nil {
+		return "", err
+	}
+	defer unix.Close(fd)
+	var buf [64]byte
+	n, err := unix.Read(fd, buf[:])
+	if err != nil {
+		return "", &os.PathError{Op: "read", Path: path, Err: err}
+	}
+	return string(buf[:n]), nil
+}
+
+// WriteKernelFile sets a file of /proc or /sys in three system calls.
+func WriteKernelFile(path, value string) error {
+	fd, err := open(path, unix.O_WRONLY)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(fd)
+	if _, err := unix.Write(fd, []byte(value)); err != nil {
+		return &os.PathError{Op: "write " + value + " to", Path: path, Err: err}
+	}
+	return nil
+}

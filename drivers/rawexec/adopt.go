@@ -1,0 +1,132 @@
+package rawexec
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"caravan/drivers/process"
+)
+
+// Between these bounds grows the pause before another look at a record that its parent is about to settle.
+const (
+	firstLook = time.Millisecond
+	lastLook  = time.Second
+)
+
+// adoptAll takes up the runs that are on disk. Those whose parent is still alive, as after an upgrade, are
+// followed: this driver signals and reports them, while the parent keeps their output and exit status.
+func (d *Driver) adoptAll(ctx context.Context) error {
+	following, stop := context.WithCancel(ctx)
+	d.stopFollowing = stop
+	entries, err := os.ReadDir(d.dir)
+	if err != nil {
+		return err
+	}
+	parents := map[process.Identity]context.Context{}
+	for _, entry := range entries {
+		if !strings.HasSuffix(entry.Name(), recordSuffix) {
+			continue
+		}
+		rec, ok := d.load(filepath.Join(d.dir, entry.Name()))
+		if !ok {
+			continue
+		}
+		r := d.newRun(rec)
+		d.runs[rec.ID] = r
+		if rec.Settled {
+			r.finish(rec)
+			continue
+		}
+		if rec.Boot != d.boot {
+			d.takeOver(r, rec)
+			continue
+		}
+		if rec.Main.PID != 0 {
+			if r.main, err = process.Adopt(rec.Main); err != nil && !errors.Is(err, process.ErrGone) {
+				return err
+			}
+		}
+		if parents[rec.Parent] == nil {
+			if parents[rec.Parent], err = d.lifetime(following, rec.Parent); err != nil {
+				return err
+			}
+		}
+		parent := parents[rec.Parent]
+		d.followers.Go(func() { d.follow(following, parent, r) })
+	}
+	return nil
+}
+
+// load reads a record, or sets it aside.
+func (d *Driver) load(path string) (record, bool) {
+	rec, err := readRecord(path)
+	if err != nil { // its parent may have been writing it at that moment
+		time.Sleep(firstLook)
+		rec, err = readRecord(path)
+	}
+	if err != nil {
+		d.log.Error("setting aside a task's damaged record", "path", path, "error", err)
+		_ = os.Rename(path, path+".damaged") // if it stays, it is reported again
+	}
+	return rec, err == nil
+}
+
+// lifetime returns a context that ends with an earlier plugin, or with ctx.
+func (d *Driver) lifetime(ctx context.Context, plugin process.Identity) (context.Context, error) {
+	ctx, end := context.WithCancel(ctx)
+	handle, err := process.Adopt(plugin)
+	if err != nil {
+		end()
+		if errors.Is(err, process.ErrGone) {
+			err = nil
+		}
+		return ctx, err
+	}
+	d.followers.Go(func() {
+		defer end()
+		defer handle.Close()
+		_ = handle.Wait(ctx) // either way the context ends
+	})
+	return ctx, nil
+}
+
+// follow waits for a run's parent to settle it, and takes the run over if the parent dies first.
+func (d *Driver) follow(following, parent context.Context, r *run) {
+	if r.main != nil && parent.Err() == nil {
+		_ = r.main.Wait(parent) // the loop below tells which of them ended
+	}
+	rec := r.record
+	for pause := firstLook; following.Err() == nil; pause = min(2*pause, lastLook) {
+		orphaned := parent.Err() != nil // asked first, so that the record is the parent's last word
+		if latest, err := readRecord(d.recordPath(rec.ID)); err == nil {
+			rec = latest
+		}
+		if rec.Settled {
+			r.finish(rec)
+			break
+		}
+		if orphaned && following.Err() == nil {
+			d.takeOver(r, rec)
+			return
+		}
+		select {
+		case <-time.After(pause):
+		case <-parent.Done():
+		}
+	}
+	r.letGo()
+}
+
+func (d *Driver) takeOver(r *run, rec record) {
+	if err := d.attachOutput(r); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		d.log.Error("a task's output could not be adopted", "task", fileName(rec.ID), "error", err)
+	}
+	rec.Parent = d.self
+	d.save(rec)
+	d.supervisors.Go(func() { d.supervise(r, rec) })
+}

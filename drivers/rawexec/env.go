@@ -1,0 +1,72 @@
+package rawexec
+
+import (
+	"fmt"
+	"os"
+	"path"
+	"slices"
+	"strings"
+)
+
+// inheritedEnv returns what tasks get of this process's environment.
+func inheritedEnv() []string {
+	return without(os.Environ(), []string{
+		"NOMAD_*", "CARAVAN_*", "PLUGIN_*", "PWD", "OLDPWD",
+		// What systemd tells a service, which a task would take to be about itself.
+		"NOTIFY_SOCKET", "WATCHDOG_*", "LISTEN_PID", "LISTEN_PIDFDID", "LISTEN_FDS", "LISTEN_FDNAMES", "FDSTORE",
+		"INVOCATION_ID", "JOURNAL_STREAM", "SYSTEMD_EXEC_PID", "MAINPID", "MANAGERPID", "MEMORY_PRESSURE_*",
+		"RUNTIME_DIRECTORY", "STATE_DIRECTORY", "CACHE_DIRECTORY", "LOGS_DIRECTORY", "CONFIGURATION_DIRECTORY",
+		"CREDENTIALS_DIRECTORY",
+		// The operator's credentials.
+		"CONSUL_TOKEN", "CONSUL_HTTP_TOKEN*", "VAULT_TOKEN", "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY",
+		"AWS_SESSION_TOKEN", "GOOGLE_APPLICATION_CREDENTIALS",
+	})
+}
+
+// without drops the variables whose names match a pattern. It reuses env.
+func without(env, patterns []string) []string {
+	return slices.DeleteFunc(env, func(variable string) bool {
+		return slices.ContainsFunc(patterns, func(pattern string) bool {
+			matched, _ := path.Match(pattern, nameOf(variable)) // checkPatterns has seen it
+			return matched
+		})
+	})
+}
+
+func checkPatterns(setting string, patterns []string) error {
+	for _, pattern := range patterns {
+		if _, err := path.Match(pattern, ""); err != nil {
+			return fmt.Errorf("%s: %q is not a name, or a pattern such as \"AWS_*\"", setting, pattern)
+		}
+	}
+	return nil
+}
+
+// layered joins environments. Of two variables with one name, the later stays.
+func layered(layers ...[]string) []string {
+	all := slices.Concat(layers...)
+	env, at := all[:0], make(map[string]int, len(all))
+	for _, variable := range all {
+		if i, seen := at[nameOf(variable)]; seen {
+			env[i] = variable
+		} else {
+			at[nameOf(variable)] = len(env)
+			env = append(env, variable)
+		}
+	}
+	return env
+}
+
+func nameOf(variable string) string {
+	name, _, _ := strings.Cut(variable, "=")
+	return name
+}
+
+func valueOf(env []string, name string) string {
+	for _, variable := range env {
+		if nameOf(variable) == name {
+			return strings.TrimPrefix(variable, name+"=")
+		}
+	}
+	return ""
+}

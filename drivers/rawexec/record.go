@@ -1,0 +1,94 @@
+package rawexec
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/url"
+	"os"
+	"strconv"
+	"syscall"
+	"time"
+
+	"caravan/drivers"
+	"caravan/drivers/process"
+	"caravan/model"
+)
+
+const (
+	recordSuffix = ".json"
+	// recordRoom is set aside for what a record gains later, so that a full disk cannot lose an exit.
+	recordRoom = 256
+)
+
+// record is all that is on disk of a task's latest run. Plugins of different versions read each other's
+// records, so fields are only ever added. The environment is left out: it may hold secrets.
+type record struct {
+	ID     drivers.TaskID
+	Number int
+	Boot   string
+	Parent process.Identity // the plugin that keeps the output and records the exit
+	// Main is zero until the process is known to exist. The record is first written before the fork, so a
+	// plugin that dies in between leaves a run that may have begun, and is never begun again.
+	Main    process.Identity
+	Started time.Time
+
+	AllocDir   string
+	Logs       model.Logs
+	WorkDir    string
+	Credential *syscall.Credential
+	NetNS      string
+	Cores      []int
+	Cgroup     bool
+
+	Exit  *model.Exit
+	Ended time.Time
+	// Settled is set once no process is left and all output is in the log files.
+	Settled bool
+}
+
+// fileName names a task's record, FIFOs and cgroup.
+func fileName(id drivers.TaskID) string {
+	return url.PathEscape(string(id.Alloc) + "." + id.Name)
+}
+
+// marker is a variable that a run's processes inherit, by which they can be found without a cgroup.
+func (r *record) marker() string {
+	return "CARAVAN_TASK_RUN=" + fileName(r.ID) + "." + strconv.Itoa(r.Number)
+}
+
+func (r *record) public() drivers.Run {
+	return drivers.Run{Number: r.Number, Started: r.Started, Exit: r.Exit, Ended: r.Ended}
+}
+
+// write overwrites the record in place. It does not sync: what loses the page cache ends the task too.
+func (r *record) write(path string) error {
+	data, err := json.Marshal(r)
+	if err != nil {
+		return err
+	}
+	if r.Main.PID == 0 {
+		data = append(data, bytes.Repeat([]byte{' '}, recordRoom)...)
+	}
+	fd, err := syscall.Open(path, syscall.O_WRONLY|syscall.O_CREAT|syscall.O_CLOEXEC, 0o600)
+	if err != nil {
+		return &os.PathError{Op: "open", Path: path, Err: err}
+	}
+	file := os.NewFile(uintptr(fd), path) // os.OpenFile would spend five calls on offering it to the poller
+	_, err = file.Write(data)
+	return errors.Join(err, file.Close())
+}
+
+// readRecord ignores what follows the record, which is spare room or the end of a longer one.
+func readRecord(path string) (record, error) {
+	var r record
+	data, err := os.ReadFile(path)
+	if err == nil {
+		err = json.NewDecoder(bytes.NewReader(data)).Decode(&r)
+	}
+	if err == nil && (r.Number < 1 || r.Settled && r.Exit == nil) {
+		err = fmt.Errorf("%s is not the record of a run", path)
+	}
+	return r, err
+}

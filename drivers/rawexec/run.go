@@ -1,0 +1,167 @@
+package rawexec
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"syscall"
+	"time"
+
+	"caravan/drivers"
+	"caravan/drivers/logs"
+	"caravan/drivers/process"
+	"caravan/drivers/rawexec/cgroup"
+	"caravan/model"
+)
+
+// errEnded answers a request that needs a running task.
+var errEnded = errors.New("the task is not running")
+
+// run is one start of a task. Once it is shared, only its supervisor touches pipes and final.
+type run struct {
+	record record
+	env    []string        // nil if the run was adopted
+	main   *process.Handle // nil if it was gone by the time of adoption
+	cgroup *cgroup.Group   // nil if a process group is all that holds its processes
+	pipes  []*logs.Pipe
+
+	done  chan struct{}
+	final drivers.Run // set before done is closed
+}
+
+func (d *Driver) newRun(rec record) *run {
+	r := &run{record: rec, done: make(chan struct{})}
+	if rec.Cgroup && d.tree != nil {
+		r.cgroup = d.tree.Group(fileName(rec.ID))
+	}
+	return r
+}
+
+func (r *run) running() bool {
+	select {
+	case <-r.done:
+		return false
+	default:
+		return r.main != nil
+	}
+}
+
+// current never reports as running a run whose process is known to be gone.
+func (r *run) current(ctx context.Context) (drivers.Run, error) {
+	if r.running() {
+		return drivers.Run{Number: r.record.Number, Started: r.record.Started}, nil
+	}
+	return r.wait(ctx)
+}
+
+func (r *run) wait(ctx context.Context) (drivers.Run, error) {
+	if err := await(ctx, r.done); err != nil {
+		return drivers.Run{}, err
+	}
+	return r.final, nil
+}
+
+func (r *run) signal(signal syscall.Signal) error {
+	if r.main == nil {
+		return nil
+	}
+	return r.main.Signal(signal)
+}
+
+func (r *run) kill(ctx context.Context) error {
+	if err := r.signal(syscall.SIGKILL); err != nil {
+		return err
+	}
+	return await(ctx, r.done)
+}
+
+func (r *run) finish(rec record) {
+	r.final = rec.public()
+	close(r.done)
+}
+
+// letGo closes what this process holds of the run.
+func (r *run) letGo() {
+	for _, pipe := range r.pipes {
+		pipe.Detach()
+	}
+	r.pipes = nil
+	if r.main != nil {
+		r.main.Close()
+	}
+}
+
+// supervise sees a run to its end, unless the driver stops first. rec is what is on disk of it.
+func (d *Driver) supervise(r *run, rec record) {
+	defer r.letGo()
+	if r.main != nil && r.main.Wait(d.life) != nil {
+		return
+	}
+	if rec.Exit == nil {
+		// This goes to disk before anything slow, since nobody can collect the status again.
+		rec.Exit, rec.Ended = new(r.collect()), time.Now()
+		d.save(rec)
+	}
+	if err := d.clear(r); d.life.Err() != nil {
+		return
+	} else if err != nil {
+		d.log.Error("a task's processes or cgroup could not be removed", "task", fileName(rec.ID), "error", err)
+	}
+	rec.Settled = true
+	d.save(rec)
+	r.finish(rec)
+}
+
+func (d *Driver) save(rec record) {
+	if err := rec.write(d.recordPath(rec.ID)); err != nil {
+		d.log.Error("a task's record could not be written", "task", fileName(rec.ID), "error", err)
+	}
+}
+
+func (r *run) collect() model.Exit {
+	if r.main == nil {
+		return model.Exit{Unknown: true}
+	}
+	r.main.KillGroup()
+	exit := r.main.Collect()
+	// The code also stands for a shell that passes on the fate of its child.
+	if exit.Code == 128+int(syscall.SIGKILL) && r.cgroup != nil {
+		exit.OOMKilled = r.cgroup.OOMKilled()
+	}
+	return exit
+}
+
+// clear ends what is left of a run's processes, stores the last of their output, and removes its FIFOs.
+func (d *Driver) clear(r *run) (err error) {
+	switch {
+	case r.record.Boot != d.boot:
+	case r.cgroup != nil:
+		err = r.cgroup.Destroy(d.life)
+	case r.main == nil || syscall.Kill(-r.main.PID, 0) == nil:
+		err = process.KillAll(d.life, r.memberPIDs)
+	}
+	if d.life.Err() == nil {
+		d.closeOutput(r)
+	}
+	return err
+}
+
+// members finds the processes of a run that has no cgroup. Without a handle on the main process, the
+// number of its group may have passed to a stranger, so they are known by their environment instead.
+func (r *run) members() ([]process.Info, error) {
+	return process.Find(func(p process.Info) bool {
+		if r.main != nil {
+			return p.Group == r.main.PID
+		}
+		env, _ := process.Environ(p.PID) // one that we cannot read is not one that we can kill
+		return slices.Contains(env, r.record.marker())
+	})
+}
+
+func (r *run) memberPIDs() (pids []int, err error) {
+	members, err := r.members()
+	for _, member := range members {
+		pids = append(pids, member.PID)
+	}
+	return pids, err
+}
