@@ -29,7 +29,7 @@ func (r *Runner) begin() {
 
 	isNew, err := r.node.makeFolder(r.crew.ctx, r.dir, r.alloc.GroupSpec().Tasks)
 	r.ground.broken = err
-	if isNew && !r.hasBegun() && !rebooted {
+	if isNew && !r.hasBegun() && !rebooted || r.crew.ctx.Err() != nil {
 		return
 	}
 	if r.adopt(rebooted) && rebooted {
@@ -46,6 +46,7 @@ func (r *Runner) begin() {
 func (r *Runner) adopt(rebooted bool) bool {
 	r.loadNote()
 	r.report.Cause = cmp.Or(r.report.Cause, r.note.Cause)
+	r.report.Inherited = r.report.Inherited || r.note.Inherited
 	var exited []*task
 	for _, t := range r.tasks {
 		run := r.inspect(t, rebooted)
@@ -54,6 +55,7 @@ func (r *Runner) adopt(rebooted bool) bool {
 		}
 		r.now = time.Now()
 		if run.Number > t.state.Run || t.stage == running {
+			t.state.Restarts += unreportedRestarts(t, run)
 			r.started(t, run)
 			t.kill.reason = r.note.about(t).Reason
 			if run.Exit != nil {
@@ -111,6 +113,14 @@ func (r *Runner) inspect(t *task, rebooted bool) drivers.Run {
 		r.warn("the driver does not answer; taking its task for lost in the reboot", err)
 	}
 	return run
+}
+
+// unreportedRestarts counts the restarts between a task's stored state and a later run.
+func unreportedRestarts(t *task, run drivers.Run) int {
+	if t.stage == running {
+		return max(run.Number-t.state.Run, 0)
+	}
+	return run.Number - t.state.Run - 1
 }
 
 func compareEnds(a, b drivers.Run) int {

@@ -2,7 +2,6 @@ package alloc
 
 import (
 	"context"
-	"errors"
 	"fmt"
 
 	"caravan/model"
@@ -29,7 +28,7 @@ func (g *ground) abandon() {
 func (r *Runner) isGroundReady() bool {
 	disk := r.alloc.GroupSpec().Disk
 	inherits := (disk.Sticky || disk.Migrate) && r.alloc.Previous != ""
-	if !inherits || r.note.Inherited || r.hasBegun() || r.ground.broken != nil {
+	if !inherits || r.report.HoldsData() || r.ground.broken != nil {
 		return r.ground.stored
 	}
 	if r.ground.stored && r.ground.inheriting == nil {
@@ -66,14 +65,14 @@ func (r *Runner) inherit() {
 	a := r.alloc
 	r.tellWaiting(EventTaskSetup, fmt.Sprintf("Waiting for alloc %s to end and hand over its data", model.Short(a.Previous)))
 	r.ground.inheriting = r.crew.spawnUntil(func(ctx context.Context) {
-		err := retry(ctx, fetchTries, func() error { return r.takeData(ctx, a) })
+		err := r.takeData(ctx, a)
 		abandoned := ctx.Err() != nil
 		r.crew.post(func() {
 			r.ground.abandon()
 			if r.ground.inheriting = nil; abandoned && err != nil {
 				return
 			}
-			r.note.edit().Inherited = true
+			r.note.edit().Inherited, r.report.Inherited = true, true
 			if err != nil {
 				r.tellWaiting(EventTaskSetup, "Starting without the previous alloc's data: "+err.Error())
 			}
@@ -92,14 +91,15 @@ func (r *Runner) takeData(ctx context.Context, a *model.Alloc) error {
 	case !group.Disk.Migrate:
 		return nil
 	}
+	return retry(ctx, fetchTries, func() error { return r.fetchData(ctx, previous, group.Tasks) })
+}
+
+func (r *Runner) fetchData(ctx context.Context, previous *model.Alloc, tasks []*model.Task) error {
 	stream, err := r.host.FetchData(ctx, previous)
 	if err != nil {
 		return err
 	}
 	defer stream.Close()
 	defer context.AfterFunc(ctx, func() { stream.Close() })()
-	if err := r.dir.Import(stream, group.Tasks); err != nil {
-		return errors.Join(err, ctx.Err())
-	}
-	return nil
+	return r.dir.Import(stream, tasks)
 }

@@ -1,7 +1,6 @@
 package alloc
 
 import (
-	"cmp"
 	"context"
 	"io"
 	"reflect"
@@ -38,20 +37,19 @@ func (r *Runner) monitor(serviceID string, aim aim) *monitor {
 	}
 
 	spec := aim.check
-	m := &monitor{aim: aim, settled: model.CheckResult{
-		Name: spec.Name, Status: cmp.Or(spec.InitialStatus, model.CheckPending), OnUpdate: spec.OnUpdate, Since: r.now,
-	}}
+	m := &monitor{aim: aim}
+	m.settled = model.CheckResult{Name: spec.Name, Status: check.Initial(spec), OnUpdate: spec.OnUpdate, Since: r.now}
+	var known model.CheckStatus
 	// What an earlier runner found still stands, so that restarting the agent takes no service out of use.
 	if found, ok := findResult(r.report.Services, serviceID, spec.Name); ok && !renewed {
-		m.settled = found
+		m.settled, known = found, found.Status
 	}
 	m.latest = m.settled
 
 	target := check.Target{Address: aim.address, Consul: aim.consul, Exec: r.scriptRunner(spec.Task)}
 	probe := func(ctx context.Context) check.Outcome { return r.node.config.Probe(ctx, spec, target) }
-	status := m.settled.Status
 	m.stop = r.crew.spawnUntil(func(ctx context.Context) {
-		check.Monitor(ctx, spec, status, probe, func(reading check.Reading) {
+		check.Monitor(ctx, spec, known, probe, func(reading check.Reading) {
 			r.crew.post(func() {
 				if ctx.Err() == nil {
 					r.probed(m, reading)

@@ -40,9 +40,8 @@ type Host interface {
 	// Templates returns what templates read.
 	Templates() template.Source
 
-	// Previous waits until the alloc that holds the data for a has ended, and returns it. That is the one that
-	// a replaces or, if that one never began, the nearest before it that did. It returns nil if there is none,
-	// or if its node has been given up.
+	// Previous waits until the alloc that a replaces has ended, and returns it or, unless its report says
+	// HoldsData, the nearest before it that does. It returns nil if there is none, or its node has been given up.
 	Previous(ctx context.Context, a *model.Alloc) (*model.Alloc, error)
 	// FetchData returns the stream that allocdir.Dir.Export writes on the node of an alloc that has ended.
 	FetchData(ctx context.Context, previous *model.Alloc) (io.ReadCloser, error)

@@ -26,8 +26,8 @@ func mayStart(t *task, all []*task) bool {
 	})
 }
 
-// mayStop reports whether the turn of a task has come to be stopped for good. The leader goes first and the
-// sidecars last, since they serve the others.
+// mayStop reports whether the turn of a task has come, among those that are being stopped. The leader goes
+// first and the sidecars last, since they serve the others.
 func mayStop(t *task, all []*task) bool {
 	rank := func(t *task) int {
 		switch {
@@ -39,7 +39,7 @@ func mayStop(t *task, all []*task) bool {
 			return 1
 		}
 	}
-	return every(all, func(other *task) bool { return other.stage != running || rank(other) >= rank(t) })
+	return every(all, func(other *task) bool { return other.stage != running || other.isUp() || rank(other) >= rank(t) })
 }
 
 // workIsDone reports whether the tasks that the alloc exists for are dead: its leader, or all but the sidecars

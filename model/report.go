@@ -32,6 +32,8 @@ type Report struct {
 	BootID  string     // the boot in which the tasks were last started
 	Address netip.Addr // of the alloc's own network namespace, if it has one
 	Began   time.Time  // when the first task first started
+	// Inherited is set once the alloc has taken over the data of the one that it replaces, or gone on without.
+	Inherited bool
 
 	Tasks    []TaskState // in the group's order
 	Services []ServiceInstance
@@ -46,6 +48,9 @@ type Report struct {
 
 // Live reports whether the alloc was accepted and has not ended.
 func (r *Report) Live() bool { return r.Refusal == nil && r.Ended.IsZero() }
+
+// HoldsData reports whether a sticky disk's data is with this alloc, rather than still with the one before it.
+func (r *Report) HoldsData() bool { return r.Inherited || !r.Began.IsZero() }
 
 // Status returns the alloc's status as its node knows it.
 func (r *Report) Status() AllocStatus {

@@ -146,6 +146,9 @@ func pin(root *os.Root, name string) (entry, error) {
 	info, statErr := file.Stat()
 	where, linkErr := os.Readlink(handle(file))
 	within, relErr := filepath.Rel(top, where)
+	if relErr == nil && !filepath.IsLocal(within) {
+		relErr = fs.ErrNotExist // its file system has just been unmounted
+	}
 	if err := errors.Join(statErr, linkErr, relErr); err != nil {
 		file.Close()
 		return entry{}, err

@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"strings"
 
+	"caravan/alloc/confine"
 	"caravan/model"
 )
 
@@ -155,25 +156,26 @@ func chmod(root *os.Root, mode fs.FileMode, names ...string) error {
 	return nil
 }
 
-// WriteFile makes a file in a task's folder, in place of whatever has its name. The owner may be nil.
+// WriteFile makes a file for a task, in place of any that has its name. The owner may be nil.
 func (d Dir) WriteFile(task, name string, content []byte, mode fs.FileMode, owner *Owner) error {
-	return d.within(func(root *os.Root) error {
-		folder, err := root.OpenRoot(task)
-		if err != nil {
-			return err
-		}
-		defer folder.Close()
-		if err := errors.Join(folder.MkdirAll(path.Dir(name), 0o755), folder.RemoveAll(name)); err != nil {
-			return err
-		}
-		file, err := folder.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
-		if err != nil {
-			return err
-		}
-		_, err = file.Write(content)
-		if owner != nil {
-			err = errors.Join(err, file.Chown(owner.UID, owner.GID))
-		}
-		return errors.Join(err, file.Chmod(mode), file.Close())
-	})
+	folder, name, err := confine.Task{AllocDir: d.path, Name: task}.Open(name)
+	if err != nil {
+		return err
+	}
+	defer folder.Close()
+	if err := folder.MkdirAll(path.Dir(name), 0o755); err != nil {
+		return err
+	}
+	if err := folder.Remove(name); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	file, err := folder.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
+	if err != nil {
+		return err
+	}
+	_, err = file.Write(content)
+	if owner != nil {
+		err = errors.Join(err, file.Chown(owner.UID, owner.GID))
+	}
+	return errors.Join(err, file.Chmod(mode), file.Close())
 }

@@ -36,7 +36,7 @@ type Env struct {
 	contained bool
 }
 
-// New returns the environment of a scope. Templates override what Caravan sets, and the env block overrides both.
+// New returns the environment of a scope. The env block overrides what Caravan sets, and templates override both.
 func New(s Scope) Env {
 	e := Env{vars: make(map[string]string, 32), node: s.Node, contained: s.Task != nil && s.Task.Driver == model.Docker}
 	e.describeAlloc(s)
@@ -49,8 +49,8 @@ func New(s Scope) Env {
 	e.describeTask(s)
 	// What a dispatch supplied is in the job's meta, and beats the defaults of the group and the task.
 	e.addMeta(append(meta, s.Task.Meta, dispatchedMeta(s.Alloc.Spec)))
-	maps.Copy(e.vars, s.Rendered)
 	e.add(s.Task.Env)
+	maps.Copy(e.vars, s.Rendered)
 	return e
 }
 
@@ -107,7 +107,7 @@ func (e Env) describePorts(s Scope) {
 		if p.To > 0 {
 			inside = p.To
 		}
-		// The ports of other tasks go by both names.
+		// The port of another task has that task's name in front.
 		if p.Task != "" && (s.Task == nil || p.Task != s.Task.Name) {
 			label = p.Task + "_" + label
 		}
@@ -159,11 +159,16 @@ func (e Env) addMeta(layers []map[string]string) {
 	e.add(meta)
 }
 
-// add sets variables. They may refer to those that were set before, but not to each other.
+// add sets variables. They may refer to those that were set before and, one level deep, to each other.
 func (e Env) add(vars map[string]string) {
 	resolved := make(map[string]string, len(vars))
 	for name, value := range vars {
-		resolved[cleanName(e.Expand(name))] = e.Expand(value)
+		resolved[cleanName(e.Expand(name))] = expand(value, func(other string) (string, bool) {
+			if sibling, ok := vars[other]; ok && other != name {
+				return e.Expand(sibling), true
+			}
+			return e.lookup(other)
+		})
 	}
 	maps.Copy(e.vars, resolved)
 }

@@ -1,6 +1,7 @@
 package check
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -19,15 +20,19 @@ type Reading struct {
 	Early bool
 }
 
-// Monitor probes a check until ctx ends, starting from the given status, and reports every probe.
+// Initial returns the status of a check that has not been probed yet.
+func Initial(spec model.Check) model.CheckStatus { return cmp.Or(spec.InitialStatus, model.CheckPending) }
+
+// Monitor probes a check until ctx ends, and reports every probe. Known is the status that earlier probes had
+// found, or empty.
 //
 // Until the first success it probes often, so that a rollout need not wait an interval to learn that a new task
 // is up. Each pause is a quarter of the time so far, which bounds both the delay and the number of probes.
-func Monitor(ctx context.Context, spec model.Check, status model.CheckStatus, probe func(context.Context) Outcome, report func(Reading)) {
+func Monitor(ctx context.Context, spec model.Check, known model.CheckStatus, probe func(context.Context) Outcome, report func(Reading)) {
 	began := time.Now()
-	starting := status != model.CheckPassing
+	starting := known != model.CheckPassing
 	regularAt := began.Add(spec.Interval)
-	tally := tally{status: status}
+	tally := tally{status: cmp.Or(known, Initial(spec))}
 	timer := time.NewTimer(0)
 	defer timer.Stop()
 	for {
