@@ -1,0 +1,71 @@
+// Package app assembles the commands into one program, and turns their errors into messages and exit codes.
+package app
+
+import (
+	"context"
+	"errors"
+	"io"
+	"slices"
+
+	"github.com/urfave/cli/v3"
+
+	"caravan/cmd/agent/internal/admin"
+	"caravan/cmd/agent/internal/alloc"
+	"caravan/cmd/agent/internal/job"
+	"caravan/cmd/agent/internal/namespace"
+	"caravan/cmd/agent/internal/node"
+	"caravan/cmd/agent/internal/rollout"
+	"caravan/cmd/agent/internal/screen"
+	"caravan/cmd/agent/internal/service"
+	"caravan/cmd/agent/internal/status"
+	"caravan/cmd/agent/internal/variable"
+	"caravan/cmd/agent/internal/verb"
+	"caravan/version"
+)
+
+// exitInterrupted is what a shell reports for a program that Ctrl-C has killed.
+const exitInterrupted = 130
+
+// Run runs the program with the arguments of its process, and returns its exit code.
+func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
+	root := newRoot()
+	root.Reader, root.Writer, root.ErrWriter = stdin, stdout, stderr
+	err := root.Run(ctx, args)
+	return report(ctx, screen.New(stderr, screen.WantsColour(stderr)), err)
+}
+
+func report(ctx context.Context, stderr *screen.Screen, err error) int {
+	switch {
+	case err == nil:
+		return 0
+	case ctx.Err() != nil && errors.Is(err, ctx.Err()):
+		return exitInterrupted
+	case err.Error() != "":
+		stderr.Printf("%s %s\n", screen.Red.Paint("Error:"), screen.Prose(err.Error()))
+	}
+	// Not cli.ExitCoder, which the error of any child process would pass for.
+	if exit, ok := errors.AsType[verb.ExitError](err); ok {
+		return exit.Code
+	}
+	return 1
+}
+
+func newRoot() *cli.Command {
+	root := &cli.Command{
+		Name:    "agent",
+		Usage:   "Caravan runs Nomad job files on a cluster that has no servers.",
+		Version: version.Current().String(),
+		Commands: slices.Concat(
+			section("See", status.Command(), admin.UICommand()),
+			section("Run work", job.Command(), alloc.Command(), rollout.DeploymentCommand(), rollout.EvalCommand(),
+				service.Command(), variable.Command(), namespace.Command()),
+			section("Look after the cluster", node.Command(), admin.TokenCommand(), admin.SnapshotCommand(),
+				admin.GCCommand(), admin.SystemCommand()),
+			section(aboutSection, versionCommand()),
+		),
+		ConfigureShellCompletionCommand: describeCompletion,
+		ExitErrHandler:                  func(context.Context, *cli.Command, error) {}, // Run reports, and only main exits
+	}
+	addHelp(root)
+	return root
+}

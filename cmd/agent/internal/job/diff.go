@@ -1,0 +1,86 @@
+package job
+
+import (
+	"fmt"
+	"strings"
+
+	nomad "github.com/hashicorp/nomad/api"
+
+	"caravan/cmd/agent/internal/screen"
+)
+
+// The types of a difference.
+const (
+	diffAdded   = "Added"
+	diffDeleted = "Deleted"
+	diffEdited  = "Edited"
+	diffNone    = "None"
+)
+
+// diffPrinter prints one level of a job's differences. What has not changed is left out.
+type diffPrinter struct {
+	out     *screen.Screen
+	verbose bool
+	indent  string
+}
+
+func printDiff(out *screen.Screen, diff *nomad.JobDiff, verbose bool) {
+	if diff.Type == diffNone {
+		out.Printf("Job %q is unchanged\n", diff.ID)
+		return
+	}
+	inJob := diffPrinter{out: out, verbose: verbose}.part(diff.Type, fmt.Sprintf("Job %q", diff.ID), nil, diff.Fields, diff.Objects)
+	for _, g := range diff.TaskGroups {
+		inGroup := inJob.part(g.Type, fmt.Sprintf("Group %q", g.Name), nil, g.Fields, g.Objects)
+		for _, t := range g.Tasks {
+			inGroup.part(t.Type, fmt.Sprintf("Task %q", t.Name), t.Annotations, t.Fields, t.Objects)
+		}
+	}
+}
+
+// part prints a job, group or task, and returns the printer for what is inside it. All the fields of one that
+// comes or goes are differences, so they show only on request.
+func (p diffPrinter) part(kind, title string, notes []string, fields []*nomad.FieldDiff, objects []*nomad.ObjectDiff) diffPrinter {
+	p.line(kind, title, notes)
+	if kind == diffEdited || p.verbose {
+		p.deeper().contents(fields, objects)
+	}
+	return p.deeper()
+}
+
+func (p diffPrinter) deeper() diffPrinter {
+	p.indent += "  "
+	return p
+}
+
+func (p diffPrinter) contents(fields []*nomad.FieldDiff, objects []*nomad.ObjectDiff) {
+	for _, f := range fields {
+		switch f.Type {
+		case diffAdded:
+			p.line(f.Type, fmt.Sprintf("%s: %q", f.Name, f.New), f.Annotations)
+		case diffDeleted:
+			p.line(f.Type, fmt.Sprintf("%s: %q", f.Name, f.Old), f.Annotations)
+		default:
+			p.line(f.Type, fmt.Sprintf("%s: %q => %q", f.Name, f.Old, f.New), f.Annotations)
+		}
+	}
+	for _, o := range objects {
+		p.line(o.Type, o.Name, nil)
+		p.deeper().contents(o.Fields, o.Objects)
+	}
+}
+
+func (p diffPrinter) line(kind, text string, notes []string) {
+	var mark screen.Styled
+	switch kind {
+	case diffAdded:
+		mark = screen.Green.Paint("+")
+	case diffDeleted:
+		mark = screen.Red.Paint("-")
+	case diffEdited:
+		mark = screen.Yellow.Paint("~")
+	default:
+		return
+	}
+	p.out.Printf("%s%s %s%s\n", p.indent, mark, text, screen.Cyan.Paint(screen.If(len(notes) > 0, " ("+strings.Join(notes, ", ")+")")))
+}

@@ -1,0 +1,124 @@
+package job
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"strconv"
+	"strings"
+
+	"github.com/urfave/cli/v3"
+
+	"caravan/api/wire"
+	"caravan/cmd/agent/internal/screen"
+	"caravan/cmd/agent/internal/verb"
+	"caravan/drivers/docker"
+	"caravan/drivers/rawexec"
+	"caravan/jobspec"
+	"caravan/model"
+)
+
+// fileFlags adds to a command's own flags those that readFile honours.
+func fileFlags(flags ...cli.Flag) []cli.Flag {
+	return append(flags,
+		verb.Strings("var", "set a variable of the file, as NAME=VALUE"),
+		verb.Strings("var-file", "set variables from this file"),
+		verb.Bool("json", "insist that the file is JSON, which is otherwise told from its contents"))
+}
+
+// readFile parses the job file that the first argument names.
+func readFile(ctx context.Context, c *verb.Call) (*jobspec.File, error) {
+	name := c.Arg(0)
+	source, err := c.Input(ctx, name, jobspec.MaxFileSize)
+	if err != nil {
+		return nil, err
+	}
+	if name == "-" {
+		name = "stdin"
+	}
+	options := jobspec.Options{Vars: c.StringSlice("var"), Environ: os.Environ()}
+	for _, path := range c.StringSlice("var-file") {
+		values, err := c.Input(ctx, path, jobspec.MaxFileSize)
+		if err != nil {
+			return nil, err
+		}
+		options.VarFiles = append(options.VarFiles, jobspec.VarFile{Name: path, Source: values})
+	}
+	if c.Bool("json") {
+		if _, err := jobspec.DecodeJSON(source); err != nil {
+			return nil, fmt.Errorf("%s: %w", name, err)
+		}
+	}
+	return jobspec.Parse(name, source, options)
+}
+
+// readValidFile is readFile, and also checks the job. The agent checks it again, but knows no file and line.
+// As in Nomad, a namespace that the user has chosen overrides the file's.
+func readValidFile(ctx context.Context, c *verb.Call) (*jobspec.File, jobspec.Problems, error) {
+	file, err := readFile(ctx, c)
+	if err != nil {
+		return nil, nil, err
+	}
+	if namespace := c.API.Namespace(); namespace != "" && !c.API.AllNamespaces() {
+		file.Job.Namespace = &namespace
+	}
+	job, warnings, err := file.Compile(jobspec.Drivers{model.RawExec: rawexec.CheckConfig, model.Docker: docker.CheckConfig})
+	if err != nil {
+		return nil, nil, err
+	}
+	c.API.Enter(job.Key.Namespace)
+	return file, warnings, nil
+}
+
+func validateCommand() *cli.Command {
+	return verb.Verb{
+		Name: "validate", Args: "FILE", Summary: "Check a job file, with no need of an agent",
+		Examples: []string{"job validate web.nomad.hcl"},
+		Flags:    fileFlags(),
+		Run: func(ctx context.Context, c *verb.Call) error {
+			_, warnings, err := readValidFile(ctx, c)
+			if err != nil {
+				return err
+			}
+			c.Err.Warn(warnings.String())
+			c.Out.Printf("%s\n", screen.Green.Paint("Job validation successful"))
+			return nil
+		},
+	}.Command()
+}
+
+// preserved is the value of -preserve-counts, which stands alone for every group or names some.
+type preserved struct {
+	all    bool
+	groups []string
+}
+
+func (p *preserved) IsBoolFlag() bool { return true }
+func (p *preserved) String() string   { return strings.Join(p.groups, ",") }
+func (p *preserved) Get() any         { return p.all || len(p.groups) > 0 }
+
+func (p *preserved) Set(text string) (err error) {
+	if text == "true" || text == "false" {
+		p.all, err = strconv.ParseBool(text)
+	} else {
+		p.groups = append(p.groups, text)
+	}
+	return err
+}
+
+func (p *preserved) flags() []cli.Flag {
+	return []cli.Flag{
+		&cli.GenericFlag{Name: "preserve-counts", Value: p, Usage: "keep every group's live count or, as -preserve-counts=GROUP, one's (repeatable)"},
+		verb.Bool("reset-counts", "use the file's counts, even for groups that were scaled since"),
+	}
+}
+
+func (p *preserved) rules(c *verb.Call) wire.CountRules {
+	return wire.CountRules{PreserveGroups: p.groups, ResetCounts: c.Bool("reset-counts")}
+}
+
+func printCounts(c *verb.Call, counts []wire.CountChoice) {
+	for _, choice := range counts {
+		c.Out.Printf("Group %q has count %d: %s\n", choice.Group, choice.Count, choice.Reason)
+	}
+}

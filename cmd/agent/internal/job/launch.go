@@ -1,0 +1,67 @@
+package job
+
+import (
+	"context"
+	"fmt"
+
+	nomad "github.com/hashicorp/nomad/api"
+	"github.com/urfave/cli/v3"
+
+	"caravan/cmd/agent/internal/client"
+	"caravan/cmd/agent/internal/monitor"
+	"caravan/cmd/agent/internal/verb"
+	"caravan/jobspec"
+)
+
+func dispatchCommand() *cli.Command {
+	return verb.Verb{
+		Name: "dispatch", Args: "JOB [PAYLOAD-FILE]", Summary: "Launch a parameterized job",
+		Details:  `A PAYLOAD-FILE of "-" reads the standard input.`,
+		Examples: []string{"job dispatch -meta size=large resize photo.json"},
+		Flags: monitor.Flags(
+			verb.Strings("meta", "give the launch a KEY=VALUE"),
+			verb.String("idempotency-token", "launch nothing if a launch with this token exists"),
+			verb.String("id-prefix-template", "put this into the launch's ID")),
+		Run: onJob(dispatch),
+	}.Command()
+}
+
+func dispatch(ctx context.Context, c *verb.Call, job *nomad.Job) (err error) {
+	options := &nomad.DispatchOptions{JobID: *job.ID, IdPrefixTemplate: c.String("id-prefix-template")}
+	if options.Meta, err = verb.Pairs(c.StringSlice("meta")); err != nil {
+		return c.Misusef("-meta: %w", err)
+	}
+	if path := c.Arg(1); path != "" {
+		if options.Payload, err = c.Input(ctx, path, jobspec.MaxFileSize); err != nil {
+			return err
+		}
+	}
+	write := client.Write(ctx)
+	write.IdempotencyToken = c.String("idempotency-token")
+	reply, _, err := c.API.Jobs().DispatchOpts(options, write)
+	if err != nil {
+		return err
+	}
+	c.Out.Printf("Dispatched Job ID = %s\n", reply.DispatchedJobID) // scripts for Nomad look for these words
+	return monitor.Eval(ctx, c, reply.EvalID)
+}
+
+func periodicCommand() *cli.Command {
+	force := verb.Verb{
+		Name: "force", Args: "JOB", Summary: "Launch a periodic job now",
+		Examples: []string{"job periodic force backup"},
+		Flags:    monitor.Flags(),
+		Run: onJob(func(ctx context.Context, c *verb.Call, job *nomad.Job) error {
+			if !job.IsPeriodic() {
+				return fmt.Errorf("job %q is not periodic", *job.ID)
+			}
+			evalID, _, err := c.API.Jobs().PeriodicForce(*job.ID, client.Write(ctx))
+			if err != nil {
+				return err
+			}
+			c.Out.Printf("Job %q is launched\n", *job.ID)
+			return monitor.Eval(ctx, c, evalID)
+		}),
+	}
+	return &cli.Command{Name: "periodic", Usage: "Launch a periodic job out of turn", Commands: []*cli.Command{force.Command()}}
+}

@@ -1,0 +1,93 @@
+package job
+
+import (
+	"context"
+	"time"
+
+	nomad "github.com/hashicorp/nomad/api"
+	"github.com/urfave/cli/v3"
+
+	"caravan/api/wire"
+	"caravan/cmd/agent/internal/client"
+	"caravan/cmd/agent/internal/monitor"
+	"caravan/cmd/agent/internal/screen"
+	"caravan/cmd/agent/internal/verb"
+)
+
+func runCommand() *cli.Command {
+	counts := new(preserved)
+	return verb.Verb{
+		Name: "run", Args: "FILE", Summary: "Run a job, or update it, and follow its rollout",
+		Details: `FILE is HCL or JSON; "-" reads the standard input. The exit code is 0 once the work is placed and any
+deployment is successful, 2 if some work cannot be placed, and 1 if the deployment fails or on any other error.`,
+		Examples: []string{"job run web.nomad.hcl", "job run -var image=web:2 -preserve-counts=app web.nomad.hcl"},
+		Flags: monitor.Flags(fileFlags(append(counts.flags(),
+			verb.Number("check-index", "submit only if the job is still at this index, which job plan prints; 0 if it must be new"),
+			verb.Bool("output", "print the job as the API's JSON instead of running it; needs no agent"))...)...),
+		Exclusive: [][]string{{"preserve-counts", "reset-counts"}},
+		Run: func(ctx context.Context, c *verb.Call) error {
+			if c.Bool("output") {
+				return output(ctx, c)
+			}
+			return run(ctx, c, counts)
+		},
+	}.Command()
+}
+
+// wrapped is a job as the body of a request to register it.
+type wrapped struct{ Job *nomad.Job }
+
+func output(ctx context.Context, c *verb.Call) error {
+	file, err := readFile(ctx, c)
+	if err != nil {
+		return err
+	}
+	return c.Out.JSON(wrapped{file.Job})
+}
+
+func run(ctx context.Context, c *verb.Call, counts *preserved) error {
+	file, _, err := readValidFile(ctx, c)
+	if err != nil {
+		return err
+	}
+	reply, err := client.Put[wire.RegisterResponse](ctx, c.API, "/v1/jobs", wire.RegisterRequest{
+		JobRegisterRequest: nomad.JobRegisterRequest{
+			Job: file.Job, Submission: file.Submission, PreserveCounts: counts.all,
+			EnforceIndex: c.IsSet("check-index"), JobModifyIndex: c.Uint64("check-index"),
+		},
+		CountRules: counts.rules(c),
+	})
+	if err != nil {
+		return err
+	}
+	c.Err.Warn(reply.Warnings)
+	job := file.Job
+	job.Canonicalize()
+	c.Out.Printf("Job %q is registered\n", *job.ID)
+	printCounts(c, reply.Counts)
+	switch {
+	case job.IsParameterized():
+		c.Out.Printf("To launch it: agent job dispatch %s\n", *job.ID)
+	case job.IsPeriodic():
+		if next := nextLaunch(job); next != "" {
+			c.Out.Printf("Next launch: %s\n", next)
+		}
+	default:
+		return monitor.Eval(ctx, c, reply.EvalID)
+	}
+	return nil
+}
+
+// nextLaunch says when a periodic job is next due, or nothing if it never is.
+func nextLaunch(job *nomad.Job) string {
+	if !job.IsPeriodic() || job.IsParameterized() || value(job.Stop) || !value(job.Periodic.Enabled) {
+		return ""
+	}
+	// The agent has accepted the schedule, so neither call fails.
+	zone, err := job.Periodic.GetLocation()
+	if err != nil {
+		return ""
+	}
+	next, _ := job.Periodic.Next(time.Now().In(zone))
+	return screen.When(next)
+}

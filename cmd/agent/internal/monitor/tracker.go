@@ -1,0 +1,108 @@
+package monitor
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	nomad "github.com/hashicorp/nomad/api"
+
+	"caravan/api/wire"
+	"caravan/cmd/agent/internal/client"
+	"caravan/cmd/agent/internal/screen"
+	"caravan/cmd/agent/internal/verb"
+	"caravan/cmd/agent/internal/view"
+)
+
+// Tracker prints a line whenever an alloc changes in a way that a person cares about.
+type Tracker struct {
+	call *verb.Call
+	seen map[string]sighting
+}
+
+type sighting struct {
+	state screen.Styled
+	event int64 // the time of the latest event that was considered
+}
+
+// NewTracker returns a tracker that has seen nothing.
+func NewTracker(c *verb.Call) *Tracker { return &Tracker{call: c, seen: map[string]sighting{}} }
+
+// TrackFrom returns a tracker that has seen allocs as they are now. Taken before a change, it misses none of it.
+func TrackFrom(ctx context.Context, c *verb.Call, allocs client.Reader[[]*wire.AllocStub]) (*Tracker, error) {
+	before, err := allocs.Get(ctx)
+	tracker := NewTracker(c)
+	tracker.Changes(before)
+	return tracker, err
+}
+
+// All reports allocs that are new to the tracker, and the changes of the others.
+func (t *Tracker) All(allocs []*wire.AllocStub) { t.observe(allocs, true) }
+
+// Changes reports only the changes of allocs that the tracker has seen before.
+func (t *Tracker) Changes(allocs []*wire.AllocStub) { t.observe(allocs, false) }
+
+func (t *Tracker) observe(allocs []*wire.AllocStub, reportNew bool) {
+	view.SortAllocs(allocs)
+	for _, a := range allocs {
+		before, known := t.seen[a.ID]
+		now := sighting{state: stateOf(a), event: before.event}
+		for _, task := range screen.Keys(a.TaskStates) {
+			for _, event := range a.TaskStates[task].Events {
+				now.event = max(now.event, event.Time)
+				if (known || reportNew) && event.Time > before.event && notable(event) {
+					sayOf(t.call, a, screen.Plain.Paint("task "+task), view.EventText(event))
+				}
+			}
+		}
+		if (known || reportNew) && now.state != before.state {
+			sayOf(t.call, a, now.state, string(a.Cause))
+		}
+		t.seen[a.ID] = now
+	}
+}
+
+func stateOf(a *wire.AllocStub) screen.Styled {
+	switch status := a.DeploymentStatus; {
+	case client.Live(a) && a.DesiredStatus != nomad.AllocDesiredStatusRun:
+		return screen.Yellow.Paint("stopping")
+	case client.Live(a) && status != nil && status.Healthy != nil:
+		return view.Health(status)
+	default:
+		return screen.State(a.ClientStatus)
+	}
+}
+
+// notable leaves out the events that every task has, and that the alloc's state already tells.
+func notable(event *nomad.TaskEvent) bool {
+	routine := []string{nomad.TaskReceived, nomad.TaskSetup, nomad.TaskStarted, nomad.TaskKilling, nomad.TaskKilled}
+	return !slices.Contains(routine, event.Type)
+}
+
+// During shows allocs to observe as they change while wait runs, and once more after it.
+func During(ctx context.Context, allocs client.Reader[[]*wire.AllocStub], observe func([]*wire.AllocStub), wait func() error) error {
+	watching, stop := context.WithCancel(ctx)
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		// This is commentary. If the agent fails, wait or the last read says so.
+		_, _ = allocs.Until(watching, func(list []*wire.AllocStub) bool { observe(list); return false })
+	}()
+	err := wait()
+	stop()
+	<-done
+	if err != nil {
+		return err
+	}
+	last, err := allocs.Get(ctx)
+	observe(last)
+	return err
+}
+
+func say(c *verb.Call, format string, args ...any) {
+	c.Out.Printf("%s  "+format+"\n", append([]any{screen.Faint.Paint(time.Now().Format(time.TimeOnly))}, args...)...)
+}
+
+func sayOf(c *verb.Call, a *wire.AllocStub, what screen.Styled, detail string) {
+	say(c, "%s %s on %s: %s%s", c.ID(a.ID), a.Name, a.NodeName, what, screen.If(detail != "", ": "+detail))
+}

@@ -1,0 +1,168 @@
+package status
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"caravan/api/wire"
+	"caravan/cmd/agent/internal/screen"
+	"caravan/cmd/agent/internal/view"
+	"caravan/model"
+)
+
+// briefRows is how many rows of each list keep the whole on one screen.
+const briefRows = 8
+
+type page struct {
+	*screen.Screen
+	verbose bool
+}
+
+func render(out *screen.Screen, s *wire.Status, verbose bool) {
+	p := page{out, verbose}
+	p.node(s)
+	p.attention(s.Attention)
+	p.peers(s)
+	p.jobs(s)
+	p.waiting(s)
+	p.allocs(s)
+}
+
+// list prints a section with the first rows of a list, and says which command shows the rest.
+func list[T any](p page, title string, items []T, total int, rest string, table *screen.Table, row func(T) []any) {
+	if !p.verbose {
+		items = items[:min(len(items), briefRows)]
+	}
+	for _, item := range items {
+		table.Row(row(item)...)
+	}
+	table.PrintUnder(title)
+	if more := total - len(items); more > 0 {
+		p.Printf("and %d more: %s\n", more, rest)
+	}
+}
+
+func (p page) node(s *wire.Status) {
+	n := s.Node
+	pressure := screen.State(n.Pressure)
+	pressure.Text += screen.If(n.Reason != "", ": "+n.Reason)
+	roster := screen.Plain.Paint(fmt.Sprintf("%d of %s reachable", s.Roster.Reachable, screen.Count(s.Roster.Members, "node")))
+	if !s.Roster.Majority {
+		roster = screen.Red.Paint(roster.Text + ", which is no majority")
+	}
+	table := p.Table().
+		Field("Node", screen.Bold.Paint(fmt.Sprintf("%s (%s) in %s, at %s", n.Name, model.Short(n.ID), n.Datacenter, n.Address))).
+		Field("Version", n.Version+", started "+screen.Ago(n.Started)).
+		Field("Cluster", roster).
+		Field("Pressure", pressure).
+		Field("Scheduling", screen.Yellow.Paint(scheduling(n)))
+	view.Resources(table, n).
+		Field("Limits", screen.If(!s.LimitsEnforced, "not enforced: tasks can use more than they reserve, as this agent has no cgroups")).
+		Field("GC", describeGC(s.GC)).
+		Print()
+}
+
+// scheduling says why a node takes no new allocs, or nothing if it does.
+func scheduling(n wire.Node) string {
+	switch {
+	case n.Phase != model.Serving && n.Phase != "":
+		return string(n.Phase)
+	case n.Draining:
+		return "draining"
+	default:
+		return screen.If(!n.Eligible, "ineligible")
+	}
+}
+
+func describeGC(gc wire.GCActivity) string {
+	text := "idle"
+	if gc.Backlog > 0 {
+		text = fmt.Sprintf("%d to delete, at %.0f files a second", gc.Backlog, gc.Rate)
+	}
+	if !gc.LastRun.IsZero() {
+		text += fmt.Sprintf("; last ran %s (%s); %s freed", screen.Ago(gc.LastRun), gc.LastReason, screen.Bytes(gc.FreedBytes))
+	}
+	return text
+}
+
+func (p page) attention(notices []wire.Notice) {
+	if len(notices) > 0 {
+		p.Heading("Needs attention")
+	}
+	for i, n := range notices {
+		if i == briefRows && !p.verbose {
+			p.Printf("and %d more: agent status -verbose\n", len(notices)-i)
+			return
+		}
+		level := screen.State("warning")
+		if n.Critical {
+			level = screen.State("critical")
+		}
+		p.Printf("%-8s  %s: %s\n", level, n.Subject, n.Problem)
+		if n.Remedy != "" {
+			p.Printf("%-8s  %s\n", "", n.Remedy)
+		}
+	}
+}
+
+func (p page) peers(s *wire.Status) {
+	untroubled := func(n wire.Node) int {
+		if n.Liveness == wire.Reachable && n.Pressure == wire.Calm {
+			return 1
+		}
+		return 0
+	}
+	peers := slices.Clone(s.Peers)
+	slices.SortStableFunc(peers, func(a, b wire.Node) int { return cmp.Compare(untroubled(a), untroubled(b)) })
+	table := p.Table("Name", "Link", "Heard", "Pressure", "Allocs", "CPU", "Memory", "Note")
+	list(p, "Peers", peers, len(peers), "agent status -verbose", table, func(n wire.Node) []any {
+		link := screen.State(n.Liveness)
+		link.Text += screen.If(n.Relay != "", " via "+n.Relay)
+		notes := slices.DeleteFunc([]string{
+			scheduling(n), n.Reason,
+			screen.If(n.GCBacklog > 0, fmt.Sprintf("GC backlog %d", n.GCBacklog)),
+			screen.If(n.Version != s.Node.Version, "version "+n.Version),
+			screen.If(!n.OnRoster, "not on the roster"),
+		}, func(note string) bool { return note == "" })
+		return []any{
+			n.Name, link, screen.Span(n.ReportAge) + " ago", screen.State(n.Pressure), n.Allocs,
+			fmt.Sprintf("%d%%", view.Percent(n.Used.CPU, n.Total.CPU)),
+			fmt.Sprintf("%d%%", view.Percent(n.Used.MemoryMB, n.Total.MemoryMB)), strings.Join(notes, "; "),
+		}
+	})
+}
+
+func (p page) jobs(s *wire.Status) {
+	if s.JobsTotal == 0 {
+		p.Printf("\nNo jobs. To write a first one: agent job init\n")
+	}
+	table := p.Table("ID", "Type", "Status", "Running", "Queued", "Failed", "Deployment")
+	list(p, "Jobs", s.Jobs, s.JobsTotal, "agent job status", table, func(j wire.JobBrief) []any {
+		running := fmt.Sprintf("%d of %d", j.Running, j.Wanted)
+		if j.Launches || j.Stopped || j.Type.Finishes() {
+			running = fmt.Sprint(j.Running)
+		}
+		return []any{
+			model.JobKey{Namespace: j.Namespace, ID: j.ID}, j.Type, view.JobState(j.Status, j.Stopped), running,
+			unlessZero(j.Queued), unlessZero(j.Failed), screen.State(j.Deployment),
+		}
+	})
+}
+
+func (p page) waiting(s *wire.Status) {
+	table := p.Table("Job", "Group", "Allocs", "Why")
+	list(p, "Waiting", s.Waiting, s.WaitingTotal, "agent job why JOB", table, func(w wire.Waiting) []any {
+		return []any{model.JobKey{Namespace: w.Namespace, ID: w.JobID}, w.Group, unlessZero(w.Count), screen.If(w.Held, "held: ") + w.Reason}
+	})
+}
+
+func (p page) allocs(s *wire.Status) {
+	table := p.Table("ID", "Name", "Status", "Health", "Cause", "Restarts", "Created")
+	list(p, "Allocs on this node", s.Allocs, s.AllocsTotal, "agent node status -self", table, func(a wire.AllocBrief) []any {
+		return []any{model.Short(a.ID), a.Name, screen.State(a.Status), screen.State(a.Health), a.Cause, unlessZero(a.Restarts), screen.Ago(a.Created)}
+	})
+}
+
+func unlessZero(n int) string { return screen.If(n != 0, fmt.Sprint(n)) }

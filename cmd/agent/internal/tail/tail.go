@@ -1,0 +1,108 @@
+// Package tail prints the whole or the end of a task's log or file, and follows it as it grows.
+package tail
+
+import (
+	"bytes"
+	"context"
+	"io"
+
+	"github.com/urfave/cli/v3"
+
+	"caravan/cmd/agent/internal/verb"
+)
+
+const (
+	defaultLines = 10
+	// lineGuess is the length of a line, for a first guess at how much to fetch.
+	lineGuess = 256
+	// maxSearch is how far from the end lines are sought.
+	maxSearch = 64 << 20
+)
+
+// Whole asks a [Source] for all that it has.
+const Whole = -1
+
+// Source copies its last bytes, or [Whole], to w. With follow, it goes on as more are added.
+type Source func(ctx context.Context, w io.Writer, last int64, follow bool) error
+
+// Unit says what a [Window] counts.
+type Unit uint8
+
+// The units.
+const (
+	Everything Unit = iota
+	LastLines
+	LastBytes
+)
+
+// Window is the part of a source that the user wants.
+type Window struct {
+	Unit   Unit
+	Count  int64
+	Follow bool
+}
+
+// Flags adds to a command's own flags those that [WindowOf] reads.
+func Flags(flags ...cli.Flag) []cli.Flag {
+	return append(flags,
+		verb.Bool("f", "go on printing what is added"),
+		verb.Bool("tail", "print only the last 10 lines"),
+		&cli.Uint32Flag{Name: "n", Usage: "print only this many lines, from the end"},
+		&cli.Uint32Flag{Name: "c", Usage: "print only this many bytes, from the end"})
+}
+
+// WindowOf returns the window that the [Flags] describe.
+func WindowOf(c *verb.Call) Window {
+	w := Window{Follow: c.Bool("f")}
+	switch {
+	case c.IsSet("n"):
+		w.Unit, w.Count = LastLines, int64(c.Uint32("n"))
+	case c.IsSet("c"):
+		w.Unit, w.Count = LastBytes, int64(c.Uint32("c"))
+	case c.Bool("tail"):
+		w.Unit, w.Count = LastLines, defaultLines
+	}
+	return w
+}
+
+// Copy copies the window of a source to out.
+func (w Window) Copy(ctx context.Context, out io.Writer, source Source) error {
+	switch w.Unit {
+	case Everything:
+		return source(ctx, out, Whole, w.Follow)
+	case LastBytes:
+		return source(ctx, out, w.Count, w.Follow)
+	default:
+		lines, err := fetchLines(ctx, source, w.Count)
+		if err != nil {
+			return err
+		}
+		if w.Follow {
+			return source(ctx, out, int64(len(lines)), true)
+		}
+		_, err = out.Write(lines)
+		return err
+	}
+}
+
+// fetchLines fetches ever more of the end of a source, which counts only in bytes, until it has enough lines.
+func fetchLines(ctx context.Context, source Source, count int64) ([]byte, error) {
+	for size := min((count+1)*lineGuess, maxSearch); ; size = min(size*8, maxSearch) {
+		var end bytes.Buffer
+		if err := source(ctx, &end, size, false); err != nil {
+			return nil, err
+		}
+		lines := lastLines(end.Bytes(), count)
+		if len(lines) < end.Len() || int64(end.Len()) < size || size == maxSearch {
+			return lines, nil
+		}
+	}
+}
+
+func lastLines(text []byte, count int64) []byte {
+	start := len(text)
+	for ; count > 0 && start > 0; count-- {
+		start = bytes.LastIndexByte(text[:start-1], '\n') + 1
+	}
+	return text[start:]
+}

@@ -1,0 +1,193 @@
+package variable
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"strings"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/gohcl"
+	"github.com/hashicorp/hcl/v2/hclsyntax"
+	nomad "github.com/hashicorp/nomad/api"
+	"github.com/urfave/cli/v3"
+
+	"caravan/cmd/agent/internal/client"
+	"caravan/cmd/agent/internal/verb"
+)
+
+// maxInput bounds what is read for a variable. The agent's own limit is far lower, and is the one that counts.
+const maxInput = 4 << 20
+
+func putCommand() *cli.Command {
+	return verb.Verb{
+		Name: "put", Args: "PATH|@FILE [@FILE] [KEY=VALUE]...", Summary: "Write a variable, with all its items",
+		Details: `@FILE, or "-" for the standard input, is a variable in JSON or HCL as "var get" prints it, here or in Nomad.
+A VALUE of @FILE or "-" is read likewise, which keeps a secret out of the shell's history.
+
+A variable that exists is replaced only with -force, or if it is still at the index that -check-index or the file gives.`,
+		Examples: []string{"var put nomad/jobs/web user=web password=@secret.txt", "var put -force @web.json"},
+		Flags: outputFlags("none on a terminal, else json; or table, hcl, go-template",
+			verb.Number("check-index", "write only if the variable is still at this index; 0 if it must be new"),
+			verb.Bool("force", "write whatever is there"),
+			verb.String("in", "the file's format, json or hcl, which is otherwise told from its contents")),
+		Exclusive: [][]string{{"force", "check-index"}, {"out", "json"}, {"template", "json"}},
+		Run:       put,
+	}.Command()
+}
+
+func put(ctx context.Context, c *verb.Call) error {
+	format, err := formatOf(c, none, table, hclText)
+	if err != nil {
+		return err
+	}
+	wanted, err := fromArgs(ctx, c)
+	if err != nil {
+		return err
+	}
+	if wanted.Namespace = cmp.Or(c.API.Namespace(), wanted.Namespace); wanted.Namespace != "" {
+		c.API.Enter(wanted.Namespace)
+	}
+	written, err := write(ctx, c, wanted)
+	if err != nil {
+		return explainConflict(wanted.Path, err)
+	}
+	if format == none && !c.IsSet("out") {
+		c.Out.Printf("Variable %q is written, at index %d\n", written.Path, written.ModifyIndex)
+	}
+	return format.printVariable(c, written)
+}
+
+func write(ctx context.Context, c *verb.Call, v *nomad.Variable) (written *nomad.Variable, err error) {
+	variables, options := c.API.Variables(), client.Write(ctx)
+	switch {
+	case c.Bool("force"):
+		written, _, err = variables.Update(v, options)
+	case c.IsSet("check-index"):
+		v.ModifyIndex = c.Uint64("check-index")
+		written, _, err = variables.CheckedUpdate(v, options)
+	default:
+		written, _, err = variables.CheckedUpdate(v, options)
+		// A file's index may be another cluster's. It guards against overwriting, and there is nothing to overwrite.
+		if conflict, ok := errors.AsType[nomad.ErrCASConflict](err); ok && conflict.Conflict.ModifyIndex == 0 {
+			written, _, err = variables.CheckedCreate(v, options)
+		}
+	}
+	return written, err
+}
+
+func fromArgs(ctx context.Context, c *verb.Call) (v *nomad.Variable, err error) {
+	args, path := c.Args().Slice(), ""
+	if _, isFile := fileNamed(args[0]); !isFile {
+		path, args = args[0], args[1:]
+	}
+	v = &nomad.Variable{}
+	if len(args) > 0 {
+		if file, isFile := fileNamed(args[0]); isFile {
+			if v, err = fromFile(ctx, c, file); err != nil {
+				return nil, err
+			}
+			args = args[1:]
+		}
+	}
+	items, err := itemsOf(ctx, c, args)
+	if err != nil {
+		return nil, err
+	}
+	if v.Items == nil {
+		v.Items = nomad.VariableItems{}
+	}
+	maps.Copy(v.Items, items)
+	switch v.Path = strings.Trim(cmp.Or(path, v.Path), "/"); {
+	case v.Path == "":
+		return nil, c.Misusef("the variable has no path")
+	case client.InPath(v.Path) != v.Path || strings.Contains(v.Path, "="):
+		// The path is not quoted back: it may be a KEY=VALUE whose PATH was left out.
+		return nil, c.Misusef(`the first argument is the variable's path, of letters, digits, "-", "_", "~" and "/"`)
+	case len(v.Items) == 0:
+		return nil, c.Misusef("the variable has no items")
+	}
+	return v, nil
+}
+
+// fileNamed returns the file that a word refers to, if it refers to one.
+func fileNamed(word string) (path string, ok bool) {
+	path, ok = strings.CutPrefix(word, "@")
+	return path, ok || word == "-"
+}
+
+func itemsOf(ctx context.Context, c *verb.Call, words []string) (map[string]string, error) {
+	items, err := verb.Pairs(words)
+	if err != nil {
+		return nil, verb.Misuse(c.Command, err)
+	}
+	for key, value := range items {
+		if file, isFile := fileNamed(value); isFile {
+			contents, err := c.Input(ctx, file, maxInput)
+			if err != nil {
+				return nil, fmt.Errorf("the value of %s: %w", key, err)
+			}
+			items[key] = string(contents)
+		}
+	}
+	return items, nil
+}
+
+func fromFile(ctx context.Context, c *verb.Call, path string) (*nomad.Variable, error) {
+	source, err := c.Input(ctx, path, maxInput)
+	if err != nil {
+		return nil, err
+	}
+	switch in := format(c.String("in")); {
+	case in == jsonText || in == "" && bytes.HasPrefix(bytes.TrimSpace(source), []byte("{")):
+		return fromJSON(path, source)
+	case in == hclText || in == "":
+		return fromHCL(path, source)
+	default:
+		return nil, c.Misusef("-in is json or hcl, not %q", in)
+	}
+}
+
+func fromJSON(path string, source []byte) (*nomad.Variable, error) {
+	decoder, v := json.NewDecoder(bytes.NewReader(source)), &nomad.Variable{}
+	decoder.DisallowUnknownFields()
+	if err := decoder.Decode(v); err != nil {
+		return nil, fmt.Errorf("%s is not a variable in JSON: %w", path, err)
+	}
+	return v, nil
+}
+
+// hclVariable is a variable in HCL, whose items Nomad accepts both as an attribute and as a block.
+type hclVariable struct {
+	Namespace   string            `hcl:"namespace,optional"`
+	Path        string            `hcl:"path,optional"`
+	CreateIndex uint64            `hcl:"create_index,optional"`
+	ModifyIndex uint64            `hcl:"modify_index,optional"`
+	CreateTime  int64             `hcl:"create_time,optional"`
+	ModifyTime  int64             `hcl:"modify_time,optional"`
+	Items       map[string]string `hcl:"items,optional"`
+	Block       *struct {
+		Items map[string]string `hcl:",remain"`
+	} `hcl:"items,block"`
+}
+
+func fromHCL(path string, source []byte) (*nomad.Variable, error) {
+	file, problems := hclsyntax.ParseConfig(source, path, hcl.InitialPos)
+	if problems.HasErrors() {
+		return nil, problems
+	}
+	var v hclVariable
+	if problems := gohcl.DecodeBody(file.Body, nil, &v); problems.HasErrors() {
+		return nil, problems
+	}
+	items := nomad.VariableItems{}
+	maps.Copy(items, v.Items)
+	if v.Block != nil {
+		maps.Copy(items, v.Block.Items)
+	}
+	return &nomad.Variable{Namespace: v.Namespace, Path: v.Path, ModifyIndex: v.ModifyIndex, Items: items}, nil
+}
