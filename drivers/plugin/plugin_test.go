@@ -1,0 +1,205 @@
+package plugin
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"caravan/drivers"
+	"caravan/drivers/drivertest"
+	"caravan/drivers/process"
+	"caravan/model"
+)
+
+// Package rawexec runs the driver contract through a real plugin. The probe here shows what that cannot:
+// optional interfaces, faults, and the life of a plugin that is no parent.
+type probe struct {
+	drivers.Driver
+	dir string
+}
+
+func newProbe(dir, options string, _ *slog.Logger) (*probe, error) {
+	if options == "broken" {
+		return nil, errors.New("broken on purpose")
+	}
+	return &probe{dir: dir}, nil
+}
+
+func (*probe) Run(ctx context.Context) error { <-ctx.Done(); return nil }
+
+func (*probe) Tasks(context.Context) ([]drivers.TaskID, error) { return nil, nil }
+
+func (*probe) Status(context.Context, model.DriverStatus) (model.DriverStatus, error) {
+	return model.DriverStatus{Detected: true, Healthy: true}, nil
+}
+
+func (p *probe) Start(ctx context.Context, _ drivers.TaskSpec, progress func(string)) (drivers.Run, error) {
+	progress("pulling")
+	<-ctx.Done()
+	return drivers.Run{}, errors.Join(ctx.Err(), os.WriteFile(p.dir+"/cancelled", nil, 0o600))
+}
+
+func (*probe) Kill(context.Context, drivers.TaskID) error { panic("crashed on purpose") }
+
+func (*probe) CreateSandbox(_ context.Context, spec drivers.SandboxSpec) (drivers.Sandbox, error) {
+	return drivers.Sandbox{NetNS: spec.Hostname, Address: netip.MustParseAddr("192.0.2.1")}, nil
+}
+
+func (*probe) DestroySandbox(context.Context, model.AllocID) error {
+	return fmt.Errorf("wrapped: %w", &drivers.StartError{Message: "busy", Retry: true})
+}
+
+func (*probe) Garbage(context.Context) ([]drivers.Garbage, error) {
+	return []drivers.Garbage{{ID: "image"}}, nil
+}
+
+func (*probe) Collect(_ context.Context, id string) error { return errors.New(id + " is in use") }
+
+func TestMain(m *testing.M) {
+	if len(os.Args) > 1 && os.Args[1] == Verb {
+		fmt.Fprintln(os.Stderr, Serve(map[model.DriverName]Factory{"probe": NewFactory(newProbe)}))
+		syscall.Exit(0) // os.Exit would have the race detector wait a second
+	}
+	m.Run()
+}
+
+func newHost(t *testing.T, config Config) *Host {
+	config.Name, config.Log = "probe", slog.New(slog.DiscardHandler)
+	if config.Dir == "" {
+		config.Dir = t.TempDir()
+	}
+	return NewHost(config)
+}
+
+// run runs a host until the test ends, and then shuts it down.
+func run(t *testing.T, h *Host) {
+	done := make(chan error)
+	go func() { done <- h.Run(t.Context()) }()
+	t.Cleanup(func() { drivertest.Equal(t, "error", errors.Join(<-done, h.Shutdown(context.Background())), nil) })
+}
+
+func pluginOf(t *testing.T, h *Host) *process.Handle {
+	s, err := h.connect(t.Context(), true)
+	drivertest.Equal(t, "error", err, nil)
+	plugin, err := process.Open(s.welcome.PID)
+	drivertest.Equal(t, "error", err, nil)
+	t.Cleanup(plugin.Close)
+	return plugin
+}
+
+func awaitExit(t *testing.T, plugin *process.Handle) {
+	drivertest.Equal(t, "waiting for the plugin to exit", plugin.Wait(drivertest.Context(t)), nil)
+}
+
+func TestOptionalInterfacesAndErrorsPassThrough(t *testing.T) {
+	h := newHost(t, Config{Dir: filepath.Join(t.TempDir(), strings.Repeat("long", 50))})
+	run(t, h)
+	sandbox, err := h.CreateSandbox(t.Context(), drivers.SandboxSpec{Hostname: "web"})
+	drivertest.Equal(t, "sandbox", fmt.Sprint(sandbox, err), "{web  192.0.2.1} <nil>")
+	garbage, err := h.Garbage(t.Context())
+	drivertest.Equal(t, "garbage", err == nil && len(garbage) == 1, true)
+	drivertest.Equal(t, "plain error", h.Collect(t.Context(), garbage[0].ID).Error(), "image is in use")
+	failure, ok := errors.AsType[*drivers.StartError](h.DestroySandbox(t.Context(), "alloc"))
+	drivertest.Equal(t, "typed error", ok && failure.Retry, true)
+	info, err := os.Stat(h.config.Dir)
+	drivertest.Equal(t, "only the owner may enter", err == nil && info.Mode().Perm() == 0o700, true)
+}
+
+func TestProgressAndCancellationCross(t *testing.T) {
+	h := newHost(t, Config{})
+	run(t, h)
+	ctx, cancel := context.WithCancel(t.Context())
+	var heard string
+	_, err := h.Start(ctx, drivers.TaskSpec{}, func(message string) { heard = message; cancel() })
+	drivertest.Equal(t, "error", err, context.Canceled)
+	drivertest.Equal(t, "progress", heard, "pulling")
+	_, err = os.Stat(filepath.Join(h.config.Dir, stateDir, "cancelled"))
+	drivertest.Equal(t, "looking for the driver's last step", err, nil)
+}
+
+func TestDeadPluginIsRestartedUnasked(t *testing.T) {
+	h := newHost(t, Config{})
+	run(t, h)
+	first := pluginOf(t, h)
+	drivertest.Equal(t, "error", first.Signal(syscall.SIGKILL), nil)
+	drivertest.Eventually(t, "a new plugin", func() bool { return h.session.Load().welcome.PID != first.PID })
+}
+
+func TestCallThatCrashesThePluginEnds(t *testing.T) {
+	h := newHost(t, Config{})
+	run(t, h)
+	drivertest.Equal(t, "lost", errors.Is(h.Kill(t.Context(), drivers.TaskID{}), errLost), true)
+	_, err := h.Tasks(t.Context())
+	drivertest.Equal(t, "the next call's error", err, nil)
+}
+
+func TestPluginThatDoesNotStart(t *testing.T) {
+	h := newHost(t, Config{Options: "broken"})
+	status, err := h.Status(t.Context(), model.DriverStatus{})
+	drivertest.Equal(t, "unhealthy", err == nil && !status.Healthy && strings.Contains(status.Description, h.logPath()), true)
+	_, err = h.Start(t.Context(), drivers.TaskSpec{}, nil)
+	failure, ok := errors.AsType[*drivers.StartError](err)
+	drivertest.Equal(t, "worth another try", ok && failure.Retry, true)
+	drivertest.Eventually(t, "the cause in the log", func() bool {
+		log, _ := os.ReadFile(h.logPath())
+		return strings.Contains(string(log), "broken on purpose")
+	})
+}
+
+func TestLazyLaunch(t *testing.T) {
+	appeared := make(chan struct{})
+	h := newHost(t, Config{Await: func(ctx context.Context) error {
+		select {
+		case <-appeared:
+		case <-ctx.Done():
+		}
+		return ctx.Err()
+	}})
+	run(t, h)
+	status, statusErr := h.Status(t.Context(), model.DriverStatus{})
+	garbage, garbageErr := h.Garbage(t.Context())
+	entries, dirErr := os.ReadDir(h.config.Dir)
+	drivertest.Equal(t, "error", errors.Join(statusErr, garbageErr, dirErr), nil)
+	drivertest.Equal(t, "dormant", !status.Detected && len(garbage) == 0 && len(entries) == 0, true)
+	close(appeared)
+	status, err := h.Status(t.Context(), status)
+	drivertest.Equal(t, "healthy", err == nil && status.Healthy, true)
+}
+
+func TestReattachAndReplace(t *testing.T) {
+	first := newHost(t, Config{Options: "old"})
+	old := pluginOf(t, first)
+	first.disconnect()
+	second := newHost(t, first.config)
+	drivertest.Equal(t, "plugin", pluginOf(t, second).Identity, old.Identity)
+	second.disconnect()
+
+	third := newHost(t, Config{Dir: first.config.Dir, Options: "new"})
+	replacement := pluginOf(t, third)
+	awaitExit(t, old)
+	drivertest.Equal(t, "error", third.Shutdown(t.Context()), nil)
+	awaitExit(t, replacement)
+}
+
+func TestUnneededPluginExits(t *testing.T) {
+	h := newHost(t, Config{Linger: 200 * time.Millisecond})
+	plugin := pluginOf(t, h)
+	h.disconnect()
+	awaitExit(t, plugin)
+}
+
+func TestPluginExitsWithItsFolder(t *testing.T) {
+	h := newHost(t, Config{Linger: time.Hour})
+	plugin := pluginOf(t, h)
+	h.disconnect()
+	drivertest.Equal(t, "error", os.RemoveAll(h.config.Dir), nil)
+	awaitExit(t, plugin)
+}
