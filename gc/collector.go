@@ -21,9 +21,9 @@ type Options struct {
 	Node    Node
 	// Disk measures the filesystem of DataDir; see HostDisk.
 	Disk func() Disk
-	// Behind is told since when there has been a backlog, and the zero time once there is none.
+	// Behind is told since when there has been a backlog and its size, and the zero time once there is none.
 	// It must not block or call the collector.
-	Behind func(since time.Time)
+	Behind func(since time.Time, backlog int)
 }
 
 // Collector collects one node's garbage. Its methods may be called from any goroutine, also before Run.

@@ -29,7 +29,7 @@ type Status struct {
 
 // tally keeps the status, and tells when the collector falls behind and catches up.
 type tally struct {
-	behind func(since time.Time)
+	behind func(since time.Time, backlog int)
 
 	mu         sync.Mutex
 	status     Status
@@ -75,13 +75,15 @@ func (t *tally) end(what string, err error) {
 	}
 	if t.status.Backlog--; t.status.Backlog == 0 {
 		t.setBehind(time.Time{})
+	} else if !t.status.Behind.IsZero() {
+		t.behind(t.status.Behind, t.status.Backlog)
 	}
 }
 
 func (t *tally) setBehind(since time.Time) {
 	if !since.Equal(t.status.Behind) {
 		t.status.Behind = since
-		t.behind(since)
+		t.behind(since, t.status.Backlog)
 	}
 }
 

@@ -43,8 +43,10 @@ func (m *Monitor) Configure(config Config) { m.update(func() { m.config = config
 // Report changes some facts, which are judged at once. The edit must not block.
 func (m *Monitor) Report(edit func(*Facts)) { m.update(func() { edit(&m.readings.Facts) }) }
 
-// GCBehind reports since when GC has had a backlog, or the zero time once it has caught up.
-func (m *Monitor) GCBehind(since time.Time) { m.Report(func(f *Facts) { f.GCBehind = since }) }
+// GCBehind reports GC's backlog and since when it has had one, or the zero time once it has caught up.
+func (m *Monitor) GCBehind(since time.Time, backlog int) {
+	m.Report(func(f *Facts) { f.GCBehind, f.GCBacklog = since, backlog })
+}
 
 // Event adds something that is no condition, such as a drain, to the node's events.
 func (m *Monitor) Event(subsystem, message string) {

@@ -23,8 +23,9 @@ type Readings struct {
 // Facts is what the agent knows and the host does not. The zero value means that all is well.
 // Slices and maps are replaced whole, never changed.
 type Facts struct {
-	// GCBehind is since when GC has had a backlog.
+	// GCBehind is since when GC has had a backlog, and GCBacklog how many things are in it.
 	GCBehind     time.Time
+	GCBacklog    int
 	QueuedStarts int
 	// UnhealthyDrivers says what is wrong with each driver that was detected but does not work.
 	UnhealthyDrivers []string

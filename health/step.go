@@ -7,8 +7,12 @@ import (
 	"caravan/model"
 )
 
-// keptEvents is how many of a node's events are remembered.
-const keptEvents = 10
+const (
+	// keptEvents is how many of a node's events are remembered.
+	keptEvents = 10
+	// backlogPeriod is the least time between two changes to the size of GC's backlog, which every peer is sent.
+	backlogPeriod = time.Second
+)
 
 // State is what is remembered from one step to the next. To begin, set Health to that of a calm node.
 type State struct {
@@ -18,7 +22,8 @@ type State struct {
 	// It is zero if there is none.
 	Due time.Time
 
-	tracks [len(conditions)]track
+	tracks     [len(conditions)]track
+	backlogSet time.Time
 }
 
 // track follows one condition.
@@ -37,17 +42,33 @@ func (s State) Step(config Config, readings Readings, now time.Time) State {
 		s.tracks[i] = s.tracks[i].step(c, c.gauge(&config, &readings), now)
 		s.Due = earliest(s.Due, s.tracks[i].due(c))
 	}
-	shown := s.shown()
-	if slices.Equal(shown, s.Health.Conditions) {
+	shown, failing, backlog := s.shown(), s.raised(StoreFailing), s.backlog(&readings, now)
+	if h := s.Health; slices.Equal(shown, h.Conditions) && failing == h.StoreFailing && backlog == h.GCBacklog {
 		return s
 	}
 	next := *withEvents(s.Health, s.news(shown, now))
-	next.Conditions, next.Pressure = shown, model.Calm
+	next.Conditions, next.StoreFailing, next.GCBacklog, next.Pressure = shown, failing, backlog, model.Calm
 	if len(shown) > 0 {
 		next.Pressure = shown[0].Severity
 	}
 	s.Health = &next
 	return s
+}
+
+// backlog returns the size of GC's backlog to advertise.
+func (s *State) backlog(readings *Readings, now time.Time) int {
+	switch allowed := s.backlogSet.Add(backlogPeriod); {
+	case !s.raised(GCBacklog):
+		s.backlogSet = time.Time{}
+		return 0
+	case readings.GCBacklog == s.Health.GCBacklog:
+	case now.Before(allowed):
+		s.Due = earliest(s.Due, allowed)
+	default:
+		s.backlogSet = now
+		return readings.GCBacklog
+	}
+	return s.Health.GCBacklog
 }
 
 func (t track) step(c *condition, g gauge, now time.Time) track {

@@ -39,6 +39,11 @@ type NodeHealth struct {
 	Pressure   Pressure
 	Conditions []Condition // the worst first
 	Events     []NodeEvent // the latest few, oldest first
+
+	// StoreFailing is set while the node's commits fail, even if Conditions shows only the reason, such as a full disk.
+	StoreFailing bool
+	// GCBacklog is how many things wait to be deleted. It is zero unless GC is behind, and up to a second old.
+	GCBacklog int
 }
 
 // Reason returns the cause of the node's pressure, or "" if it is calm.

@@ -1,18 +1,32 @@
 // Package artifact downloads what a task needs before it starts.
+//
+// An artifact is fetched, verified and unpacked in a staging folder that belongs to no task. Only then is it
+// copied to its destination, through os.Root, so that no link that a task has planted can lead it elsewhere.
 package artifact
 
 import (
+	"cmp"
 	"context"
-	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
 	"time"
 
+	"caravan/alloc/confine"
 	"caravan/model"
+)
+
+// The default limits.
+const (
+	defaultBytes   = 10 << 30
+	defaultFiles   = 100_000
+	defaultTimeout = 30 * time.Minute
 )
 
 // Limits bounds one artifact. A zero field stands for its default.
 type Limits struct {
 	Bytes   int64         // of the download, and again of what it unpacks to
-	Files   int           // that an archive unpacks to
+	Files   int           // that an archive or a repository holds, folders included
 	Timeout time.Duration // for all of it
 }
 
@@ -24,13 +38,62 @@ type Task struct {
 	UID, GID *int
 }
 
-// Fetch downloads an artifact, whose strings must be interpolated already. Its errors hold no credentials.
-func Fetch(ctx context.Context, spec model.Artifact, task Task, limits Limits) error {
-	return errors.ErrUnsupported
+// fetch is one attempt at one artifact.
+type fetch struct {
+	spec    model.Artifact
+	source  source
+	limits  Limits
+	staging string
 }
 
-// Retryable reports whether an error from Fetch may go away if it is called again.
-func Retryable(err error) bool { return false }
+// Fetch downloads an artifact, whose strings must be interpolated already. Its errors hold no credentials.
+func Fetch(ctx context.Context, spec model.Artifact, task Task, limits Limits) error {
+	f := &fetch{spec: spec, limits: Limits{
+		cmp.Or(limits.Bytes, defaultBytes), cmp.Or(limits.Files, defaultFiles), cmp.Or(limits.Timeout, defaultTimeout),
+	}}
+	timed, cancel := context.WithTimeoutCause(ctx, f.limits.Timeout, fmt.Errorf("it took longer than %v", f.limits.Timeout))
+	defer cancel()
+	err := f.run(timed, task)
+	switch {
+	case err == nil:
+		return nil
+	case ctx.Err() != nil:
+		return ctx.Err()
+	default:
+		return f.failure(cmp.Or(context.Cause(timed), err))
+	}
+}
 
-// Describe returns a source without its credentials, for events and logs.
-func Describe(source string) string { return "" }
+func (f *fetch) run(ctx context.Context, task Task) (err error) {
+	if f.source, err = parseSource(f.spec); err != nil {
+		return final(err)
+	}
+	root, destination, err := confine.Task{AllocDir: task.AllocDir, Name: task.Name}.Open(cmp.Or(f.spec.Destination, "local"))
+	if err != nil {
+		return final(err)
+	}
+	defer root.Close()
+	if f.staging, err = os.MkdirTemp(task.AllocDir, ".artifact-"); err != nil {
+		return err
+	}
+	defer os.RemoveAll(f.staging)
+
+	get := f.download
+	if f.source.git {
+		get = f.clone
+	}
+	if err := get(ctx); err != nil {
+		return err
+	}
+	if err := f.checkSize(f.tree()); err != nil {
+		return err
+	}
+	var owner confine.Owner
+	if f.spec.Chown {
+		owner = confine.Owner{UID: task.UID, GID: task.GID}
+	}
+	return f.install(ctx, target{root, destination, owner})
+}
+
+// tree is the folder in which the artifact's files are gathered.
+func (f *fetch) tree() string { return filepath.Join(f.staging, "tree") }

@@ -1,9 +1,15 @@
 // Package template renders a task's templates, in the language of consul-template, and keeps them up to date.
+//
+// Rendering notes what it reads and subscribes to that alone, so a template costs nothing until one of its own
+// values changes. Whether it has changed is decided against the file on disk, which holds across restarts.
 package template
 
 import (
 	"context"
-	"errors"
+	"maps"
+	"slices"
+	"sync/atomic"
+	"time"
 
 	"caravan/model"
 )
@@ -21,31 +27,153 @@ type Task struct {
 }
 
 // Set manages the templates of one task. Its methods are for one goroutine at a time, except Env.
-type Set struct{}
+// Its errors hold no secret values.
+type Set struct {
+	files []*file
+	wake  chan struct{}
+}
 
 // New returns the set of a task's templates. Their Source and Destination must be interpolated already.
-func New(task Task, specs []model.Template, source Source) *Set { return &Set{} }
+func New(task Task, specs []model.Template, source Source) *Set {
+	s := &Set{wake: make(chan struct{}, 1)}
+	for _, spec := range specs {
+		f := &file{spec: spec, task: &task}
+		f.reads = newReads(source, func() { s.touch(&f.touched) })
+		s.files = append(s.files, f)
+	}
+	return s
+}
+
+func (s *Set) touch(flag *atomic.Bool) {
+	flag.Store(true)
+	select {
+	case s.wake <- struct{}{}:
+	default:
+	}
+}
 
 // Render brings every file up to date, and returns the templates whose files it had to write. While values
 // are missing it blocks, and calls waiting whenever the list of them changes.
 func (s *Set) Render(ctx context.Context, waiting func(missing []string)) ([]model.Template, error) {
-	return nil, errors.ErrUnsupported
+	written := map[*file]bool{}
+	var told []string
+	for first := true; ; first = false {
+		var missing []string
+		for _, f := range s.files {
+			if f.settled() || !first && !f.stale() {
+				missing = append(missing, f.missing...)
+				continue
+			}
+			wrote, err := f.update(ctx)
+			if err != nil {
+				return nil, err
+			}
+			written[f] = written[f] || wrote
+			missing = append(missing, f.missing...)
+		}
+		if len(missing) == 0 {
+			return s.specs(written), nil
+		}
+		slices.Sort(missing)
+		if missing = slices.Compact(missing); !slices.Equal(missing, told) {
+			told = missing
+			waiting(missing)
+		}
+		select {
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		case <-s.wake:
+		}
+	}
 }
 
 // Resume is Render for a task that runs already: it never blocks, and leaves alone the files of templates
 // that say once or that miss a value.
 func (s *Set) Resume(ctx context.Context) ([]model.Template, error) {
-	return nil, errors.ErrUnsupported
+	for _, f := range s.files {
+		f.adopt()
+	}
+	return s.update(ctx, func(f *file) bool { return !f.settled() })
 }
 
 // Live reports whether any template can still change, so that Next is worth calling.
-func (s *Set) Live() bool { return false }
+func (s *Set) Live() bool {
+	return slices.ContainsFunc(s.files, func(f *file) bool { return f.reads.any() })
+}
 
 // Next blocks until a change in the cluster has changed some files, and returns their templates.
-func (s *Set) Next(ctx context.Context) ([]model.Template, error) { return nil, errors.ErrUnsupported }
+// A template that comes to miss a value keeps its file until the value is back.
+func (s *Set) Next(ctx context.Context) ([]model.Template, error) {
+	for ctx.Err() == nil {
+		now := time.Now()
+		changed, err := s.update(ctx, func(f *file) bool { return f.ripe(now) })
+		if len(changed) > 0 || err != nil {
+			return changed, err
+		}
+		select {
+		case <-ctx.Done():
+		case <-s.wake:
+		case <-s.alarm():
+		}
+	}
+	return nil, ctx.Err()
+}
 
-// Env returns the variables that the templates with env = true define.
-func (s *Set) Env() map[string]string { return nil }
+// alarm fires when the first wait runs out. It is nil if no template is waiting.
+func (s *Set) alarm() <-chan time.Time {
+	var first time.Time
+	for _, f := range s.files {
+		if !f.due.IsZero() && (first.IsZero() || f.due.Before(first)) {
+			first = f.due
+		}
+	}
+	if first.IsZero() {
+		return nil
+	}
+	return time.After(time.Until(first))
+}
+
+// update renders the files that it picks. Even with an error, it returns the templates of those it wrote.
+func (s *Set) update(ctx context.Context, picks func(*file) bool) (changed []model.Template, err error) {
+	for _, f := range s.files {
+		if !picks(f) {
+			continue
+		}
+		wrote, err := f.update(ctx)
+		if err != nil {
+			return changed, err
+		}
+		if wrote {
+			changed = append(changed, f.spec)
+		}
+	}
+	return changed, nil
+}
+
+func (s *Set) specs(picked map[*file]bool) []model.Template {
+	var specs []model.Template
+	for _, f := range s.files {
+		if picked[f] {
+			specs = append(specs, f.spec)
+		}
+	}
+	return specs
+}
+
+// Env returns the variables that the templates with env = true define. Later templates win.
+func (s *Set) Env() map[string]string {
+	env := map[string]string{}
+	for _, f := range s.files {
+		if defined := f.env.Load(); defined != nil {
+			maps.Copy(env, *defined)
+		}
+	}
+	return env
+}
 
 // Close ends the set's subscriptions.
-func (s *Set) Close() {}
+func (s *Set) Close() {
+	for _, f := range s.files {
+		f.reads.close()
+	}
+}

@@ -16,6 +16,8 @@ type Source interface {
 	Endpoints(namespace, service string) []model.Endpoint
 	// ServiceNames returns the names that the catalog has entries for.
 	ServiceNames(namespace string) []string
+	// Nodes returns the nodes that are not unreachable.
+	Nodes() []*model.Node
 	// Watch calls changed, which does not block, after each change to the topic, until stop is called.
 	// Embed a Hub to supply it.
 	Watch(topic Topic, changed func()) (stop func())
@@ -34,6 +36,7 @@ const (
 	variablePrefix
 	oneService
 	allServices
+	allNodes
 )
 
 // Hub passes news of a change to the templates that read what changed, at no cost to the others.
@@ -75,12 +78,19 @@ func (h *Hub) VariableChanged(key model.VariableKey) {
 }
 
 // ServiceChanged is called once a change to a service's endpoints, or to their health, can be read from the
-// Source. A needless call costs a rendering, but rewrites no file.
+// Source. A needless call costs a lookup, and renders nothing.
 func (h *Hub) ServiceChanged(namespace, service string) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.notify(Topic{oneService, namespace, service})
 	h.notify(Topic{allServices, namespace, ""})
+}
+
+// NodesChanged is called once a change to the list of nodes can be read from the Source.
+func (h *Hub) NodesChanged() {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.notify(Topic{kind: allNodes})
 }
 
 func (h *Hub) notify(topic Topic) {

@@ -1,0 +1,91 @@
+package template
+
+import (
+	"iter"
+	"maps"
+	"reflect"
+	"slices"
+)
+
+// bounded returns a function that fails rather than make something too large.
+// It fails by panicking, which text/template turns into the function's error.
+func (b *budget) bounded(name string, function any) any {
+	inner := reflect.ValueOf(function)
+	call := inner.Call
+	if inner.Type().IsVariadic() {
+		call = inner.CallSlice
+	}
+	return reflect.MakeFunc(inner.Type(), func(args []reflect.Value) []reflect.Value {
+		if err := b.step(); err != nil {
+			panic(err)
+		}
+		if !multiplies(name) || modest(args) {
+			if results := call(args); fits(results[0].Interface()) {
+				return results
+			}
+		}
+		panic(tooLarge(name))
+	}).Interface()
+}
+
+// multiplies reports whether a function takes a count, and so can run out of memory in a single call.
+func multiplies(name string) bool {
+	switch name {
+	case "indent", "sprig_indent", "sprig_nindent", "sprig_repeat", "sprig_seq", "sprig_until", "sprig_untilStep",
+		"sprig_randAlpha", "sprig_randAlphaNum", "sprig_randAscii", "sprig_randBytes", "sprig_randNumeric":
+		return true
+	default:
+		return false
+	}
+}
+
+// modest reports whether the largest count among the arguments, times the longest text, is within reason.
+func modest(args []reflect.Value) bool {
+	const slack = 4 // an indent is repeated for each line, not for each byte
+	var count, length float64
+	for i := 0; i < len(args); i++ {
+		switch arg := args[i]; arg.Kind() {
+		case reflect.Int:
+			count = max(count, float64(arg.Int()), -float64(arg.Int()))
+		case reflect.String:
+			length = max(length, float64(arg.Len()))
+		case reflect.Slice:
+			for _, item := range arg.Seq2() {
+				args = append(slices.Clip(args), item)
+			}
+		default:
+		}
+	}
+	return count <= maxItems && count*length <= slack*maxBytes
+}
+
+// fits reports whether a value is within the limits. One that holds itself is not, and must never be printed:
+// Go cannot recover from the overflow of the stack.
+func fits(value any) bool {
+	items := 0
+	var walk func(value any, depth int) bool
+	walk = func(value any, depth int) bool {
+		var inner iter.Seq[any]
+		switch value := value.(type) {
+		case string:
+			return len(value) <= maxBytes
+		case []any:
+			inner = slices.Values(value)
+		case map[string]any:
+			inner = maps.Values(value)
+		default:
+			return true
+		}
+		for item := range inner {
+			if items++; items > maxItems || depth == maxDepth || !walk(item, depth+1) {
+				return false
+			}
+		}
+		return true
+	}
+	return walk(value, 0)
+}
+
+func tooLarge(function string) error {
+	return refusef("%s would make more than %d MB, %d items or %d levels", function, maxBytes>>20, maxItems, maxDepth)
+}

@@ -1,0 +1,154 @@
+package template
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/hashicorp/go-envparse"
+
+	"caravan/alloc/confine"
+	"caravan/model"
+)
+
+const (
+	defaultPerms = 0o644
+	// waitFactor gives the longest wait of a template that names only the shortest.
+	waitFactor = 4
+)
+
+// file is one template and the file that it is rendered to.
+type file struct {
+	spec  model.Template
+	task  *Task
+	reads *reads
+	// touched is set when something that the template read may have changed.
+	touched atomic.Bool
+	env     atomic.Pointer[map[string]string]
+
+	rendered bool
+	missing  []string
+	// While a change waits to be rendered, these say when it will be, and how far further changes can put that off.
+	due, latest time.Time
+}
+
+// settled reports whether the file is never to be rendered again.
+func (f *file) settled() bool { return f.spec.Once && f.rendered }
+
+// stale reports whether something that the template read has changed since this was last asked.
+func (f *file) stale() bool { return f.touched.Swap(false) && f.reads.refresh() }
+
+// ripe reports whether a change has happened and has been waited for long enough.
+func (f *file) ripe(now time.Time) bool {
+	if f.stale() {
+		if f.due.IsZero() {
+			f.latest = now.Add(cmp.Or(f.spec.WaitMax, waitFactor*f.spec.WaitMin))
+		}
+		f.due = now.Add(min(f.spec.WaitMin, f.latest.Sub(now)))
+	}
+	return !f.due.IsZero() && !now.Before(f.due)
+}
+
+// update renders the template, and reports whether that changed the file.
+func (f *file) update(ctx context.Context) (wrote bool, err error) {
+	f.due = time.Time{}
+	content, err := f.render(ctx)
+	if err == nil && len(f.missing) == 0 {
+		wrote, err = f.store(content)
+	}
+	if err != nil {
+		return false, fmt.Errorf("template for %s: %w", f.spec.Destination, err)
+	}
+	if f.settled() {
+		f.reads.close()
+	}
+	return wrote, nil
+}
+
+func (f *file) render(ctx context.Context) ([]byte, error) {
+	text := f.spec.Data
+	if text == "" && f.spec.Source != "" {
+		source, err := f.task.readFile(f.spec.Source)
+		if err != nil {
+			return nil, fmt.Errorf("read its source: %w", err)
+		}
+		text = string(source)
+	}
+	f.reads.begin()
+	defer f.reads.end()
+	r := &rendering{task: f.task, reads: f.reads, budget: newBudget(ctx)}
+	content, err := r.run(text, &f.spec)
+	f.missing = r.missing
+	return content, err
+}
+
+func (f *file) store(content []byte) (wrote bool, err error) {
+	if err := f.defineEnv(content); err != nil {
+		return false, err
+	}
+	if old, err := f.task.readFile(f.spec.Destination); err != nil || !bytes.Equal(old, content) {
+		if err := f.write(content); err != nil {
+			return false, err
+		}
+		wrote = true
+	}
+	f.rendered = true
+	return wrote, nil
+}
+
+func (f *file) write(content []byte) error {
+	root, name, err := f.task.folders().Open(f.spec.Destination)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	owner := confine.Owner{UID: cmp.Or(f.spec.UID, f.task.UID), GID: cmp.Or(f.spec.GID, f.task.GID)}
+	return confine.Replace(root, name, bytes.NewReader(content), cmp.Or(f.spec.Perms, defaultPerms), owner)
+}
+
+// adopt takes the file that an earlier agent wrote, if it is still usable, as the last rendering.
+func (f *file) adopt() {
+	content, err := f.task.readFile(f.spec.Destination)
+	f.rendered = err == nil && f.defineEnv(content) == nil
+}
+
+func (f *file) defineEnv(content []byte) error {
+	if !f.spec.Env {
+		return nil
+	}
+	env, err := envparse.Parse(bytes.NewReader(content))
+	if bad, ok := errors.AsType[*envparse.ParseError](err); ok {
+		// The parser's own message can quote a part of the line.
+		return fmt.Errorf("env = true, but line %d of the output is not NAME=VALUE within 64 KB: "+
+			"pass values with quotes or line breaks through toJSON", bad.Line)
+	}
+	f.env.Store(&env)
+	return err
+}
+
+func (t *Task) folders() confine.Task { return confine.Task{AllocDir: t.AllocDir, Name: t.Task} }
+
+// readFile reads a file that the task may have replaced with anything, such as a pipe that would block for ever.
+func (t *Task) readFile(path string) ([]byte, error) {
+	root, name, err := t.folders().Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer root.Close()
+	file, err := root.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	if info, err := file.Stat(); err != nil || !info.Mode().IsRegular() || info.Size() > maxBytes {
+		return nil, fmt.Errorf("%s is not a plain file of at most %d MB", path, maxBytes>>20)
+	}
+	return io.ReadAll(io.LimitReader(file, maxBytes))
+}

@@ -1,0 +1,120 @@
+package template
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"strings"
+	"text/template"
+
+	"caravan/model"
+)
+
+// rootName is what errors call the template's own text.
+const rootName = "text"
+
+// rendering is one execution of a template. Its methods are the functions that depend on the task or the cluster.
+type rendering struct {
+	task    *Task
+	reads   *reads
+	budget  *budget
+	parsed  *template.Template
+	scratch scratch
+	secrets secrets
+	missing []string
+}
+
+// run returns the output, which is worthless if values are missing.
+func (r *rendering) run(text string, spec *model.Template) ([]byte, error) {
+	onMissingKey := "missingkey=zero"
+	if spec.ErrMissingKey {
+		onMissingKey = "missingkey=error"
+	}
+	var err error
+	r.parsed, err = template.New(rootName).Delims(spec.LeftDelim, spec.RightDelim).Option(onMissingKey).
+		Funcs(r.functionsFor(text)).Parse(text)
+	if err != nil {
+		return nil, explainParse(err)
+	}
+	if err := r.budget.instrument(r.parsed); err != nil {
+		return nil, err
+	}
+	output, err := r.execute(rootName, nil)
+	switch {
+	case r.budget.ctx.Err() != nil:
+		return nil, r.budget.ctx.Err()
+	case err != nil && len(r.missing) == 0: // otherwise it may only have tripped over the gap
+		return nil, r.secrets.explain(err)
+	default:
+		return output, nil
+	}
+}
+
+func (r *rendering) execute(name string, data any) ([]byte, error) {
+	var output bytes.Buffer
+	err := r.parsed.ExecuteTemplate(meteredWriter{r.budget, &output}, name, data)
+	return output.Bytes(), err
+}
+
+func (r *rendering) executeTemplate(name string, data ...any) (string, error) {
+	if len(data) > 1 {
+		return "", refusef("executeTemplate takes a name and at most one value")
+	}
+	output, err := r.execute(name, append(data, nil)[0])
+	return string(output), err
+}
+
+func (r *rendering) miss(what string) { r.missing = append(r.missing, r.secrets.redact(what)) }
+
+func (r *rendering) env(name string) string {
+	value := r.task.Env[name]
+	if name == "NOMAD_TOKEN" {
+		r.secrets.add(value)
+	}
+	return value
+}
+
+func (r *rendering) envOrDefault(name, fallback string) string {
+	if _, set := r.task.Env[name]; !set {
+		return fallback
+	}
+	return r.env(name)
+}
+
+func (r *rendering) mustEnv(name string) (string, error) {
+	if value := r.env(name); value != "" {
+		return value, nil
+	}
+	return "", refusef("the environment variable %s is empty or not set", name)
+}
+
+func (r *rendering) file(path string) (string, error) {
+	content, err := r.task.readFile(path)
+	if err != nil {
+		return "", refusef("%v", err)
+	}
+	r.secrets.add(string(content))
+	return string(content), nil
+}
+
+// explainParse adds to an error about an unknown function what can be used instead.
+func explainParse(err error) error {
+	message := strings.TrimPrefix(err.Error(), "template: ")
+	_, rest, _ := strings.Cut(message, `function "`)
+	name, _, unknown := strings.Cut(rest, `" not defined`)
+	if !unknown {
+		return errors.New(message)
+	}
+	switch name {
+	case "secret", "secrets", "pkiCert":
+		return fmt.Errorf("%s: Vault is not supported; keep the value in a variable and read it with nomadVar", message)
+	case "connect", "caLeaf", "caRoots":
+		return fmt.Errorf("%s: Consul Connect is not supported", message)
+	case "plugin", "writeToFile":
+		return fmt.Errorf("%s: a template may not run programs or write other files; use a prestart task", message)
+	}
+	if sprigFunctions()[sprigPrefix+name] != nil {
+		return fmt.Errorf("%s: did you mean %s%s?", message, sprigPrefix, name)
+	}
+	return errors.New(message)
+}

@@ -1,0 +1,159 @@
+package template
+
+import (
+	"bytes"
+	"cmp"
+	"crypto/sha256"
+	"slices"
+	"strings"
+
+	"caravan/model"
+)
+
+// nomadService is an instance as the function of that name gives it.
+type nomadService struct {
+	ID, Name   string
+	Node       model.NodeID
+	Address    string
+	Port       int
+	Datacenter string
+	Tags       tags
+	JobID      string
+	AllocID    model.AllocID
+}
+
+// consulService is an instance as the function service gives it.
+type consulService struct {
+	Node                string
+	NodeID              model.NodeID
+	NodeAddress         string
+	NodeTaggedAddresses map[string]string
+	NodeMeta            map[string]string
+	ServiceMeta         map[string]string
+	Address, ID, Name   string
+	Tags                tags
+	Status              string
+	Port                int
+}
+
+type tags = []string
+
+func sortedTags(all []string) tags {
+	sorted := append(tags{}, all...)
+	slices.Sort(sorted)
+	return slices.Compact(sorted)
+}
+
+// serviceQuery is [TAG.]NAME[@PLACE][|STATUS,...].
+type serviceQuery struct {
+	tag, name, place string
+	statuses         []string
+}
+
+func parseServiceQuery(text string) (serviceQuery, error) {
+	var q serviceQuery
+	rest, filter, _ := strings.Cut(strings.TrimSpace(text), "|")
+	q.name, q.place, _ = strings.Cut(rest, "@")
+	if dot := strings.LastIndexByte(q.name, '.'); dot >= 0 {
+		q.tag, q.name = q.name[:dot], q.name[dot+1:]
+	}
+	q.statuses = convert(strings.Split(cmp.Or(filter, "passing"), ","), strings.TrimSpace)
+	known := []string{"any", "passing", "warning", "critical", "maintenance"}
+	unknown := func(status string) bool { return !slices.Contains(known, status) }
+	if strings.ContainsAny(rest, "~?") || slices.ContainsFunc(q.statuses, unknown) {
+		return q, refusef("%q is not of the form [TAG.]NAME[@DATACENTER][|%s]", text, strings.Join(known, ","))
+	}
+	return q, nil
+}
+
+// instances reads the endpoints that have the query's tag, as view shows them. View may leave one out.
+func instances[T any](r *rendering, q serviceQuery, view func(model.Endpoint) (T, bool)) []T {
+	namespace := r.task.Job.Namespace
+	return read(r.reads, Topic{oneService, namespace, q.name}, func(s Source) []T {
+		endpoints := slices.SortedFunc(slices.Values(s.Endpoints(namespace, q.name)), func(a, b model.Endpoint) int {
+			return cmp.Or(cmp.Compare(a.Node.Name, b.Node.Name), cmp.Compare(a.ID, b.ID))
+		})
+		views := []T{}
+		for _, e := range endpoints {
+			if shown, ok := view(e); ok && (q.tag == "" || slices.Contains(e.Tags, q.tag)) {
+				views = append(views, shown)
+			}
+		}
+		return views
+	})
+}
+
+// nomadService takes a query, or a count, a key and a query. As in Nomad, it pays no heed to checks.
+func (r *rendering) nomadService(args ...any) ([]nomadService, error) {
+	var count int
+	var key, text string
+	var valid bool
+	switch len(args) {
+	case 1:
+		text, valid = args[0].(string)
+	case 3:
+		n, err := toInteger(args[0])
+		var keyValid bool
+		key, keyValid = args[1].(string)
+		text, valid = args[2].(string)
+		count, valid = int(n), valid && keyValid && err == nil && n > 0
+	}
+	if !valid {
+		return nil, refusef("nomadService takes a name, or a count above 0, a key and a name")
+	}
+	q, err := parseServiceQuery(text)
+	if err != nil {
+		return nil, err
+	}
+	all := instances(r, q, func(e model.Endpoint) (nomadService, bool) {
+		return nomadService{
+			e.ID, e.Name, e.Node.ID, e.Address, e.Port, e.Node.Datacenter, sortedTags(e.Tags), e.Alloc.Job.ID, e.Alloc.ID,
+		}, true
+	})
+	if count == 0 {
+		return all, nil
+	}
+	return rendezvous(all, key, count), nil
+}
+
+// rendezvous picks instances so that keys spread evenly over them, and one that comes or goes moves few keys.
+func rendezvous(all []nomadService, key string, count int) []nomadService {
+	scores := make(map[string][]byte, len(all))
+	for _, s := range all {
+		score := sha256.Sum256([]byte(key + "\x00" + s.ID))
+		scores[s.ID] = score[:]
+	}
+	all = slices.Clone(all)
+	slices.SortFunc(all, func(a, b nomadService) int { return bytes.Compare(scores[a.ID], scores[b.ID]) })
+	return all[:min(count, len(all))]
+}
+
+func (r *rendering) service(query ...string) ([]consulService, error) {
+	q, err := parseServiceQuery(strings.Join(query, "|"))
+	if err != nil {
+		return nil, err
+	}
+	return instances(r, q, func(e model.Endpoint) (consulService, bool) {
+		node, status := viewNode(e.Node), consulStatus(e.Checks)
+		wanted := slices.Contains(q.statuses, status) || slices.Contains(q.statuses, "any")
+		return consulService{
+			Node: node.Node, NodeID: node.ID, NodeAddress: node.Address, NodeTaggedAddresses: node.TaggedAddresses,
+			NodeMeta: node.Meta, ServiceMeta: e.Meta, Address: e.Address, ID: e.ID, Name: e.Name,
+			Tags: sortedTags(e.Tags), Status: status, Port: e.Port,
+		}, wanted && (q.place == "" || q.place == node.Datacenter)
+	}), nil
+}
+
+func consulStatus(checks []model.CheckResult) string {
+	status := "passing"
+	for _, c := range checks {
+		switch c.Status {
+		case model.CheckPassing:
+		case model.CheckWarning:
+			status = "warning"
+		default:
+			return "critical"
+		}
+	}
+	return status
+}

@@ -1,0 +1,159 @@
+package template
+
+import (
+	"cmp"
+	"encoding/json"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"caravan/model"
+)
+
+// The exported fields and methods of the types in this package are the names that templates use.
+
+// variableMeta is all of a variable but its items. It prints as its path.
+type variableMeta struct {
+	Namespace, Path          string
+	CreateIndex, ModifyIndex model.Index
+	CreateTime, ModifyTime   nanoTime
+}
+
+func (m variableMeta) String() string { return m.Path }
+
+// nanoTime is a number in JSON, and prints as a date.
+type nanoTime int64
+
+func (t nanoTime) Time() time.Time { return time.Unix(0, int64(t)).UTC() }
+func (t nanoTime) String() string  { return t.Time().String() }
+
+type variable struct {
+	variableMeta
+	Items items
+}
+
+func (v *variable) Metadata() variableMeta { return v.variableMeta }
+
+// item prints as its value.
+type item struct {
+	Key, Value string
+	parent     *variable
+}
+
+func (i item) String() string               { return i.Value }
+func (i item) MarshalJSON() ([]byte, error) { return json.Marshal(i.Value) }
+func (i item) Parent() *variable            { return i.parent }
+func (i item) Metadata() variableMeta       { return i.parent.variableMeta }
+
+// items is what nomadVar returns: a map, so that an item is read as .NAME.
+type items map[string]item
+
+type tuple struct{ K, V string }
+
+func (v items) Keys() []string { return slices.Sorted(maps.Keys(v)) }
+
+func (v items) Values() []string {
+	return convert(v.Keys(), func(key string) string { return v[key].Value })
+}
+
+func (v items) Tuples() []tuple {
+	return convert(v.Keys(), func(key string) tuple { return tuple{key, v[key].Value} })
+}
+
+func (v items) ItemsMap() map[string]any {
+	plain := make(map[string]any, len(v))
+	for key, item := range v {
+		plain[key] = item.Value
+	}
+	return plain
+}
+
+func (v items) Parent() *variable {
+	for _, item := range v {
+		return item.parent
+	}
+	return &variable{}
+}
+
+func (v items) Metadata() variableMeta { return v.Parent().variableMeta }
+
+func metaOf(v *model.Variable) variableMeta {
+	return variableMeta{
+		v.Key.Namespace, v.Key.Path, v.CreateIndex, v.ModifyIndex,
+		nanoTime(v.Created.UnixNano()), nanoTime(v.Modified.UnixNano()),
+	}
+}
+
+// variableKey reads PATH or PATH@NAMESPACE.
+func (r *rendering) variableKey(query string) model.VariableKey {
+	path, namespace, _ := strings.Cut(strings.TrimSpace(query), "@")
+	return model.VariableKey{Namespace: cmp.Or(namespace, r.task.Job.Namespace), Path: strings.TrimPrefix(path, "/")}
+}
+
+func (r *rendering) readVariable(query string) (*model.Variable, error) {
+	key := r.variableKey(query)
+	key.Path = strings.TrimSuffix(key.Path, "/")
+	if !r.task.MayRead(key) {
+		return nil, refusef("the task may not read the variable %s: in its namespace it may read %s, %s, "+
+			"that with /%s or /%[4]s/%s added, and what is under %s/",
+			query, jobsPath, r.task.jobPath(), r.task.Group, r.task.Task, keysPath)
+	}
+	return read(r.reads, Topic{oneVariable, key.Namespace, key.Path}, func(s Source) *model.Variable {
+		return s.Variable(key)
+	}), nil
+}
+
+func (r *rendering) nomadVar(query string) (items, error) {
+	stored, err := r.readVariable(query)
+	if err != nil {
+		return nil, err
+	}
+	if stored == nil {
+		r.miss("variable " + query)
+		return nil, nil
+	}
+	v := &variable{metaOf(stored), make(items, len(stored.Items))}
+	for key, value := range stored.Items {
+		v.Items[key] = item{key, value, v}
+		r.secrets.add(value)
+	}
+	return v.Items, nil
+}
+
+func (r *rendering) nomadVarExists(query string) (bool, error) {
+	stored, err := r.readVariable(query)
+	return stored != nil, err
+}
+
+// nomadVarList leaves out the variables that the task may not read.
+func (r *rendering) nomadVarList(query ...string) []variableMeta {
+	prefix, reader := r.variableKey(strings.Join(query, "")), r.task.Workload
+	return read(r.reads, Topic{variablePrefix, prefix.Namespace, prefix.Path}, func(s Source) []variableMeta {
+		metas := []variableMeta{}
+		for _, v := range s.Variables(prefix.Namespace, prefix.Path) {
+			if reader.MayRead(v.Key) {
+				metas = append(metas, metaOf(v))
+			}
+		}
+		slices.SortFunc(metas, func(a, b variableMeta) int { return cmp.Compare(a.Path, b.Path) })
+		return metas
+	})
+}
+
+func (r *rendering) nomadVarListSafe(query ...string) []variableMeta {
+	metas := r.nomadVarList(query...)
+	if len(metas) == 0 {
+		r.miss("any variable under " + cmp.Or(strings.Join(query, ""), "/"))
+	}
+	return metas
+}
+
+// convert never returns nil, which toJSON would write as null.
+func convert[From, To any](from []From, each func(From) To) []To {
+	to := make([]To, len(from))
+	for i := range from {
+		to[i] = each(from[i])
+	}
+	return to
+}
