@@ -1,0 +1,240 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"net"
+	"net/netip"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"caravan/model"
+	"caravan/store"
+)
+
+const (
+	// settleTimeout is how long a node that expects peers waits for one before it goes on alone.
+	settleTimeout = 10 * time.Second
+	// maxHandshakes bounds the connections that have yet to show the cluster key.
+	maxHandshakes = 256
+)
+
+// Options is what a cluster needs from its node.
+type Options struct {
+	Node    model.NodeID
+	Name    string
+	Addr    netip.AddrPort // where peers reach this node
+	Store   *store.Store
+	Network Network
+	// Joins is set if the node was told of others to join. It then never founds a cluster on its own.
+	Joins bool
+	// Now reads the wall clock.
+	Now func() time.Time
+	// Changed is called when the standing of a peer has changed. It must not block or use the cluster.
+	Changed func()
+	Log     *slog.Logger
+}
+
+// Cluster is one node's connection to all the others.
+type Cluster struct {
+	options Options
+	self    model.NodeID
+	store   *store.Store
+	log     *slog.Logger
+	frames  framing
+	started time.Time
+
+	protocol, oldestProtocol int
+
+	handlers map[Service]func(context.Context, *link, net.Conn)
+	tasks    sync.WaitGroup
+	stopped  chan struct{}
+	fatal    chan error
+
+	settled chan struct{}
+	settle  func()
+	// pulling admits one large pull at a time. Otherwise a newcomer would fetch the whole state from every peer.
+	pulling chan struct{}
+
+	newPeers    chan struct{}
+	strangers   chan netip.AddrPort
+	linksMoved  chan struct{}
+	rosterMoved chan struct{}
+	syncWanted  chan struct{}
+
+	// mu is taken before the store's lock, never after it.
+	mu       sync.Mutex
+	peers    map[model.NodeID]*peer
+	wanted   model.Index // this node's writes up to here are to be fenced on every link
+	stored   model.Index // and up to here they are on its own disk, as of the last fence
+	standing *Standing   // nil when out of date
+}
+
+// New returns a cluster that has yet to connect.
+func New(options Options) *Cluster {
+	c := &Cluster{
+		options: options, self: options.Node, store: options.Store, log: options.Log,
+		frames: framing{options.Store.Codec()}, started: time.Now(),
+		protocol: Protocol, oldestProtocol: OldestProtocol,
+		handlers: map[Service]func(context.Context, *link, net.Conn){},
+		stopped:  make(chan struct{}), fatal: make(chan error, 1),
+		settled: make(chan struct{}), pulling: make(chan struct{}, 1),
+		newPeers: make(chan struct{}, 1), strangers: make(chan netip.AddrPort, 1),
+		linksMoved: make(chan struct{}, 1), rosterMoved: make(chan struct{}, 1), syncWanted: make(chan struct{}, 1),
+		peers: map[model.NodeID]*peer{},
+	}
+	c.settle = sync.OnceFunc(func() { close(c.settled) })
+	c.handlers[pushService] = c.receivePushes
+	c.handlers[relayService] = c.relay
+	c.handlers[tunnelService] = c.tunnel
+	confirmMethod.Serve(c, c.confirm)
+	pullMethod.serve(c, c.answerPull)
+	expressMethod.Serve(c, c.receiveExpress)
+	alarmMethod.Serve(c, c.receiveAlarm)
+
+	c.store.SetLiveness(c.self, model.Reachable, time.Time{})
+	c.learnNodes()
+	if len(c.peers) == 0 && !options.Joins && c.store.Damage() == "" {
+		c.settle()
+	}
+	return c
+}
+
+// Settled is closed once the node has synced with a peer, expects none, or has waited long enough. Until then its
+// state may be stale: a job that it holds may have been purged long ago.
+func (c *Cluster) Settled() <-chan struct{} { return c.settled }
+
+// Run keeps the node connected until ctx ends, or the node turns out to be a clone.
+func (c *Cluster) Run(ctx context.Context) error {
+	defer c.tasks.Wait()
+	defer close(c.stopped)
+	defer time.AfterFunc(settleTimeout, c.settle).Stop()
+	group, ctx := errgroup.WithContext(ctx)
+	for _, run := range []func(context.Context) error{
+		c.accept, c.tendPeers, c.broadcast, c.watchRing, c.syncOwnDisk, c.keepRoster,
+	} {
+		group.Go(func() error { return run(ctx) })
+	}
+	return group.Wait()
+}
+
+// Discover tells the cluster where a node was seen.
+func (c *Cluster) Discover(node model.NodeID, addr netip.AddrPort) {
+	switch {
+	case node != c.self:
+		c.peer(node).locate(addr)
+	case addr != c.options.Addr:
+		// It is either an old address of this node's, or a clone.
+		select {
+		case c.strangers <- addr:
+		default:
+		}
+	}
+}
+
+func (c *Cluster) fail(err error) {
+	select {
+	case c.fatal <- err:
+	default:
+	}
+}
+
+func (c *Cluster) accept(ctx context.Context) error {
+	defer context.AfterFunc(ctx, func() { c.options.Network.Close() })()
+	handshakes := make(chan struct{}, maxHandshakes)
+	for {
+		conn, err := c.options.Network.Accept()
+		if ctx.Err() != nil || errors.Is(err, net.ErrClosed) {
+			return nil
+		}
+		if err != nil {
+			// It is out of file descriptors or the like, which passes.
+			c.log.Warn("cannot accept a peer's connection", "error", err)
+			time.Sleep(tick)
+			continue
+		}
+		select {
+		case handshakes <- struct{}{}:
+			c.tasks.Go(func() {
+				defer func() { <-handshakes }()
+				c.admit(ctx, conn, origin{})
+			})
+		default:
+			conn.Close()
+		}
+	}
+}
+
+// tendPeers starts a loop for each node as it becomes known.
+func (c *Cluster) tendPeers(ctx context.Context) error {
+	defer c.store.Watch(func(*store.View, store.Change) { wake(c.newPeers) }, store.KindNode.Topic())()
+	running := map[model.NodeID]bool{}
+	for {
+		c.learnNodes()
+		c.mu.Lock()
+		for id, p := range c.peers {
+			if !running[id] {
+				running[id] = true
+				c.tasks.Go(func() { p.run(ctx) })
+			}
+		}
+		c.mu.Unlock()
+		select {
+		case <-c.newPeers:
+		case addr := <-c.strangers:
+			c.tasks.Go(func() { c.dial(ctx, addr, 0) })
+		case err := <-c.fatal:
+			return err
+		case <-ctx.Done():
+			return nil
+		}
+	}
+}
+
+// learnNodes takes the address of each node whose record is new.
+func (c *Cluster) learnNodes() {
+	for _, node := range store.Get(c.store, (*store.View).Nodes) {
+		if node.ID != c.self {
+			c.peer(node.ID).learn(node.Node)
+		}
+	}
+}
+
+func (c *Cluster) dial(ctx context.Context, addr netip.AddrPort, generation uint64) {
+	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
+	defer cancel()
+	if conn, err := c.options.Network.Dial(ctx, addr); err == nil {
+		c.admit(ctx, conn, origin{dialled: true, generation: generation})
+	}
+}
+
+// links lists the present connections.
+func (c *Cluster) links() []*link {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	links := make([]*link, 0, len(c.peers))
+	for _, p := range c.peers {
+		if p.link != nil {
+			links = append(links, p.link)
+		}
+	}
+	return links
+}
+
+// changed notes that a peer's standing has changed. The caller holds the mutex.
+func (c *Cluster) changed() {
+	c.standing = nil
+	wake(c.rosterMoved)
+	c.options.Changed()
+}
+
+// wake fills a channel of capacity one, unless it is full already.
+func wake(c chan struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}

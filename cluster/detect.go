@@ -1,0 +1,197 @@
+package cluster
+
+import (
+	"context"
+	"time"
+)
+
+// The timing of failure detection. Each node pings only the next one in a ring, so an idle cluster of any size
+// costs each node the same. When a ping goes unanswered its sender tells the others, and each finds out for itself.
+const (
+	// pingEvery bounds how late a silence is noticed. Lowering it costs idle CPU and traffic.
+	pingEvery = 500 * time.Millisecond
+	// Silence is counted in ticks rather than read off a clock, so that a node which was itself stalled does not
+	// wake up to find all its peers overdue.
+	tick       = 100 * time.Millisecond
+	alarmAfter = 2 * tick
+	awayAfter  = 10 * tick
+	relayAfter = 12 * tick
+	// giveUpAfter leaves a blip of two seconds the time for one fresh connection. Raising it slows failover.
+	giveUpAfter = 26 * tick
+
+	// A silent peer is dialled afresh, because TCP backs off too far to show promptly that a blip has ended.
+	redialEvery   = 2 * tick
+	slowestRedial = 5 * time.Second
+	directAgain   = 15 * time.Second // how often a relayed link tries to become direct
+	compareEvery  = 10 * time.Second // how often digests are compared with one of the peers
+)
+
+// detector is the state of the loop that owns one peer's link, and judges whether the peer is there.
+type detector struct {
+	*peer
+	timer *time.Timer
+
+	active     *link
+	unsynced   <-chan struct{}  // closed when the active link has synced; nil once that is noted
+	direct     <-chan time.Time // ticks while the active link is relayed
+	generation uint64
+
+	doubting bool
+	silence  time.Duration
+	wait     time.Duration // what the timer was last set to
+	reads    uint64
+	pong     <-chan struct{}
+	alarm    bool // the others have yet to be told of this silence
+
+	dials       context.Context // ends the attempts of one period of doubt.
+	cancelDials context.CancelFunc
+}
+
+func (p *peer) run(ctx context.Context) {
+	d := &detector{peer: p, timer: time.NewTimer(tick), cancelDials: func() {}}
+	defer d.timer.Stop()
+	d.lose(ctx)
+	for {
+		var closed <-chan struct{}
+		if d.active != nil {
+			closed = d.active.closed()
+		}
+		select {
+		case l := <-p.offers:
+			d.take(ctx, l)
+		case <-d.unsynced:
+			d.unsynced = nil
+		case <-closed:
+			d.lose(ctx)
+		case <-p.probes:
+			d.suspect(ctx, true)
+		case <-p.tips:
+			d.suspect(ctx, false)
+		case <-d.pong:
+			d.trust()
+		case <-p.moved:
+			if d.active == nil && d.silence >= giveUpAfter {
+				d.dial()
+			}
+		case <-d.direct:
+			d.dialDirect(ctx)
+		case <-d.timer.C:
+			d.step(ctx)
+		case <-ctx.Done():
+			d.cancelDials()
+			return
+		}
+		p.judge(d.active, d.unsynced == nil, d.silence)
+	}
+}
+
+func (d *detector) take(ctx context.Context, l *link) {
+	c := d.cluster
+	d.generation = max(d.generation, l.generation)
+	if d.active != nil {
+		if !l.supersedes(d.active) {
+			c.tasks.Go(l.close)
+			return
+		}
+		c.tasks.Go(d.active.close)
+	}
+	d.active, d.unsynced, d.direct = l, l.synced, nil
+	if l.relay != "" {
+		d.direct = time.Tick(directAgain)
+	}
+	d.trust()
+	// The link must be getting pushes before it answers a pull, or the writes in between would reach it by neither.
+	d.judge(l, false, 0)
+	c.tasks.Go(func() { l.run(ctx) })
+}
+
+// lose begins, or goes on with, a period of doubt without a link.
+func (d *detector) lose(ctx context.Context) {
+	d.active, d.unsynced, d.direct, d.pong = nil, nil, nil, nil
+	if d.doubting {
+		return
+	}
+	d.doubt(ctx)
+	// Both ends usually notice at once. Let one go first, so that they seldom make two links.
+	if d.cluster.self < d.id {
+		d.dial()
+	}
+}
+
+func (d *detector) suspect(ctx context.Context, alarm bool) {
+	if d.doubting {
+		d.alarm = d.alarm && alarm
+		return
+	}
+	d.doubt(ctx)
+	d.alarm, d.reads, d.pong = alarm, d.active.reads.Load(), d.active.ping()
+}
+
+func (d *detector) doubt(ctx context.Context) {
+	d.doubting = true
+	d.cancelDials()
+	d.dials, d.cancelDials = context.WithCancel(ctx)
+	d.after(tick)
+}
+
+// trust ends a period of doubt.
+func (d *detector) trust() {
+	d.doubting, d.silence, d.pong, d.alarm = false, 0, nil, false
+	d.cancelDials()
+	d.timer.Stop()
+}
+
+func (d *detector) after(wait time.Duration) {
+	d.wait = wait
+	d.timer.Reset(wait)
+}
+
+func (d *detector) step(ctx context.Context) {
+	if d.active != nil && d.active.reads.Load() != d.reads {
+		d.trust()
+		return
+	}
+	d.silence += d.wait
+	if d.alarm && d.silence >= alarmAfter {
+		d.alarm = false
+		d.cluster.raiseAlarm(ctx, d.id)
+	}
+	if d.silence < giveUpAfter {
+		if d.active == nil && d.silence == tick || (d.active == nil || d.silence >= awayAfter) && d.silence%redialEvery == 0 {
+			d.dial()
+		}
+		d.after(tick)
+		return
+	}
+	if d.active != nil {
+		d.cluster.tasks.Go(d.active.close)
+		d.lose(ctx)
+	}
+	d.dial()
+	d.after(min(d.wait*2, slowestRedial))
+}
+
+// dial tries the peer's address and, after a longer silence, some relays.
+func (d *detector) dial() {
+	c, ctx := d.cluster, d.dials
+	if d.silence >= relayAfter {
+		for _, via := range c.relaysTo(d.id) {
+			d.generation++
+			generation := d.generation
+			c.tasks.Go(func() { c.dialThrough(ctx, via, d.id, generation) })
+		}
+	}
+	// The direct attempt comes last, so that it is the one kept if several succeed.
+	d.dialDirect(ctx)
+}
+
+func (d *detector) dialDirect(ctx context.Context) {
+	c := d.cluster
+	c.mu.Lock()
+	addr := d.addr
+	c.mu.Unlock()
+	d.generation++
+	if generation := d.generation; addr.IsValid() {
+		c.tasks.Go(func() { c.dial(ctx, addr, generation) })
+	}
+}

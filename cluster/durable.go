@@ -1,0 +1,133 @@
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"caravan/model"
+	"caravan/store"
+)
+
+// hedgeAfter is how long a peer has to confirm a write before more peers are asked.
+const hedgeAfter = 50 * time.Millisecond
+
+// confirmation is a peer's answer when asked to put a write on disk. It has applied the write in any case.
+type confirmation struct {
+	Stored bool
+	Digest store.Digest
+	Clock  time.Time
+}
+
+func (c *Cluster) confirm(ctx context.Context, write store.Dot) (confirmation, error) {
+	if err := c.store.Reach(ctx, write); err != nil {
+		return confirmation{}, err
+	}
+	stored := write != store.Dot{} && c.store.Sync(ctx) == nil
+	return confirmation{stored, c.store.Digest(), c.options.Now()}, nil
+}
+
+// ErrNoDisk means that a write is in effect, but that no node could put it on disk.
+var ErrNoDisk = model.Unavailable.Errorf("no reachable node can write to its disk, so the change is held in memory only: free some room")
+
+// Durable waits until this node's writes so far are on disk on two nodes, or on one if no other that can write is
+// reachable. It waits for a silent peer until that peer has been given up.
+func (c *Cluster) Durable(ctx context.Context) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	write, peers := c.store.Written(), c.keepers()
+	results := make(chan bool, len(peers)+1)
+	asked, copies := 1, 0
+	ask := func(more int) {
+		more = min(more, len(peers))
+		for _, node := range peers[:more] {
+			go func() {
+				answer, err := confirmMethod.Call(ctx, c, node, write)
+				results <- err == nil && answer.Stored
+			}()
+		}
+		peers, asked = peers[more:], asked+more
+	}
+	go func() { results <- c.store.Sync(ctx) == nil }()
+	ask(1)
+	hedge := time.NewTicker(hedgeAfter)
+	defer hedge.Stop()
+	for asked > 0 && copies < 2 {
+		select {
+		case stored := <-results:
+			if asked--; stored {
+				copies++
+			} else {
+				ask(1)
+			}
+		case <-hedge.C:
+			ask(asked)
+		}
+	}
+	switch {
+	case copies < 2 && ctx.Err() != nil:
+		return context.Cause(ctx)
+	case copies < 2 && c.stopping():
+		return model.Unavailable.Errorf("the agent is stopping")
+	case copies == 0:
+		return ErrNoDisk
+	}
+	return nil
+}
+
+func (c *Cluster) stopping() bool {
+	select {
+	case <-c.stopped:
+		return true
+	default:
+		return false
+	}
+}
+
+// keepers lists the peers that might store a write, the likeliest to be quick first.
+func (c *Cluster) keepers() []model.NodeID {
+	type keeper struct {
+		id   model.NodeID
+		cost int
+	}
+	var keepers []keeper
+	c.Observe(func(s *Standing, v *store.View) {
+		for _, p := range s.Peers {
+			if !p.linked && !p.undecided {
+				continue
+			}
+			cost := int(p.Liveness) * 4
+			if node := v.Node(p.ID); node != nil {
+				cost += int(node.Health.Pressure)
+			}
+			keepers = append(keepers, keeper{p.ID, cost})
+		}
+	})
+	rand.Shuffle(len(keepers), func(i, j int) { keepers[i], keepers[j] = keepers[j], keepers[i] })
+	slices.SortStableFunc(keepers, func(a, b keeper) int { return cmp.Compare(a.cost, b.cost) })
+	ids := make([]model.NodeID, len(keepers))
+	for i, k := range keepers {
+		ids[i] = k.id
+	}
+	return ids
+}
+
+// Announce waits, as far as ctx allows, until every connected peer has taken in this node's writes so far.
+func (c *Cluster) Announce(ctx context.Context) error {
+	write, links := c.store.Written(), c.links()
+	results := make(chan error, len(links))
+	for _, l := range links {
+		go func() {
+			_, err := confirmMethod.call(ctx, l, write)
+			results <- err
+		}()
+	}
+	var err error
+	for range links {
+		err = errors.Join(err, <-results)
+	}
+	return err
+}

@@ -1,0 +1,79 @@
+package cluster
+
+import (
+	"context"
+	"time"
+
+	"caravan/model"
+)
+
+// fenceRetry is how often a fence is repeated on a node that could not put it on disk.
+const fenceRetry = time.Second
+
+// Fence asks that this node's writes up to an index be stored by every peer, now and whenever one returns, and
+// that each peer's state then be read. It does not wait: Standing shows the progress.
+func (c *Cluster) Fence(upTo model.Index) {
+	// The index may be that of an earlier run's write. Fencing all of this run's covers it.
+	upTo = min(upTo, c.store.Written().Index)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if upTo <= c.wanted {
+		return
+	}
+	c.wanted = upTo
+	wake(c.syncWanted)
+	for _, p := range c.peers {
+		if p.link != nil {
+			wake(p.link.fence)
+		}
+	}
+}
+
+func (l *link) runFence(ctx context.Context) error {
+	c, p := l.cluster, l.cluster.peer(l.node)
+	c.mu.Lock()
+	done := l.stored >= c.wanted
+	c.mu.Unlock()
+	if done {
+		return nil
+	}
+	write := c.store.Written()
+	stored, err := l.compare(ctx, write)
+	if err != nil {
+		return err
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if stored {
+		l.stored = write.Index
+	} else {
+		time.AfterFunc(fenceRetry, func() { wake(l.fence) })
+	}
+	if stored || l.read != write.Index {
+		l.read, p.everRead = write.Index, write.Index
+		c.changed()
+	}
+	return nil
+}
+
+// syncOwnDisk is this node's own part in each fence.
+func (c *Cluster) syncOwnDisk(ctx context.Context) error {
+	var retry <-chan time.Time
+	for {
+		select {
+		case <-c.syncWanted:
+		case <-retry:
+		case <-ctx.Done():
+			return nil
+		}
+		write := c.store.Written()
+		if c.store.Sync(ctx) != nil {
+			retry = time.After(fenceRetry)
+			continue
+		}
+		c.mu.Lock()
+		c.stored = write.Index
+		c.changed()
+		c.mu.Unlock()
+	}
+}

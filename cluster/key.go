@@ -1,0 +1,98 @@
+package cluster
+
+import (
+	"crypto/aes"
+	"crypto/cipher"
+	"crypto/hkdf"
+	"crypto/hmac"
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+)
+
+const keySize = 32
+
+// NewKey returns a fresh cluster key, as text.
+func NewKey() string {
+	key := make([]byte, keySize)
+	rand.Read(key) //nolint:errcheck // It never fails.
+	return base64.StdEncoding.EncodeToString(key)
+}
+
+// Keyring holds the cluster key, from which every other key derives. While the key is being rotated it holds
+// several: the first is used, and all are accepted.
+type Keyring struct{ keys []*key }
+
+type key struct {
+	secret    []byte
+	sealer    cipher.AEAD
+	authority func() *Authority
+}
+
+// ParseKeyring reads the text of a key file: one key a line.
+func ParseKeyring(text string) (*Keyring, error) {
+	ring := new(Keyring)
+	for i, word := range strings.Fields(strings.TrimPrefix(text, "\ufeff")) {
+		secret, err := base64.StdEncoding.DecodeString(word)
+		if err != nil || len(secret) != keySize {
+			return nil, fmt.Errorf("key %d is not %d bytes in base64, as `agent keygen` prints them", i+1, keySize)
+		}
+		k := &key{secret: secret}
+		block, err := aes.NewCipher(k.derive("seal"))
+		if err != nil {
+			return nil, err
+		}
+		if k.sealer, err = cipher.NewGCMWithRandomNonce(block); err != nil {
+			return nil, err
+		}
+		k.authority = sync.OnceValue(func() *Authority { return newAuthority(k) })
+		ring.keys = append(ring.keys, k)
+	}
+	if len(ring.keys) == 0 {
+		return nil, errors.New("it holds no key: make one with `agent keygen`")
+	}
+	return ring, nil
+}
+
+// derive returns the key for one purpose. Knowing it tells nothing of the others.
+func (k *key) derive(purpose string) []byte {
+	return must(hkdf.Key(sha256.New, k.secret, nil, "caravan "+purpose, keySize))
+}
+
+// Seal encrypts and authenticates data.
+func (r *Keyring) Seal(plain []byte) []byte { return r.keys[0].sealer.Seal(nil, nil, plain, nil) }
+
+// ErrWrongKey means that data was sealed under no key of this keyring, or has been changed since.
+var ErrWrongKey = errors.New("no key in the cluster's key file fits: put the key that was in use back, as a further line")
+
+// Unseal undoes Seal, and reports whether the data was sealed with the key that is now in use.
+func (r *Keyring) Unseal(sealed []byte) (plain []byte, current bool, err error) {
+	for i, k := range r.keys {
+		if plain, err := k.sealer.Open(nil, nil, sealed, nil); err == nil {
+			return plain, i == 0, nil
+		}
+	}
+	return nil, false, ErrWrongKey
+}
+
+// MAC returns a code for some data that only a holder of the cluster key can make.
+func (r *Keyring) MAC(purpose string, data []byte) []byte {
+	mac := hmac.New(sha256.New, r.keys[0].derive("mac "+purpose))
+	mac.Write(data)
+	return mac.Sum(nil)
+}
+
+// Authority returns the cluster's certificate authority.
+func (r *Keyring) Authority() *Authority { return r.keys[0].authority() }
+
+// must unwraps the result of a cryptographic call that fails only on malformed arguments.
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}

@@ -1,0 +1,149 @@
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"io"
+	"net"
+	"sync/atomic"
+	"time"
+
+	"github.com/hashicorp/yamux"
+
+	"caravan/model"
+	"caravan/store"
+)
+
+// pushQueue is how many pushes may wait for a slow peer. Beyond that they are dropped, and the peer pulls.
+const pushQueue = 256
+
+// link is one multiplexed connection to one run of a peer.
+type link struct {
+	cluster    *Cluster
+	node       model.NodeID
+	writer     store.Writer
+	relay      model.NodeID
+	generation uint64
+	dialler    model.NodeID
+
+	session *yamux.Session
+	reads   atomic.Uint64 // any bytes at all show that the peer is there
+
+	pushes chan []byte
+	synced chan struct{} // closed after the first pull
+	fence  chan struct{} // a fence is wanted
+	repair chan struct{} // digests should be compared
+
+	// The cluster's mutex guards these: this node's latest writes as of the last fence, and of the last one that
+	// the peer could also put on disk.
+	read, stored model.Index
+}
+
+func (c *Cluster) newLink(conn net.Conn, theirs *greeting, from origin) *link {
+	l := &link{
+		cluster: c, node: theirs.Node, writer: theirs.Writer, relay: from.relay,
+		generation: theirs.Generation, dialler: theirs.Node,
+		pushes: make(chan []byte, pushQueue),
+		synced: make(chan struct{}), fence: make(chan struct{}, 1), repair: make(chan struct{}, 1),
+	}
+	multiplex := yamux.Server
+	if from.dialled {
+		multiplex, l.generation, l.dialler = yamux.Client, from.generation, c.self
+	}
+	config := yamux.DefaultConfig()
+	config.LogOutput = io.Discard
+	config.EnableKeepAlive = false
+	config.StreamOpenTimeout = 0
+	config.StreamCloseTimeout = 30 * time.Second
+	l.session = must(multiplex(&countingConn{conn, &l.reads}, config))
+	return l
+}
+
+// supersedes reports whether the link should replace another. Both ends come to the same answer.
+func (l *link) supersedes(other *link) bool {
+	return l.writer != other.writer || other.session.IsClosed() ||
+		cmp.Or(cmp.Compare(l.generation, other.generation), cmp.Compare(other.dialler, l.dialler)) > 0
+}
+
+func (l *link) close()                  { l.session.Close() }
+func (l *link) closed() <-chan struct{} { return l.session.CloseChan() }
+
+// ping returns a channel that is closed if the peer answers.
+func (l *link) ping() <-chan struct{} {
+	answered := make(chan struct{})
+	go func() {
+		if _, err := l.session.Ping(); err == nil {
+			close(answered)
+		}
+	}()
+	return answered
+}
+
+// run serves the link until it breaks or ctx ends.
+func (l *link) run(ctx context.Context) {
+	c := l.cluster
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	context.AfterFunc(ctx, l.close)
+	for _, work := range []func(context.Context) error{l.sendPushes, l.keepUp} {
+		c.tasks.Go(func() {
+			if err := work(ctx); ctx.Err() == nil {
+				c.log.Debug("a link to a peer broke", "node", l.node, "error", err)
+			}
+			cancel()
+		})
+	}
+	for {
+		accepted, err := l.session.AcceptStream()
+		if err != nil {
+			return
+		}
+		c.tasks.Go(func() { l.serve(ctx, stream{accepted}) })
+	}
+}
+
+func (l *link) serve(ctx context.Context, s stream) {
+	var service [1]byte
+	_, err := io.ReadFull(s, service[:])
+	handle := l.cluster.handlers[Service(service[0])]
+	if err != nil || handle == nil {
+		s.Close()
+		return
+	}
+	handle(ctx, l, s)
+}
+
+// open starts a stream to one of the peer's services, and sends the first bytes along.
+func (l *link) open(service Service, first []byte) (net.Conn, error) {
+	opened, err := l.session.OpenStream()
+	if err != nil {
+		return nil, err
+	}
+	s := stream{opened}
+	if _, err := s.Write(append([]byte{byte(service)}, first...)); err != nil {
+		s.Close()
+		return nil, err
+	}
+	return s, nil
+}
+
+// stream closes as a socket does. A bare yamux stream would go on reading until the other end closed too.
+type stream struct{ *yamux.Stream }
+
+func (s stream) Close() error {
+	s.SetDeadline(time.Unix(1, 0)) //nolint:errcheck // It never fails.
+	return s.Stream.Close()
+}
+
+type countingConn struct {
+	net.Conn
+	reads *atomic.Uint64
+}
+
+func (c *countingConn) Read(p []byte) (int, error) {
+	n, err := c.Conn.Read(p)
+	if n > 0 {
+		c.reads.Add(1)
+	}
+	return n, err
+}

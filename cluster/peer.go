@@ -1,0 +1,154 @@
+package cluster
+
+import (
+	"context"
+	"net/netip"
+	"time"
+
+	"caravan/model"
+)
+
+// peer is what this node knows about another, whether or not they are connected.
+type peer struct {
+	cluster *Cluster
+	id      model.NodeID
+
+	offers chan *link
+	probes chan struct{} // this node wonders whether the peer is there
+	tips   chan struct{} // another node says that it is not
+	moved  chan struct{} // its address or phase has changed
+
+	// The cluster's mutex guards the rest.
+	link     *link
+	liveness model.Liveness
+	// undecided is set while the peer is away for no known reason: within seconds it is back, or given up.
+	undecided    bool
+	incompatible bool
+	restarting   bool
+	name         string
+	addr         netip.AddrPort
+	record       model.Index
+	clock        reading
+	everRead     model.Index   // the highest read of any link
+	updated      chan struct{} // closed and replaced when link or undecided change
+}
+
+// peer returns the peer with that ID, which becomes known if it was not.
+func (c *Cluster) peer(id model.NodeID) *peer {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	p := c.peers[id]
+	if p == nil {
+		p = &peer{
+			cluster: c, id: id, liveness: model.Away, undecided: true, updated: make(chan struct{}),
+			offers: make(chan *link), probes: make(chan struct{}, 1), tips: make(chan struct{}, 1), moved: make(chan struct{}, 1),
+		}
+		c.peers[id] = p
+		c.standing = nil
+		wake(c.newPeers)
+	}
+	return p
+}
+
+func (p *peer) probe() { wake(p.probes) }
+
+func (p *peer) current() *link {
+	p.cluster.mu.Lock()
+	defer p.cluster.mu.Unlock()
+	return p.link
+}
+
+func (p *peer) locate(addr netip.AddrPort) {
+	p.cluster.mu.Lock()
+	defer p.cluster.mu.Unlock()
+	p.addr = addr
+	wake(p.moved)
+}
+
+func (p *peer) learn(node *model.Node) {
+	p.cluster.mu.Lock()
+	defer p.cluster.mu.Unlock()
+	if node.ModifyIndex != p.record {
+		p.record, p.name, p.addr, p.restarting = node.ModifyIndex, node.Name, node.PeerAddr, node.Phase == model.Restarting
+		wake(p.moved)
+	}
+}
+
+func (p *peer) greeted(theirs *greeting, compatible bool) {
+	p.cluster.mu.Lock()
+	defer p.cluster.mu.Unlock()
+	p.name, p.clock = theirs.Name, reading{theirs.Clock, time.Now()}
+	if p.incompatible == compatible {
+		p.incompatible = !compatible
+		wake(p.moved)
+	}
+	p.cluster.changed()
+}
+
+// awaitLink returns a link other than stale. It waits for one as long as the peer's fate is undecided.
+func (p *peer) awaitLink(ctx context.Context, stale *link) (*link, error) {
+	for {
+		p.cluster.mu.Lock()
+		l, undecided, updated := p.link, p.undecided, p.updated
+		p.cluster.mu.Unlock()
+		switch {
+		case l != nil && l != stale:
+			return l, nil
+		case l == nil && !undecided:
+			return nil, ErrUnreachable
+		}
+		select {
+		case <-updated:
+		case <-p.cluster.stopped:
+			return nil, ErrUnreachable
+		case <-ctx.Done():
+			return nil, context.Cause(ctx)
+		}
+	}
+}
+
+// judge sets the peer's link and, from that and from how long the peer has been silent, its liveness.
+func (p *peer) judge(l *link, synced bool, silence time.Duration) {
+	c := p.cluster
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	liveness, undecided := model.Away, false
+	switch {
+	case l != nil && synced && silence < awayAfter:
+		liveness = model.Reachable
+	case l != nil && p.liveness == model.Unreachable:
+		// It is back, but counts only once its state has been read.
+		liveness = model.Unreachable
+	case l == nil && (p.incompatible || p.restarting && silence < model.RestartGrace):
+	case l == nil && p.liveness == model.Unreachable || silence >= giveUpAfter:
+		liveness = model.Unreachable
+	default:
+		undecided = true
+	}
+	if l == p.link && liveness == p.liveness && undecided == p.undecided {
+		return
+	}
+	if liveness != p.liveness {
+		p.publish(liveness, silence)
+	}
+	p.link, p.liveness, p.undecided = l, liveness, undecided
+	close(p.updated)
+	p.updated = make(chan struct{})
+	wake(c.linksMoved)
+	c.changed()
+}
+
+func (p *peer) publish(liveness model.Liveness, silence time.Duration) {
+	c := p.cluster
+	var since time.Time
+	if liveness != model.Reachable {
+		since = c.options.Now().Add(-silence)
+	}
+	c.store.SetLiveness(p.id, liveness, since)
+	switch {
+	case liveness == model.Unreachable:
+		c.log.Warn("a peer is unreachable", "name", p.name, "address", p.addr)
+	case p.liveness == model.Unreachable:
+		c.log.Info("a peer is back", "name", p.name, "address", p.addr)
+	}
+}

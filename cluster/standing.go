@@ -1,0 +1,182 @@
+package cluster
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"caravan/model"
+	"caravan/store"
+)
+
+// Standing is how this node stood with its peers at one moment.
+//
+// Its methods take indexes of this node's own writes in this run. Zero asks for no fence: only that a node is
+// reachable, and so has been read since it last was not.
+type Standing struct {
+	// Peers is ordered by ID.
+	Peers []Peer
+	// Roster is the nodes that count, the oldest first.
+	Roster []model.NodeID
+
+	self        Peer
+	rosterIndex model.Index
+}
+
+// Peer is how this node stands with one other.
+type Peer struct {
+	ID       model.NodeID
+	Name     string
+	Liveness model.Liveness
+	// Relay is the node through which it is reached, if the link is not direct.
+	Relay model.NodeID
+	// Incompatible is set if it speaks a protocol version too far from this node's.
+	Incompatible bool
+
+	linked, undecided      bool
+	read, stored, everRead model.Index
+	clock                  reading
+}
+
+// Observe calls observe with the standing and a view that agree with each other. The standing may be kept.
+func (c *Cluster) Observe(observe func(*Standing, *store.View)) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.store.Read(func(v *store.View) {
+		if index := v.Index(store.KindMember.Topic()); c.standing == nil || c.standing.rosterIndex != index {
+			c.standing = c.stand(v, index)
+		}
+		observe(c.standing, v)
+	})
+}
+
+// Standing returns how this node stands with its peers now.
+func (c *Cluster) Standing() (standing *Standing) {
+	c.Observe(func(s *Standing, _ *store.View) { standing = s })
+	return standing
+}
+
+func (c *Cluster) stand(v *store.View, rosterIndex model.Index) *Standing {
+	const always = ^model.Index(0)
+	s := &Standing{rosterIndex: rosterIndex, self: Peer{ID: c.self, read: always, everRead: always, stored: c.stored}}
+	for _, member := range v.Roster() {
+		s.Roster = append(s.Roster, member.Node)
+	}
+	for _, p := range c.peers {
+		peer := Peer{
+			ID: p.id, Name: p.name, Liveness: p.liveness, Incompatible: p.incompatible,
+			undecided: p.undecided, everRead: p.everRead, clock: p.clock,
+		}
+		if l := p.link; l != nil {
+			peer.linked, peer.Relay, peer.read, peer.stored = true, l.relay, l.read, l.stored
+		}
+		s.Peers = append(s.Peers, peer)
+	}
+	slices.SortFunc(s.Peers, func(a, b Peer) int { return cmp.Compare(a.ID, b.ID) })
+	return s
+}
+
+// Node returns the standing with one node, which may be this one.
+func (s *Standing) Node(id model.NodeID) Peer {
+	if id == s.self.ID {
+		return s.self
+	}
+	at, found := slices.BinarySearchFunc(s.Peers, id, func(p Peer, id model.NodeID) int { return cmp.Compare(p.ID, id) })
+	if !found {
+		return Peer{ID: id, Liveness: model.Unreachable}
+	}
+	return s.Peers[at]
+}
+
+// Gone reports whether the node is not merely silent for the moment, but given up or known to be restarting.
+func (p Peer) Gone() bool { return p.Liveness != model.Reachable && !p.undecided }
+
+// Read reports whether every node that is reachable, or may be in a moment, has been fenced up to the index.
+func (s *Standing) Read(upTo model.Index) bool {
+	return !slices.ContainsFunc(s.Peers, func(p Peer) bool { return !p.Gone() && p.read < upTo })
+}
+
+// Unread returns a member of the roster that has never been fenced up to the index, preferably the suspect, or "".
+func (s *Standing) Unread(upTo model.Index, suspect model.NodeID) (unread model.NodeID) {
+	for _, id := range s.Roster {
+		if s.Node(id).everRead < upTo && (unread == "" || id == suspect) {
+			unread = id
+		}
+	}
+	return unread
+}
+
+// Witness says which nodes count towards a majority.
+type Witness func(Peer) bool
+
+// Fenced counts the reachable nodes that have been read since they took in this node's writes up to the index.
+func Fenced(upTo model.Index) Witness {
+	return func(p Peer) bool { return p.Liveness == model.Reachable && p.read >= upTo }
+}
+
+// Stored counts those of them that have the writes on disk.
+func Stored(upTo model.Index) Witness {
+	return func(p Peer) bool { return p.Liveness == model.Reachable && p.stored >= upTo }
+}
+
+// MajorityWithout reports whether the witnesses are over half of the roster, leaving one node out of both.
+func (s *Standing) MajorityWithout(left model.NodeID, counts Witness) bool {
+	witnesses, members := s.count(left, counts)
+	return 2*witnesses > members
+}
+
+// Majority reports whether the witnesses are over half of the roster, or half of it with its oldest member.
+func (s *Standing) Majority(counts Witness) bool {
+	witnesses, members := s.count("", counts)
+	return 2*witnesses > members || members > 0 && 2*witnesses == members && counts(s.Node(s.Roster[0]))
+}
+
+func (s *Standing) count(left model.NodeID, counts Witness) (witnesses, members int) {
+	for _, id := range s.Roster {
+		if id == left {
+			continue
+		}
+		if members++; counts(s.Node(id)) {
+			witnesses++
+		}
+	}
+	return witnesses, members
+}
+
+// reading is another node's wall clock, and when it was read by this node's monotonic one.
+type reading struct{ wall, at time.Time }
+
+func (p *peer) readClock(wall time.Time) {
+	c := p.cluster
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	jumped := wall.Sub(p.clock.wall.Add(time.Since(p.clock.at))).Abs() > time.Second
+	p.clock, c.standing = reading{wall, time.Now()}, nil
+	if jumped {
+		c.changed()
+	}
+}
+
+// Clock returns what the peer's wall clock reads when this node's reads now.
+func (p Peer) Clock(now time.Time) time.Time {
+	if p.clock.at.IsZero() {
+		return now
+	}
+	return p.clock.wall.Add(time.Since(p.clock.at))
+}
+
+// Agreed returns the latest time that the clocks of a majority have reached, when this node's reads now. No
+// minority of wrong clocks can move it ahead. It reports false without a majority of witnesses.
+func (s *Standing) Agreed(now time.Time, counts Witness) (time.Time, bool) {
+	if !s.Majority(counts) {
+		return time.Time{}, false
+	}
+	var times []time.Time
+	for _, id := range s.Roster {
+		if p := s.Node(id); counts(p) {
+			times = append(times, p.Clock(now).Round(0))
+		}
+	}
+	slices.SortFunc(times, func(a, b time.Time) int { return b.Compare(a) })
+	return times[min(len(s.Roster)/2, len(times)-1)], true
+}
