@@ -1,0 +1,59 @@
+package tail
+
+import (
+	"context"
+	"io"
+	"slices"
+	"strings"
+	"testing"
+
+	"pgregory.net/rapid"
+)
+
+// logText draws lines, some far longer than the first guess, the last perhaps unfinished.
+func logText(t *rapid.T) string {
+	var b strings.Builder
+	for _, length := range rapid.SliceOf(rapid.SampledFrom([]int{0, 1, lineGuess - 1, lineGuess, 20 * lineGuess})).Draw(t, "lengths") {
+		b.WriteString(strings.Repeat("x", length) + "\n")
+	}
+	return b.String() + rapid.SampledFrom([]string{"", "unfinished"}).Draw(t, "end")
+}
+
+func TestWindowGivesExactlyTheLastLines(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		text, count := logText(t), rapid.IntRange(0, 12).Draw(t, "count")
+		source := func(_ context.Context, w io.Writer, last int64, _ bool) error {
+			_, err := io.WriteString(w, text[max(len(text)-int(last), 0):])
+			return err
+		}
+		var got strings.Builder
+		window := Window{Unit: LastLines, Count: int64(count), Follow: rapid.Bool().Draw(t, "follow")}
+		if err := window.Copy(t.Context(), &got, source); err != nil {
+			t.Fatal(err)
+		}
+		lines := slices.Collect(strings.Lines(text))
+		if want := strings.Join(lines[max(len(lines)-count, 0):], ""); got.String() != want {
+			t.Fatalf("got %d bytes, want %d", got.Len(), len(want))
+		}
+	})
+}
+
+func TestLinesDoNotDependOnHowTheStreamIsCut(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		text := logText(t)
+		var got, want []string
+		lines := NewLines(func(line string) { got = append(got, line) })
+		for piece := range slices.Chunk([]byte(text), rapid.IntRange(1, 3*lineGuess).Draw(t, "size")) {
+			if _, err := lines.Write(piece); err != nil {
+				t.Fatal(err)
+			}
+		}
+		lines.Flush()
+		for line := range strings.Lines(text) {
+			want = append(want, strings.TrimSuffix(line, "\n"))
+		}
+		if !slices.Equal(got, want) {
+			t.Fatalf("got %d lines, want %d", len(got), len(want))
+		}
+	})
+}
