@@ -3,11 +3,12 @@ package app
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/urfave/cli/v3"
 
-	"caravan/cmd/agent/internal/screen"
 	"caravan/cmd/agent/internal/verb"
+	"caravan/jobspec/suggest"
 )
 
 // helpTemplate serves every command. It shows flags with one dash, as Nomad does; two work as well.
@@ -63,7 +64,7 @@ func noSuchCommand(_ context.Context, group *cli.Command) error {
 	for _, cmd := range group.VisibleCommands() {
 		known = append(known, cmd.Name)
 	}
-	hint := screen.DidYouMean(typed, known)
+	hint := suggest.Hint(typed, slices.Values(known))
 	// Nomad has short forms of the commonest verbs, such as "nomad run".
 	if jobs := group.Command("job"); jobs != nil && jobs.Command(typed) != nil {
 		hint = fmt.Sprintf("; did you mean %q?", "job "+typed)

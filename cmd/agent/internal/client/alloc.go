@@ -18,9 +18,23 @@ func (c *Client) Alloc(id string) Reader[*wire.Alloc] {
 	return At[*wire.Alloc](c, "/v1/allocation/"+id)
 }
 
-// AllocsOf is the read of the allocs of a "job", "node", "deployment" or "evaluation".
-func (c *Client) AllocsOf(kind, id string) Reader[[]*wire.AllocStub] {
-	return At[[]*wire.AllocStub](c, "/v1/"+kind+"/"+url.PathEscape(id)+"/allocations")
+// Owner is a kind of thing that has allocs.
+type Owner string
+
+// The owners.
+const (
+	OfJob        Owner = "job"
+	OfNode       Owner = "node"
+	OfDeployment Owner = "deployment"
+	OfEval       Owner = "evaluation"
+)
+
+// AllocsOf is the read of the allocs of something.
+func (c *Client) AllocsOf(kind Owner, id string) Reader[[]*wire.AllocStub] {
+	if kind == OfDeployment {
+		return At[[]*wire.AllocStub](c, "/v1/deployment/allocations/"+id)
+	}
+	return At[[]*wire.AllocStub](c, "/v1/"+string(kind)+"/"+url.PathEscape(id)+"/allocations")
 }
 
 // Live reports whether an alloc has yet to end, as far as anyone knows.
@@ -33,9 +47,14 @@ func Running(a *wire.AllocStub) bool {
 	return a.ClientStatus == nomad.AllocClientStatusRunning && a.DesiredStatus == nomad.AllocDesiredStatusRun
 }
 
+// Stopping reports whether an alloc has been told to end, and has not yet.
+func Stopping(a *wire.AllocStub) bool {
+	return Live(a) && a.DesiredStatus != nomad.AllocDesiredStatusRun
+}
+
 // AllocOfJob returns the latest running alloc of a job, or else its latest. An empty group means any.
 func (c *Client) AllocOfJob(ctx context.Context, job *nomad.Job, group string) (*wire.Alloc, error) {
-	allocs, err := c.AllocsOf("job", *job.ID).Get(ctx)
+	allocs, err := c.AllocsOf(OfJob, *job.ID).Get(ctx)
 	if err != nil {
 		return nil, err
 	}

@@ -12,6 +12,7 @@ import (
 
 	"caravan/api/wire"
 	"caravan/cmd/agent/internal/screen"
+	"caravan/jobspec/suggest"
 )
 
 // Candidate is something that a user may mean by a name or by a prefix of an ID.
@@ -45,7 +46,7 @@ func Pick[T any](kind, typed string, items []T, describe func(T) Candidate) (T, 
 	}
 	switch len(matches) {
 	case 0:
-		return none, fmt.Errorf("no %s matches %q%s", kind, typed, screen.DidYouMean(typed, names))
+		return none, fmt.Errorf("no %s matches %q%s", kind, typed, suggest.Hint(typed, slices.Values(names)))
 	case 1:
 		return matches[0], nil
 	default:
@@ -75,7 +76,7 @@ func CheckName(kind, typed string, known []string) error {
 	case len(known) == 0:
 		return fmt.Errorf("there is no %s %q, nor any other", kind, typed)
 	default:
-		hint := cmp.Or(screen.DidYouMean(typed, known), fmt.Sprintf("; choose from %q", known))
+		hint := cmp.Or(suggest.Hint(typed, slices.Values(known)), fmt.Sprintf("; choose from %q", known))
 		return fmt.Errorf("there is no %s %q%s", kind, typed, hint)
 	}
 }

@@ -37,7 +37,7 @@ func allocsCommand() *cli.Command {
 func allocsOf(ctx context.Context, c *verb.Call, job *nomad.Job, all bool) ([]*wire.AllocStub, error) {
 	q := client.Query(ctx)
 	q.Params["all"] = strconv.FormatBool(all)
-	allocs, _, err := c.API.AllocsOf("job", *job.ID)(q)
+	allocs, _, err := c.API.AllocsOf(client.OfJob, *job.ID)(q)
 	return allocs, err
 }
 

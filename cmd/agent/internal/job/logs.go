@@ -117,7 +117,7 @@ func followLogs(ctx context.Context, c *verb.Call, job *nomad.Job, chosen map[st
 	defer cancel()
 
 	window, followed := tail.WindowOf(c), map[taskLog]bool{}
-	_, err := c.API.AllocsOf("job", *job.ID).Until(ctx, func(allocs []*wire.AllocStub) bool {
+	_, err := c.API.AllocsOf(client.OfJob, *job.ID).Until(ctx, func(allocs []*wire.AllocStub) bool {
 		found := startedLogs(c, allocs, chosen)
 		if len(found) > maxFollowedTasks {
 			return true

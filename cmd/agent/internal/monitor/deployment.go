@@ -18,10 +18,12 @@ func Deployment(ctx context.Context, c *verb.Call, id string) error {
 	if err != nil {
 		return err
 	}
-	progress := progress{call: c, said: map[string]string{}}
+	summary := client.Of(c.API.Jobs().Summary, d.JobID)
 	wait := func() error {
-		d, err = read.Until(ctx, progress.report)
-		return err
+		return During(ctx, summary, newProgress(c).queues, func() (err error) {
+			d, err = read.Until(ctx, newProgress(c).report)
+			return err
+		})
 	}
 	switch {
 	case ended(d):
@@ -29,7 +31,7 @@ func Deployment(ctx context.Context, c *verb.Call, id string) error {
 		err = wait()
 	default:
 		tracker := NewTracker(c)
-		err = During(ctx, c.API.AllocsOf("deployment", id), tracker.All, wait)
+		err = During(ctx, c.API.AllocsOf(client.OfDeployment, id), tracker.All, wait)
 	}
 	if err != nil {
 		return err
@@ -59,6 +61,17 @@ func desired(d *nomad.Deployment) (total int) {
 type progress struct {
 	call *verb.Call
 	said map[string]string // the latest line on each subject
+}
+
+func newProgress(c *verb.Call) progress { return progress{call: c, said: map[string]string{}} }
+
+// queues explains a rollout that stalls because one of its later steps does not fit.
+func (p progress) queues(summary *nomad.JobSummary) {
+	for _, name := range screen.Keys(summary.Summary) {
+		if queued := summary.Summary[name].Queued; queued > 0 {
+			p.update(fmt.Sprintf("group %q", name), screen.Count(queued, "alloc")+" not placed yet: agent job why "+summary.JobID)
+		}
+	}
 }
 
 func (p progress) report(d *nomad.Deployment) (done bool) {

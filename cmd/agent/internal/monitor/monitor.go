@@ -4,6 +4,7 @@ package monitor
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	nomad "github.com/hashicorp/nomad/api"
 	"github.com/urfave/cli/v3"
@@ -59,7 +60,7 @@ func follow(ctx context.Context, c *verb.Call, id string, toDeployment bool) err
 	case len(eval.FailedTGAllocs) == 0 && eval.DeploymentID != "" && toDeployment:
 		return Deployment(ctx, c, eval.DeploymentID)
 	}
-	placed, err := c.API.AllocsOf("evaluation", id).Get(ctx)
+	placed, err := c.API.AllocsOf(client.OfEval, id).Get(ctx)
 	if err != nil {
 		return err
 	}
@@ -86,17 +87,11 @@ func printPlaced(c *verb.Call, placed []*wire.AllocStub) {
 // Stopped waits until none of a job's allocs is known to run.
 func Stopped(ctx context.Context, c *verb.Call, jobID string) error {
 	tracker := NewTracker(c)
-	_, err := c.API.AllocsOf("job", jobID).Until(ctx, func(allocs []*wire.AllocStub) bool {
-		live := 0
-		for _, a := range allocs {
-			if client.Live(a) {
-				live++
-			}
-		}
+	_, err := c.API.AllocsOf(client.OfJob, jobID).Until(ctx, func(allocs []*wire.AllocStub) bool {
 		if len(allocs) <= maxFollowed {
 			tracker.Changes(allocs)
 		}
-		return live == 0
+		return !slices.ContainsFunc(allocs, client.Live)
 	})
 	if client.IsNotFound(err) { // it was purged
 		return nil

@@ -64,7 +64,7 @@ func (t *Tracker) observe(allocs []*wire.AllocStub, reportNew bool) {
 
 func stateOf(a *wire.AllocStub) screen.Styled {
 	switch status := a.DeploymentStatus; {
-	case client.Live(a) && a.DesiredStatus != nomad.AllocDesiredStatusRun:
+	case client.Stopping(a):
 		return screen.Yellow.Paint("stopping")
 	case client.Live(a) && status != nil && status.Healthy != nil:
 		return view.Health(status)
@@ -79,14 +79,14 @@ func notable(event *nomad.TaskEvent) bool {
 	return !slices.Contains(routine, event.Type)
 }
 
-// During shows allocs to observe as they change while wait runs, and once more after it.
-func During(ctx context.Context, allocs client.Reader[[]*wire.AllocStub], observe func([]*wire.AllocStub), wait func() error) error {
+// During shows something to observe as it changes while wait runs, and once more after it.
+func During[T any](ctx context.Context, read client.Reader[T], observe func(T), wait func() error) error {
 	watching, stop := context.WithCancel(ctx)
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
 		// This is commentary. If the agent fails, wait or the last read says so.
-		_, _ = allocs.Until(watching, func(list []*wire.AllocStub) bool { observe(list); return false })
+		_, _ = read.Until(watching, func(now T) bool { observe(now); return false })
 	}()
 	err := wait()
 	stop()
@@ -94,8 +94,10 @@ func During(ctx context.Context, allocs client.Reader[[]*wire.AllocStub], observ
 	if err != nil {
 		return err
 	}
-	last, err := allocs.Get(ctx)
-	observe(last)
+	last, err := read.Get(ctx)
+	if err == nil {
+		observe(last)
+	}
 	return err
 }
 

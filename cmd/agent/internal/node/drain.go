@@ -3,11 +3,13 @@ package node
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	nomad "github.com/hashicorp/nomad/api"
 	"github.com/urfave/cli/v3"
 
+	"caravan/api/wire"
 	"caravan/cmd/agent/internal/client"
 	"caravan/cmd/agent/internal/monitor"
 	"caravan/cmd/agent/internal/verb"
@@ -51,7 +53,7 @@ func drain(ctx context.Context, c *verb.Call, node *nomad.NodeListStub) error {
 			return err
 		}
 	}
-	tracker, err := monitor.TrackFrom(ctx, c, c.API.AllocsOf("node", node.ID))
+	tracker, err := monitor.TrackFrom(ctx, c, c.API.AllocsOf(client.OfNode, node.ID))
 	if err != nil {
 		return err
 	}
@@ -95,8 +97,12 @@ func drainOptions(c *verb.Call) (*nomad.DrainOptions, error) {
 
 func follow(ctx context.Context, c *verb.Call, node *nomad.NodeListStub, tracker *monitor.Tracker) error {
 	var after *nomad.Node
-	err := monitor.During(ctx, c.API.AllocsOf("node", node.ID), tracker.Changes, func() (err error) {
+	allocs := c.API.AllocsOf(client.OfNode, node.ID)
+	err := monitor.During(ctx, allocs, tracker.Changes, func() (err error) {
 		after, err = client.Of(c.API.Nodes().Info, node.ID).Until(ctx, func(n *nomad.Node) bool { return n.DrainStrategy == nil })
+		if err == nil { // the user's next command may well be poweroff
+			_, err = allocs.Until(ctx, func(all []*wire.AllocStub) bool { return !slices.ContainsFunc(all, client.Stopping) })
+		}
 		return err
 	})
 	switch {

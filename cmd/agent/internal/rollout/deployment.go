@@ -75,7 +75,7 @@ func showDeployment(ctx context.Context, c *verb.Call, d *nomad.Deployment) erro
 	case c.WantsData():
 		return c.Data(d)
 	}
-	allocs, err := c.API.AllocsOf("deployment", d.ID).Get(ctx)
+	allocs, err := c.API.AllocsOf(client.OfDeployment, d.ID).Get(ctx)
 	if err != nil {
 		return err
 	}

@@ -55,7 +55,7 @@ func showEval(ctx context.Context, c *verb.Call, e *nomad.Evaluation) error {
 	case c.WantsData():
 		return c.Data(e)
 	}
-	allocs, err := c.API.AllocsOf("evaluation", e.ID).Get(ctx)
+	allocs, err := c.API.AllocsOf(client.OfEval, e.ID).Get(ctx)
 	if err != nil {
 		return err
 	}

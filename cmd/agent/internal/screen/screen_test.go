@@ -70,7 +70,6 @@ func TestTableAlignsDespiteColourAndDropsEmptyColumns(t *testing.T) {
 }
 
 func TestWords(t *testing.T) {
-	known := []string{"status", "start", "stop", "db"}
 	for _, c := range [][2]string{
 		{Span(90 * time.Second), "1m30s"},
 		{Span(50 * time.Hour), "2d2h"},
@@ -82,10 +81,6 @@ func TestWords(t *testing.T) {
 		{Megabytes(2048), "2 GiB"},
 		{ShellWord("web/a-1.hcl"), "web/a-1.hcl"},
 		{ShellWord("it's $(x)"), `'it'\''s $(x)'`},
-		{DidYouMean("stauts", known), `; did you mean "status"?`},
-		{DidYouMean("STOP", known), `; did you mean "stop"?`},
-		{DidYouMean("xy", known), ""},
-		{DidYouMean("rebalance", known), ""},
 	} {
 		if c[0] != c[1] {
 			t.Errorf("got %q, want %q", c[0], c[1])

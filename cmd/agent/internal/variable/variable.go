@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	nomad "github.com/hashicorp/nomad/api"
@@ -14,6 +15,7 @@ import (
 	"caravan/cmd/agent/internal/screen"
 	"caravan/cmd/agent/internal/verb"
 	"caravan/cmd/agent/internal/view"
+	"caravan/jobspec/suggest"
 )
 
 // Command returns "agent var".
@@ -69,7 +71,7 @@ func notFound(ctx context.Context, c *verb.Call) error {
 	for _, v := range all {
 		paths = append(paths, v.Path)
 	}
-	return fmt.Errorf("there is no variable %q%s", c.Arg(0), screen.DidYouMean(c.Arg(0), paths))
+	return fmt.Errorf("there is no variable %q%s", c.Arg(0), suggest.Hint(c.Arg(0), slices.Values(paths)))
 }
 
 func list(ctx context.Context, c *verb.Call) error {

@@ -7,12 +7,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/urfave/cli/v3"
 
 	"caravan/cmd/agent/internal/client"
-	"caravan/cmd/agent/internal/screen"
+	"caravan/jobspec/suggest"
 )
 
 // Verb describes a command.
@@ -184,7 +185,7 @@ func BadFlag(cmd *cli.Command, err error) error {
 		for _, flag := range append(cmd.VisibleFlags(), cmd.VisiblePersistentFlags()...) {
 			known = append(known, "-"+flag.Names()[0])
 		}
-		err = fmt.Errorf("there is no option %s%s", typed, screen.DidYouMean(typed, known))
+		err = fmt.Errorf("there is no option %s%s", typed, suggest.Hint(typed, slices.Values(known)))
 	}
 	return Misuse(cmd, err)
 }
