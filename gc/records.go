@@ -92,7 +92,7 @@ type Finished[ID ~string] struct {
 }
 
 // Children returns the IDs of those dead children of one job that go with all their records, and when more
-// will. It reorders dead. A thousand take some microseconds, so call it once for a batch of endings.
+// will. It sorts dead, so call it once for a batch of endings and not for each.
 func (r Retention) Children(dead []Finished[string], now time.Time) (ids []string, next time.Time) {
 	clock := expiry{now: now}
 	ids = expire(&clock, r.DeadChildren, dead)
