@@ -1,6 +1,7 @@
 package artifact
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/url"
@@ -36,6 +37,7 @@ func parseSource(spec model.Artifact) (source, error) {
 	}
 	var s source
 	text, s.part = getter.SourceDirSubdir(text)
+	s.part = strings.Trim(s.part, "/")
 	if s.url, err = url.Parse(text); err != nil {
 		return source{}, errors.New("the source is not a valid URL") // the parser's message would quote it
 	}
@@ -60,13 +62,14 @@ func parseSource(spec model.Artifact) (source, error) {
 
 // expandShorthand turns github.com/OWNER/REPO and its like into URLs. None of these detectors asks the network.
 func expandShorthand(text string) (string, error) {
-	if address, _, _ := strings.Cut(text, "?"); strings.Contains(address, "://") {
+	address, query, _ := strings.Cut(strings.TrimPrefix(text, "git::"), "?")
+	if strings.Contains(address, "://") {
 		return text, nil
 	}
 	for _, detector := range []getter.Detector{new(getter.GitHubDetector), new(getter.GitLabDetector), new(getter.GitDetector)} {
-		expanded, detected, err := detector.Detect(strings.TrimPrefix(text, "git::"), "")
+		expanded, detected, err := detector.Detect(address, "")
 		if detected || err != nil {
-			return expanded, err
+			return strings.TrimSuffix(expanded+"?"+query, "?"), err
 		}
 	}
 	return text, nil
@@ -83,10 +86,7 @@ func (s source) take(option string) string {
 
 // fileName returns the name of a single file that is put into a folder.
 func (s source) fileName(given string) (string, error) {
-	name := given
-	if name == "" {
-		name = path.Base(s.url.Path)
-	}
+	name := cmp.Or(given, path.Base(s.url.Path))
 	if !filepath.IsLocal(name) || name == "." {
 		return "", errors.New(`the source names no file: set the option filename, or mode = "file"`)
 	}

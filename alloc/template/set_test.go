@@ -1,0 +1,188 @@
+package template
+
+import (
+	"context"
+	"errors"
+	"os"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"caravan/internal/rig"
+	"caravan/model"
+)
+
+func greeting() model.Template {
+	return model.Template{Data: `A={{(nomadVar "nomad/jobs/shop").a}}`, Destination: "secrets/env", Env: true}
+}
+
+// follow renders a set and keeps it up to date. It returns a function that counts the changes so far.
+func follow(c *cluster, set *Set) func() int {
+	_, err := set.Render(c.tb.Context(), nil)
+	c.must(err)
+	changes, done := make(chan struct{}, 100), make(chan struct{})
+	c.tb.Cleanup(func() { <-done })
+	go func() {
+		defer close(done)
+		for {
+			if _, err := set.Next(c.tb.Context()); err != nil {
+				return
+			}
+			changes <- struct{}{}
+		}
+	}()
+	return func() int {
+		synctest.Wait()
+		return len(changes)
+	}
+}
+
+func TestFirstRenderWaitsAndSaysForWhat(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := newCluster(t)
+		set := c.set(greeting(), model.Template{Data: `[[ key "app/port" | parseInt ]]{{}}`, Destination: "local/port", LeftDelim: "[[", RightDelim: "]]"})
+		var told []string
+		done := make(chan []model.Template)
+		go func() {
+			written, _ := set.Render(t.Context(), func(missing []string) { told = append(told, strings.Join(missing, "; ")) })
+			done <- written
+		}()
+		for _, put := range [][]string{{"consul/app", "other=1"}, {"consul/app", "port=80"}, {"nomad/jobs/shop", "a=1"}} {
+			synctest.Wait()
+			c.put(put[0], put[1])
+		}
+		if written := <-done; len(written) != 2 || set.Env()["A"] != "1" {
+			t.Errorf("wrote %v, with the environment %v", written, set.Env())
+		}
+		want := []string{"key app/port (item port of variable consul/app); variable nomad/jobs/shop", "variable nomad/jobs/shop"}
+		if !slices.Equal(told, want) {
+			t.Errorf("told %q, want %q", told, want)
+		}
+		c.expectFile("local/port", "80{{}}")
+	})
+}
+
+func TestStopEndsAWait(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	if _, err := newCluster(t).set(greeting()).Render(ctx, func([]string) { cancel() }); !errors.Is(err, context.Canceled) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestOnlyChangesThatMatterAreReported(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := newCluster(t)
+		c.put("nomad/jobs/shop", "a=1")
+		set := c.set(greeting(), model.Template{Data: `{{len (service "web")}} {{ls "app"}} {{timestamp}}`, Destination: "local/web"})
+		changes := follow(c, set)
+		before := c.lookups
+		for i, step := range []struct {
+			do   func()
+			want int
+		}{
+			{func() { c.put("nomad/jobs/other", "a=1"); c.register("db", 1, model.CheckPassing) }, 0},
+			{func() { c.register("web", 1, model.CheckFailing); c.put("consul/apple", "a=1") }, 0},
+			{func() { c.put("nomad/jobs/shop", "a=1", "unused=2") }, 0},
+			{func() { c.put("nomad/jobs/shop") }, 0},
+			{func() { c.put("nomad/jobs/shop", "a=2") }, 1},
+			{func() { c.register("web", 2, model.CheckPassing) }, 2},
+			{func() { c.put("consul/app", "a=1") }, 3},
+		} {
+			time.Sleep(time.Minute)
+			step.do()
+			if got := changes(); got != step.want || i < 2 && c.lookups != before {
+				t.Fatalf("step %d: %d changes and %d lookups, want %d changes", i, got, c.lookups-before, step.want)
+			}
+		}
+		if got := set.Env()["A"]; got != "2" {
+			t.Errorf("A is %q", got)
+		}
+	})
+}
+
+func TestWait(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := newCluster(t)
+		c.put("nomad/jobs/shop", "a=0")
+		spec := greeting()
+		spec.WaitMin, spec.WaitMax = 3*time.Second, 5*time.Second
+		follow(c, c.set(spec))
+		for _, step := range []struct {
+			value   string
+			seconds time.Duration
+			want    string
+		}{{"1", 2, "0"}, {"2", 2, "0"}, {"3", 1, "3"}, {"4", 3, "4"}} {
+			c.put("nomad/jobs/shop", "a="+step.value)
+			time.Sleep(step.seconds * time.Second)
+			synctest.Wait()
+			c.expectFile("secrets/env", "A="+step.want)
+		}
+	})
+}
+
+func TestAgentRestartReportsAChangeOnceOrNotAtAll(t *testing.T) {
+	c := newCluster(t)
+	once := model.Template{Data: `B={{(nomadVar "nomad/jobs/shop").a}}`, Destination: "local/once", Env: true, Once: true}
+	c.put("nomad/jobs/shop", "a=1")
+	_, err := c.set(greeting(), once).Render(t.Context(), nil)
+	c.must(err)
+	for i, step := range []struct {
+		items   []string
+		changed int
+		a       string
+	}{{[]string{"a=1"}, 0, "1"}, {[]string{"a=2"}, 1, "2"}, {[]string{"a=2"}, 0, "2"}, {nil, 0, "2"}} {
+		c.put("nomad/jobs/shop", step.items...)
+		set := c.set(greeting(), once)
+		changed, err := set.Resume(t.Context())
+		if env := set.Env(); err != nil || len(changed) != step.changed || env["A"] != step.a || env["B"] != "1" || !set.Live() {
+			t.Errorf("step %d: changed %v, %v, with the environment %v", i, changed, err, env)
+		}
+	}
+}
+
+func TestTemplatesThatCannotChangeHoldNoSubscription(t *testing.T) {
+	c := newCluster(t)
+	c.put("nomad/jobs/shop", "a=1")
+	c.must(os.WriteFile(c.path("local/source"), []byte(`{{env "NOMAD_TASK_NAME"}}`), 0o600))
+	once := greeting()
+	once.Once = true
+	set := c.set(once, model.Template{Source: "local/source", Destination: "local/run", Perms: 0o750})
+	_, err := set.Render(t.Context(), nil)
+	c.must(err)
+	c.expectFile("local/run", "t")
+	if info, _ := os.Stat(c.path("local/run")); info.Mode() != 0o750 || set.Live() || len(c.watchers) > 0 {
+		t.Errorf("the mode is %v, and the subscriptions are %v", info.Mode(), c.watchers)
+	}
+}
+
+func TestOwner(t *testing.T) {
+	rig.NeedRoot(t)
+	c := newCluster(t)
+	c.task.UID, c.task.GID = new(1001), new(1002)
+	_, err := c.set(model.Template{Data: "x", Destination: "local/out", UID: new(0)}).Render(t.Context(), nil)
+	c.must(err)
+	var stat syscall.Stat_t
+	if err := syscall.Stat(c.path("local/out"), &stat); err != nil || stat.Uid != 0 || stat.Gid != 1002 {
+		t.Errorf("owned by %d:%d (%v)", stat.Uid, stat.Gid, err)
+	}
+}
+
+func TestBadSettings(t *testing.T) {
+	c := newCluster(t)
+	c.put("nomad/jobs/shop", `a="hunter2`)
+	for want, spec := range map[string]model.Template{
+		"line 1 of the output":       greeting(),
+		`no entry for key "b"`:       {Data: `{{(nomadVar "nomad/jobs/shop").b}}`, Destination: "local/out", ErrMissingKey: true},
+		"read its source":            {Source: "local/none", Destination: "local/out"},
+		"outside the task's folder":  {Data: "x", Destination: "local/../../../out"},
+		"special file is in the way": {Data: "x", Destination: "local"},
+	} {
+		_, err := c.set(spec).Render(t.Context(), nil)
+		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter") {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+}
