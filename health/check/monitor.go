@@ -21,7 +21,9 @@ type Reading struct {
 }
 
 // Initial returns the status of a check that has not been probed yet.
-func Initial(spec model.Check) model.CheckStatus { return cmp.Or(spec.InitialStatus, model.CheckPending) }
+func Initial(spec model.Check) model.CheckStatus {
+	return cmp.Or(spec.InitialStatus, model.CheckPending)
+}
 
 // Monitor probes a check until ctx ends, and reports every probe. Known is the status that earlier probes had
 // found, or empty.
