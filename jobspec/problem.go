@@ -11,17 +11,22 @@ type Problem struct {
 	// Path names the setting as a job file would, as in group["web"].task["app"].resources.cpu.
 	Path    string
 	Message string
-	// Position is the file and line, as in "web.nomad.hcl:12". Only [File.Compile] knows it.
+	// Position is the file and line, as in "web.nomad.hcl:12", if the job came from a file in HCL.
 	Position string
+	// Excerpt is the text of that line, for an error in reading the file.
+	Excerpt string
 }
 
-// String returns the problem on one line.
+// String returns the problem on one line, and any excerpt below it.
 func (p Problem) String() string {
 	line := p.Message
 	for _, prefix := range []string{p.Path, p.Position} {
 		if prefix != "" {
 			line = prefix + ": " + line
 		}
+	}
+	if p.Excerpt != "" {
+		line += "\n    " + p.Excerpt
 	}
 	return line
 }

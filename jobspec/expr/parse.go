@@ -1,0 +1,101 @@
+package expr
+
+import (
+	"bytes"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/hclsyntax"
+	hcljson "github.com/hashicorp/hcl/v2/json"
+)
+
+// MaxDepth is how deeply a source may nest. In HCL each operator of an expression counts as a level too.
+const MaxDepth = 256
+
+// ParseFile parses a file in HCL's native syntax.
+func (e *Evaluator) ParseFile(name string, source []byte) (*hclsyntax.Body, hcl.Diagnostics) {
+	tokens, _ := hclsyntax.LexConfig(source, name, hcl.InitialPos) // the parser reports the same errors
+	if diags := e.admit(name, source, tokens); diags.HasErrors() {
+		return nil, diags
+	}
+	file, diags := hclsyntax.ParseConfig(source, name, hcl.InitialPos)
+	return file.Body.(*hclsyntax.Body), diags
+}
+
+// ParseExpression parses a single expression.
+func (e *Evaluator) ParseExpression(name string, source []byte) (hcl.Expression, hcl.Diagnostics) {
+	tokens, _ := hclsyntax.LexExpression(source, name, hcl.InitialPos) // the parser reports the same errors
+	if diags := e.admit(name, source, tokens); diags.HasErrors() {
+		return nil, diags
+	}
+	return hclsyntax.ParseExpression(source, name, hcl.InitialPos)
+}
+
+// ParseAttributes parses a file of names and values, in HCL or JSON.
+func (e *Evaluator) ParseAttributes(name string, source []byte) (hcl.Attributes, hcl.Diagnostics) {
+	if !IsJSON(source) {
+		body, diags := e.ParseFile(name, source)
+		if diags.HasErrors() {
+			return nil, diags
+		}
+		return body.JustAttributes()
+	}
+	e.sources[name] = source
+	if JSONDepth(source) > MaxDepth {
+		return nil, tooDeep(hcl.Range{Filename: name, Start: hcl.InitialPos})
+	}
+	file, diags := hcljson.Parse(source, name)
+	if diags.HasErrors() {
+		return nil, diags
+	}
+	return file.Body.JustAttributes()
+}
+
+// admit refuses what would make the parser, which recurses and has no limits of its own, run away.
+func (e *Evaluator) admit(name string, source []byte, tokens hclsyntax.Tokens) hcl.Diagnostics {
+	e.sources[name] = source
+	depth := nesting{open: []level{{closer: noToken}}}
+	for _, token := range tokens {
+		if depth.step(token) > MaxDepth {
+			return tooDeep(token.Range)
+		}
+		var cost work
+		switch token.Type {
+		case hclsyntax.TokenNumberLit:
+			cost = numeralCost(string(token.Bytes))
+		case hclsyntax.TokenQuotedLit, hclsyntax.TokenStringLit:
+			cost = work(depth.innermost().pieces) / 4 // the parser joins a string's pieces in quadratic time
+		default:
+		}
+		if diags := e.pay(cost, token.Range); diags.HasErrors() {
+			return diags
+		}
+	}
+	return nil
+}
+
+func tooDeep(where hcl.Range) hcl.Diagnostics {
+	return Errorf(where, "nested more than %d levels deep; move parts into locals", MaxDepth)
+}
+
+// IsJSON reports whether a source is JSON rather than HCL, which cannot begin with a brace.
+func IsJSON(source []byte) bool { return bytes.HasPrefix(bytes.TrimSpace(source), []byte("{")) }
+
+// JSONDepth returns how deeply a JSON text nests, without parsing it.
+func JSONDepth(source []byte) int {
+	var depth, deepest int
+	quoted := false
+	for i := 0; i < len(source); i++ {
+		switch c := source[i]; {
+		case c == '"':
+			quoted = !quoted
+		case quoted && c == '\\':
+			i++
+		case !quoted && (c == '[' || c == '{'):
+			depth++
+			deepest = max(deepest, depth)
+		case !quoted && (c == ']' || c == '}'):
+			depth = max(depth-1, 0)
+		}
+	}
+	return deepest
+}

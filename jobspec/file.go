@@ -1,0 +1,172 @@
+package jobspec
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/nomad/api"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"caravan/jobspec/expr"
+	"caravan/jobspec/hcljob"
+	"caravan/model"
+)
+
+// Limits on size, in bytes.
+const (
+	// MaxFileSize is for a job file together with its variables, and for a compiled job's Source.
+	MaxFileSize = 4 << 20
+	// MaxSandboxSize takes its place for [Options.Sandbox]: parsing can take 300 bytes of memory for each.
+	MaxSandboxSize = 512 << 10
+)
+
+// Options holds what a job file is read with.
+type Options struct {
+	// Vars holds the NAME=VALUE of each -var flag. They take precedence over VarFiles, and those over Environ.
+	Vars []string
+	// VarFiles holds the content of each -var-file. A later one takes precedence.
+	VarFiles []VarFile
+	// Environ is the environment, as os.Environ gives it. Only NOMAD_VAR_* entries count.
+	Environ []string
+	// Sandbox is for files from callers of the API: no file can be read, and the limits are tighter.
+	Sandbox bool
+}
+
+// VarFile is a file of values for a job's variables, in HCL or JSON.
+type VarFile struct {
+	Name   string
+	Source []byte
+}
+
+// File is a job file that has been read.
+type File struct {
+	// Job is as the file gives it, without defaults.
+	Job *api.Job
+	// Submission is the file and its variables, to send along with the job.
+	Submission *api.JobSubmission
+
+	positions positions
+	warnings  Problems
+}
+
+// Parse reads a job file in HCL or JSON. Functions such as file() start from the folder of name.
+// The error is a [Problems].
+func Parse(name string, source []byte, opts Options) (*File, error) {
+	if problems := opts.checkSize(name, source); problems != nil {
+		return nil, problems
+	}
+	text := normalize(source)
+	if expr.IsJSON(text) {
+		return parseJSON(name, text, opts)
+	}
+	inputs, err := opts.inputs()
+	if err != nil {
+		return nil, err
+	}
+	evaluator := opts.evaluator(name)
+	result, diags := hcljob.Read(evaluator, hcljob.Source{Name: name, Text: text}, inputs)
+	if diags.HasErrors() {
+		return nil, describe(diags, evaluator)
+	}
+	submission := &api.JobSubmission{Source: string(text), Format: "hcl2", VariableFlags: result.Flags}
+	for _, file := range inputs.Files {
+		submission.Variables += string(file.Text) + "\n"
+	}
+	return &File{result.Job, submission, result.Positions, describe(diags, evaluator)}, nil
+}
+
+func parseJSON(name string, text []byte, opts Options) (*File, error) {
+	if len(opts.Vars)+len(opts.VarFiles) > 0 {
+		return nil, Problems{{Position: name, Message: "a job in JSON has no variables; leave out -var and -var-file"}}
+	}
+	job, warnings, problems := decodeJSON(name, text)
+	if problems != nil {
+		return nil, problems
+	}
+	return &File{Job: job, Submission: &api.JobSubmission{Source: string(text), Format: "json"}, warnings: warnings}, nil
+}
+
+// Compile is like the function [Compile], but each problem has its file and line.
+func (f *File) Compile(drivers Drivers) (*model.Job, Problems, error) {
+	job, warnings, err := Compile(f.Job, drivers)
+	warnings = slices.Concat(f.warnings, f.positions.locate(warnings))
+	if problems, ok := errors.AsType[Problems](err); ok {
+		err = f.positions.locate(problems)
+	}
+	return job, warnings, err
+}
+
+// normalize undoes what editors on Windows do, so that the same text always gives the same job.
+func normalize(source []byte) []byte {
+	// Neither transformer can fail: what is not valid is passed on, or replaced, for the parser to report.
+	text, _, _ := transform.Bytes(unicode.BOMOverride(transform.Nop), source)
+	return bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n"))
+}
+
+func (o Options) checkSize(name string, source []byte) Problems {
+	size, limit := len(source), MaxFileSize
+	if o.Sandbox {
+		limit = MaxSandboxSize
+	}
+	for _, file := range o.VarFiles {
+		size += len(file.Source)
+	}
+	for _, flag := range o.Vars {
+		size += len(flag)
+	}
+	if size <= limit {
+		return nil
+	}
+	return Problems{{Position: name, Message: fmt.Sprintf(
+		"the file and its variables are larger than %d KiB; fetch large content with an artifact", limit>>10)}}
+}
+
+func (o Options) evaluator(name string) *expr.Evaluator {
+	if o.Sandbox {
+		return expr.NewSandbox()
+	}
+	return expr.New(filepath.Dir(name))
+}
+
+func (o Options) inputs() (hcljob.Inputs, error) {
+	inputs := hcljob.Inputs{Environment: map[string]string{}, Flags: map[string]string{}}
+	for _, entry := range o.Environ {
+		if assignment, ours := strings.CutPrefix(entry, "NOMAD_VAR_"); ours {
+			name, value, _ := strings.Cut(assignment, "=")
+			inputs.Environment[name] = value
+		}
+	}
+	for _, file := range o.VarFiles {
+		inputs.Files = append(inputs.Files, hcljob.Source{Name: file.Name, Text: normalize(file.Source)})
+	}
+	for _, flag := range o.Vars {
+		name, value, found := strings.Cut(flag, "=")
+		if !found {
+			return inputs, Problems{{Message: fmt.Sprintf("-var %s has no value; write -var %[1]s=VALUE", flag)}}
+		}
+		inputs.Flags[name] = value
+	}
+	return inputs, nil
+}
+
+// describe turns HCL's diagnostics into problems that quote the offending line.
+func describe(diags hcl.Diagnostics, evaluator *expr.Evaluator) Problems {
+	var problems Problems
+	for _, diag := range diags {
+		p := Problem{Message: diag.Summary}
+		if diag.Detail != "" {
+			p.Message += ": " + diag.Detail
+		}
+		if where := diag.Subject; where != nil {
+			p.Position, p.Excerpt = position(*where), excerpt(evaluator.Source(where.Filename), where.Start.Byte)
+		}
+		problems = append(problems, p)
+	}
+	return problems
+}

@@ -1,0 +1,103 @@
+package jobspec
+
+import (
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+	"unicode"
+
+	"golang.org/x/sys/unix"
+)
+
+// Limits on names, in bytes. A task's name is part of file names, which have room for 255.
+const (
+	maxName        = 200
+	maxWord        = 128
+	maxServiceName = 63
+)
+
+// checkName is for names that may be any text, but that appear in URLs, paths and terminals.
+func checkName(at place, setting, name string) {
+	isDots := func(segment string) bool { return segment == "." || segment == ".." }
+	switch {
+	case name == "":
+		at.errorf(setting, "needs a name")
+	case len(name) > maxName:
+		at.errorf(setting, "the name is longer than %d bytes", maxName)
+	case strings.ContainsFunc(name, unicode.IsControl):
+		at.errorf(setting, "%q cannot hold control characters", name)
+	case slices.ContainsFunc(strings.Split(name, "/"), isDots):
+		at.errorf(setting, `%q cannot be, or pass through, "." or ".."`, name)
+	}
+}
+
+// checkTaskName also keeps a task's folder apart from the alloc's own.
+func checkTaskName(at place, name string) {
+	checkName(at, "", name)
+	if strings.ContainsAny(name, `/\`) {
+		at.errorf("", "a task's name is that of its folder, and cannot hold a slash")
+	}
+	if name == "alloc" {
+		at.errorf("", `"alloc" is the folder that a group's tasks share; give the task another name`)
+	}
+}
+
+// checkWord is for names of ASCII letters, digits and some punctuation.
+func checkWord(at place, setting, word, punctuation string) {
+	if len(word) > maxWord || !isWord(word, punctuation) {
+		at.errorf(setting, "%q must be 1 to %d letters, digits or %q", word, maxWord, punctuation)
+	}
+}
+
+func isWord(word, punctuation string) bool {
+	return word != "" && !strings.ContainsFunc(word, func(r rune) bool {
+		return r > unicode.MaxASCII || !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune(punctuation, r)
+	})
+}
+
+// checkServiceName requires a DNS label, as far as can be told before references are resolved.
+func checkServiceName(at place, name string) {
+	label := withoutReferences(name)
+	if len(label) > maxServiceName || !isWord(label, "-") || strings.Trim(label, "-") != label {
+		at.errorf("name", "%q must be a DNS label: up to %d letters, digits and inner dashes", name, maxServiceName)
+	}
+}
+
+// withoutReferences puts one letter in place of each ${...}.
+func withoutReferences(text string) string {
+	var out strings.Builder
+	for {
+		before, rest, opened := strings.Cut(text, "${")
+		_, after, closed := strings.Cut(rest, "}")
+		if !opened || !closed {
+			return out.String() + text
+		}
+		out.WriteString(before + "x")
+		text = after
+	}
+}
+
+func hasReference(text string) bool { return strings.Contains(text, "${") }
+
+// staysInAlloc reports whether a path, taken from a folder this far down in a task's, is inside the alloc's.
+func staysInAlloc(folder, relative string) bool {
+	return filepath.IsLocal(path.Join("task", folder, relative))
+}
+
+// checkPath refuses a path that leaves the alloc. The node checks again once references are resolved.
+func checkPath(at place, setting, folder, relative string) string {
+	if !staysInAlloc(folder, relative) || strings.ContainsRune(relative, 0) {
+		at.errorf(setting, "%q is outside the alloc's folder", relative)
+	}
+	return relative
+}
+
+// checkSignal returns a signal's name in upper case.
+func checkSignal(at place, setting, name string) string {
+	name = strings.ToUpper(name)
+	if name != "" && unix.SignalNum(name) == 0 {
+		at.errorf(setting, "%q is not a signal such as SIGTERM or SIGHUP", name)
+	}
+	return name
+}
