@@ -15,10 +15,10 @@ import (
 // AwaitEngine blocks until the engine's socket exists, and costs nothing meanwhile. It returns at once for
 // an engine that is reached over TCP.
 func AwaitEngine(ctx context.Context, config NodeConfig) error {
-	socket, local := strings.CutPrefix(config.endpoint(), "unix://")
-	if !local || exists(socket) {
+	if !socketMissing(config.endpoint()) {
 		return nil
 	}
+	socket := strings.TrimPrefix(config.endpoint(), "unix://")
 	fd, err := unix.InotifyInit1(unix.IN_CLOEXEC | unix.IN_NONBLOCK)
 	if err != nil {
 		return fmt.Errorf("watching for %s: %w", socket, err)
@@ -34,7 +34,7 @@ func AwaitEngine(ctx context.Context, config NodeConfig) error {
 			// A folder that is missing is reported by its parent when it comes.
 			_, _ = unix.InotifyAddWatch(fd, dir, unix.IN_CREATE|unix.IN_MOVED_TO)
 		}
-		if exists(socket) {
+		if !socketMissing(config.endpoint()) {
 			return nil
 		}
 		if _, err := watcher.Read(events); err != nil {
@@ -52,7 +52,11 @@ func ancestors(path string) []string {
 	return append(ancestors(parent), parent)
 }
 
-func exists(path string) bool {
-	_, err := os.Stat(path)
-	return err == nil
+func socketMissing(endpoint string) bool {
+	socket, local := strings.CutPrefix(endpoint, "unix://")
+	if !local {
+		return false
+	}
+	_, err := os.Stat(socket)
+	return os.IsNotExist(err)
 }

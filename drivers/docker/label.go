@@ -14,10 +14,12 @@ import (
 const (
 	labelPrefix = "caravan."
 	labelNode   = labelPrefix + "node"
+	labelAlloc  = labelPrefix + "alloc"
+	labelTask   = labelPrefix + "task"
+
 	// nomadLabelPrefix starts the labels that log shippers and dashboards know from Nomad. Nomad's own
 	// alloc_id label is left out, since a Nomad on the same engine would remove the container as its stray.
 	nomadLabelPrefix = "com.hashicorp.nomad."
-	labelAlloc       = labelPrefix + "alloc"
 )
 
 // labelFacts is what the extra_labels setting can put on a container.
