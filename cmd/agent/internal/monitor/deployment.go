@@ -18,15 +18,15 @@ func Deployment(ctx context.Context, c *verb.Call, id string) error {
 	if err != nil {
 		return err
 	}
-	summary := client.Of(c.API.Jobs().Summary, d.JobID)
+	summary, counts := client.Of(c.API.Jobs().Summary, d.JobID), newProgress(c)
 	wait := func() error {
 		return During(ctx, summary, newProgress(c).queues, func() (err error) {
-			d, err = read.Until(ctx, newProgress(c).report)
+			d, err = read.Until(ctx, counts.report)
 			return err
 		})
 	}
 	switch {
-	case ended(d):
+	case counts.report(d): // it has ended already
 	case desired(d) > maxFollowed:
 		err = wait()
 	default:

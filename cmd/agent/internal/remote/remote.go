@@ -41,17 +41,18 @@ type Session struct {
 // Run prepares the user's terminal, calls exec, and passes on the exit code that it returns.
 func Run(ctx context.Context, c *verb.Call, alloc *wire.Alloc, exec func(Session) (int, error)) error {
 	fd, fromTerminal := screen.Terminal(c.Reader)
+	typed := fromTerminal && c.Bool("i")
 	escape := cmp.Or(c.String("e"), "~")
 	s := Session{
 		// Given a NodeID, Nomad's client would dial that node itself. The agent answers for any node.
 		Alloc: &nomad.Allocation{ID: alloc.ID, TaskGroup: alloc.TaskGroup},
-		TTY:   c.Bool("t") || !c.IsSet("t") && c.Bool("i") && fromTerminal && c.OnTerminal(),
+		TTY:   c.Bool("t") || !c.IsSet("t") && typed && c.OnTerminal(),
 		Stdin: c.Reader, Stdout: c.Out, Stderr: c.Err,
 	}
 	switch {
 	case escape != "none" && len(escape) != 1:
 		return c.Misusef(`-e is one character or "none", not %q`, escape)
-	case s.TTY && !(c.Bool("i") && fromTerminal):
+	case s.TTY && !typed:
 		return c.Misusef("-t needs a terminal as the standard input")
 	case !c.Bool("i"):
 		s.Stdin = strings.NewReader("")
