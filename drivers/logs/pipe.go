@@ -57,29 +57,31 @@ func (p *Pipe) release() {
 
 // flow moves output in batches until the task goes quiet.
 func (p *Pipe) flow() {
-	for pause := p.batch(); pause > 0; pause = p.batch() {
+	for pause, more := p.batch(); more; pause, more = p.batch() {
 		time.Sleep(pause)
 	}
 }
 
-// batch moves what has gathered, and returns how long to wait for more: zero if there was nothing.
-func (p *Pipe) batch() time.Duration {
+// batch moves what has gathered, and says how long to wait for more, unless there was nothing.
+func (p *Pipe) batch() (pause time.Duration, more bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.fd < 0 {
-		return 0
+		return 0, false
 	}
 	switch moved := p.drain(); {
 	case moved == 0:
 		p.grow(false)
 		p.to.Close()
 		_ = p.pump.control(unix.EPOLL_CTL_MOD, p.fd) // fails only if the pump has stopped
-		return 0
-	case !p.grown && moved >= smallPipe/2, moved >= largePipe/2:
+		return 0, false
+	case !p.grown && moved >= smallPipe/2:
 		p.grow(true)
-		return shortPause
+		return 0, true // if it could not grow, any pause would hold the task up
+	case moved >= largePipe/2:
+		return shortPause, true
 	default:
-		return longPause
+		return longPause, true
 	}
 }
 
@@ -124,6 +126,9 @@ func (p *Pipe) splice(limit int) int {
 	room := w.maxSize - longestLine - w.size
 	if room <= 0 {
 		return 0
+	}
+	if limit >= largePipe/4 {
+		w.reserve(int64(limit))
 	}
 	n, err := unix.Splice(p.fd, nil, int(w.file.Fd()), &w.size, int(min(int64(limit), room)), unix.SPLICE_F_NONBLOCK)
 	if err != nil {

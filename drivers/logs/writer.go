@@ -10,7 +10,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"syscall"
+
+	"golang.org/x/sys/unix"
 
 	"caravan/model"
 )
@@ -30,6 +31,9 @@ const Dir = "alloc/logs"
 // longestLine is how much of a file may stay unused so that a line is not split across two.
 const longestLine = 32 << 10
 
+// reserveAhead is how much disk is set aside at a time for a task that floods its log.
+const reserveAhead = 4 << 20
+
 // Writer appends one stream of one task to its rotated files. It is not safe for concurrent use.
 type Writer struct {
 	allocDir string
@@ -38,10 +42,11 @@ type Writer struct {
 	maxFiles int
 	maxSize  int64
 
-	resumed bool     // index has been read from the folder
-	index   int      // of the current file
-	file    *os.File // nil while closed
-	size    int64
+	resumed  bool     // index has been read from the folder
+	index    int      // of the current file
+	file     *os.File // nil while closed
+	size     int64
+	reserved int64 // how far the file has blocks set aside
 }
 
 // NewWriter returns a writer that goes on where the last one for this stream stopped. It opens nothing yet.
@@ -95,6 +100,14 @@ func (w *Writer) fitting(p []byte) int {
 	return int(room)
 }
 
+// reserve sets blocks aside for the next n bytes and more, which is cheaper than finding them page by page.
+func (w *Writer) reserve(n int64) {
+	if end := min(w.size+reserveAhead, w.maxSize); w.size+n > w.reserved && end > w.reserved {
+		w.reserved = end
+		_ = unix.Fallocate(int(w.file.Fd()), unix.FALLOC_FL_KEEP_SIZE, w.size, end-w.size) // writes work without it
+	}
+}
+
 // open reports whether the current file is, or could be, opened.
 func (w *Writer) open() bool {
 	return w.file != nil || !w.disabled && w.openCurrent() == nil
@@ -112,7 +125,7 @@ func (w *Writer) openCurrent() error {
 		}
 	}
 	// The task can write to this folder, and opening a FIFO that it left there must not block.
-	file, err := dir.OpenFile(w.name(w.index), os.O_WRONLY|os.O_CREATE|syscall.O_NONBLOCK, 0o644)
+	file, err := dir.OpenFile(w.name(w.index), os.O_WRONLY|os.O_CREATE|unix.O_NONBLOCK, 0o644)
 	if err != nil {
 		return err
 	}
@@ -121,7 +134,7 @@ func (w *Writer) openCurrent() error {
 		file.Close()
 		return fmt.Errorf("%s is not a regular file", file.Name())
 	}
-	w.file, w.size = file, info.Size()
+	w.file, w.size, w.reserved = file, info.Size(), 0
 	if w.size == 0 && w.index >= w.maxFiles {
 		_ = dir.Remove(w.name(w.index - w.maxFiles)) // the task may have removed it
 	}

@@ -3,7 +3,6 @@ package process
 import (
 	"errors"
 	"fmt"
-	"os"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -116,39 +115,4 @@ func moveThread(tasksFiles []string) (err error) {
 		err = errors.Join(err, WriteKernelFile(path, "0"))
 	}
 	return err
-}
-
-func open(path string, flags int) (int, error) {
-	fd, err := unix.Open(path, flags|unix.O_CLOEXEC, 0)
-	if err != nil {
-		return 0, &os.PathError{Op: "open", Path: path, Err: err}
-	}
-	return fd, nil
-}
-
-func readKernelFile(path string) (string, error) {
-	fd, err := open(path, unix.O_RDONLY)
-	if err != nil {
-		return "", err
-	}
-	defer unix.Close(fd)
-	var buf [64]byte
-	n, err := unix.Read(fd, buf[:])
-	if err != nil {
-		return "", &os.PathError{Op: "read", Path: path, Err: err}
-	}
-	return string(buf[:n]), nil
-}
-
-// WriteKernelFile sets a file of /proc or /sys in three system calls.
-func WriteKernelFile(path, value string) error {
-	fd, err := open(path, unix.O_WRONLY)
-	if err != nil {
-		return err
-	}
-	defer unix.Close(fd)
-	if _, err := unix.Write(fd, []byte(value)); err != nil {
-		return &os.PathError{Op: "write " + value + " to", Path: path, Err: err}
-	}
-	return nil
 }

@@ -3,7 +3,6 @@
 package process
 
 import (
-	"bytes"
 	"fmt"
 	"os"
 	"strconv"
@@ -11,8 +10,8 @@ import (
 	"time"
 )
 
-// tick is the unit of times in /proc, on every architecture that Go supports.
-const tick = 10 * time.Millisecond
+// Tick is the unit of times in /proc and cgroup v1, on every architecture that Go supports.
+const Tick = 10 * time.Millisecond
 
 // Identity names one process among all those of one boot.
 type Identity struct {
@@ -32,18 +31,18 @@ type Info struct {
 
 // BootID returns the ID that the kernel chose for this boot.
 func BootID() (string, error) {
-	id, err := os.ReadFile("/proc/sys/kernel/random/boot_id")
-	return string(bytes.TrimSpace(id)), err
+	id, err := ReadKernelFile("/proc/sys/kernel/random/boot_id")
+	return strings.TrimSpace(id), err
 }
 
 // Inspect reads what /proc says of the process that has a PID now.
 func Inspect(pid int) (Info, error) {
-	stat, err := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/stat")
+	stat, err := ReadKernelFile("/proc/" + strconv.Itoa(pid) + "/stat")
 	if err != nil {
 		return Info{}, err
 	}
 	// The name, which is field 2 in proc_pid_stat(5), may hold spaces and brackets.
-	fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
+	fields := strings.Fields(stat[strings.LastIndexByte(stat, ')')+1:])
 	if len(fields) < 22 {
 		return Info{}, fmt.Errorf("the status of process %d is cut short: %q", pid, stat)
 	}
@@ -55,16 +54,16 @@ func Inspect(pid int) (Info, error) {
 		Identity:  Identity{PID: pid, Start: field(22)},
 		Group:     int(field(5)),
 		Zombie:    fields[0] == "Z" && field(20) <= 1, // a leader that left threads behind also reads Z
-		UserCPU:   time.Duration(field(14)+field(16)) * tick,
-		SystemCPU: time.Duration(field(15)+field(17)) * tick,
+		UserCPU:   time.Duration(field(14)+field(16)) * Tick,
+		SystemCPU: time.Duration(field(15)+field(17)) * Tick,
 		RSS:       field(24) * uint64(os.Getpagesize()),
 	}, nil
 }
 
 // Environ returns the environment that a process was started with, unless it has overwritten it since.
 func Environ(pid int) ([]string, error) {
-	environ, err := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/environ")
-	return strings.FieldsFunc(string(environ), func(r rune) bool { return r == 0 }), err
+	environ, err := ReadKernelFile("/proc/" + strconv.Itoa(pid) + "/environ")
+	return strings.FieldsFunc(environ, func(r rune) bool { return r == 0 }), err
 }
 
 // Find returns the living processes that match. It reads about every process of the machine.

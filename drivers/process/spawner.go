@@ -32,7 +32,7 @@ func NewSpawner() *Spawner { return &Spawner{work: make(chan func())} }
 // Run serves Spawn until ctx ends. It gives up any protection from the OOM killer that this process has,
 // since children would inherit it.
 func (s *Spawner) Run(ctx context.Context) error {
-	if score, err := os.ReadFile(oomScorePath); err == nil && strings.HasPrefix(string(score), "-") {
+	if score, err := ReadKernelFile(oomScorePath); err == nil && strings.HasPrefix(score, "-") {
 		if err := WriteKernelFile(oomScorePath, "0"); err != nil {
 			return err
 		}
@@ -105,7 +105,7 @@ func (s *Spawner) forkWithScore(spec *Spec) (int, error) {
 	// Setting the child's score afterwards would miss whatever it had forked by then.
 	s.oomScore.Lock()
 	defer s.oomScore.Unlock()
-	own, err := readKernelFile(oomScorePath)
+	own, err := ReadKernelFile(oomScorePath)
 	if err == nil {
 		err = WriteKernelFile(oomScorePath, strconv.Itoa(spec.OOMScoreAdj))
 	}

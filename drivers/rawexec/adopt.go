@@ -27,7 +27,7 @@ func (d *Driver) adoptAll(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	parents := map[process.Identity]context.Context{}
+	parents, cgroups := map[process.Identity]context.Context{}, map[string]bool{}
 	for _, entry := range entries {
 		if !strings.HasSuffix(entry.Name(), recordSuffix) {
 			continue
@@ -36,29 +36,43 @@ func (d *Driver) adoptAll(ctx context.Context) error {
 		if !ok {
 			continue
 		}
-		r := d.newRun(rec)
-		d.runs[rec.ID] = r
-		if rec.Settled {
-			r.finish(rec)
-			continue
+		if rec.Cgroup != nil && !rec.Settled {
+			cgroups[rec.Cgroup.Name] = true
 		}
-		if rec.Boot != d.boot {
-			d.takeOver(r, rec)
-			continue
+		if err := d.adopt(following, rec, parents); err != nil {
+			return err
 		}
-		if rec.Main.PID != 0 {
-			if r.main, err = process.Adopt(rec.Main); err != nil && !errors.Is(err, process.ErrGone) {
-				return err
-			}
-		}
-		if parents[rec.Parent] == nil {
-			if parents[rec.Parent], err = d.lifetime(following, rec.Parent); err != nil {
-				return err
-			}
-		}
-		parent := parents[rec.Parent]
-		d.followers.Go(func() { d.follow(following, parent, r) })
 	}
+	if d.tree != nil {
+		d.tree.Sweep(cgroups)
+	}
+	return nil
+}
+
+// adopt takes up one run. parents holds the lifetime of each earlier plugin that has been looked for.
+func (d *Driver) adopt(following context.Context, rec record, parents map[process.Identity]context.Context) (err error) {
+	r := d.newRun(rec)
+	d.runs[rec.ID] = r
+	switch {
+	case rec.Settled:
+		r.finish(rec)
+		return nil
+	case rec.Boot != d.boot:
+		d.takeOver(r, rec)
+		return nil
+	case rec.Main.PID != 0:
+		if r.main, err = process.Adopt(rec.Main); err != nil && !errors.Is(err, process.ErrGone) {
+			return err
+		}
+	}
+	parent := parents[rec.Parent]
+	if parent == nil {
+		if parent, err = d.lifetime(following, rec.Parent); err != nil {
+			return err
+		}
+		parents[rec.Parent] = parent
+	}
+	d.followers.Go(func() { d.follow(following, parent, r) })
 	return nil
 }
 

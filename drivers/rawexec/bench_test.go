@@ -5,6 +5,7 @@ import (
 	"os"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -100,5 +101,23 @@ func BenchmarkCapture100MB(b *testing.B) {
 	b.ResetTimer()
 	task.Start()
 	task.Wait()
+	b.ReportMetric(float64(cpuOf(b, plugin)-cpu)/float64(b.N), "plugin-cpu-ns/op")
+}
+
+func BenchmarkBurst(b *testing.B) {
+	n := newNode(b, Settings{})
+	tasks, plugin := benchTasks(b, n, b.N, `{"command": "/bin/true"}`), n.plugins()[0]
+	cpu := cpuOf(b, plugin)
+	var next atomic.Int64
+	b.SetParallelism(8)
+	b.ResetTimer()
+	b.RunParallel(func(pb *testing.PB) {
+		for pb.Next() {
+			task := tasks[next.Add(1)-1]
+			task.Start()
+			task.Wait()
+		}
+	})
+	b.StopTimer()
 	b.ReportMetric(float64(cpuOf(b, plugin)-cpu)/float64(b.N), "plugin-cpu-ns/op")
 }

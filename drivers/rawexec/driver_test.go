@@ -198,19 +198,43 @@ func TestLimitsAndMembership(t *testing.T) {
 	task := n.Task(t, drivertest.Idle)
 	task.Spec.Resources = model.TaskResources{CPU: 500, MemoryMB: 32, MemoryMaxMB: 48}
 	task.Start()
+	name := cgroupOf(t, task)
 	for file, want := range map[string]map[string]string{
 		"cgroup v1": {"memory.limit_in_bytes": "50331648", "cpu.shares": "500"}, // new kernels drop its soft limit
 		"cgroup v2": {"memory.max": "50331648", "memory.low": "33554432", "cpu.weight": "50"},
 	}[n.status().Attributes["driver.raw_exec.limits"]] {
 		var got []byte
 		for _, tree := range n.cgroups() {
-			if value, err := os.ReadFile(filepath.Join(tree, fileName(task.Spec.ID), file)); err == nil {
+			if value, err := os.ReadFile(filepath.Join(tree, name, file)); err == nil {
 				got = value
 			}
 		}
 		drivertest.Equal(t, file, string(got), want+"\n")
 	}
-	drivertest.Equal(t, "exec is inside", strings.Contains(n.exec(task, "cat /proc/self/cgroup"), fileName(task.Spec.ID)), true)
+	drivertest.Equal(t, "exec is inside", strings.Contains(n.exec(task, "cat /proc/self/cgroup"), name), true)
+}
+
+func cgroupOf(t *testing.T, task *drivertest.Task) string {
+	rec, err := readRecord(recordOf(t, task))
+	must(t, err)
+	return rec.Cgroup.Name
+}
+
+func TestOnlyAnUntouchedCgroupIsUsedAgain(t *testing.T) {
+	n := newNode(t, Settings{})
+	n.needLimits()
+	run := func(script string, memoryMB int) string {
+		task := n.Task(t, script)
+		task.Spec.Resources.MemoryMB = memoryMB
+		output(t, task)
+		return cgroupOf(t, task)
+	}
+	light := run("true", 64)
+	drivertest.Equal(t, "used with other limits", run("true", 65) == light, false)
+	drivertest.Equal(t, "used by a heavy task", run("dd if=/dev/zero of=/dev/null bs=16M count=1", 64), light)
+	next := run("true", 64)
+	drivertest.Equal(t, "used after a heavy task", next == light, false)
+	n.Restart() // the node's cleanup finds any spare that the next plugin does not remove
 }
 
 func TestNoProcessIsLeft(t *testing.T) {

@@ -13,6 +13,7 @@ import (
 
 	"caravan/drivers"
 	"caravan/drivers/process"
+	"caravan/drivers/rawexec/cgroup"
 	"caravan/model"
 )
 
@@ -40,7 +41,7 @@ type record struct {
 	Credential *syscall.Credential
 	NetNS      string
 	Cores      []int
-	Cgroup     bool
+	Cgroup     *cgroup.Ref
 
 	Exit  *model.Exit
 	Ended time.Time
@@ -48,7 +49,7 @@ type record struct {
 	Settled bool
 }
 
-// fileName names a task's record, FIFOs and cgroup.
+// fileName names a task's record and FIFOs.
 func fileName(id drivers.TaskID) string {
 	return url.PathEscape(string(id.Alloc) + "." + id.Name)
 }

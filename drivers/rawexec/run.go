@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync"
 	"syscall"
 	"time"
 
@@ -24,6 +25,8 @@ type run struct {
 	main   *process.Handle // nil if it was gone by the time of adoption
 	cgroup *cgroup.Group   // nil if a process group is all that holds its processes
 	pipes  []*logs.Pipe
+	// entry is held to read while a command is being started in the run, and shuts when the run ends.
+	entry sync.RWMutex
 
 	done  chan struct{}
 	final drivers.Run // set before done is closed
@@ -31,8 +34,8 @@ type run struct {
 
 func (d *Driver) newRun(rec record) *run {
 	r := &run{record: rec, done: make(chan struct{})}
-	if rec.Cgroup && d.tree != nil {
-		r.cgroup = d.tree.Group(fileName(rec.ID))
+	if rec.Cgroup != nil && d.tree != nil {
+		r.cgroup = d.tree.Group(*rec.Cgroup)
 	}
 	return r
 }
@@ -102,20 +105,27 @@ func (d *Driver) supervise(r *run, rec record) {
 		rec.Exit, rec.Ended = new(r.collect()), time.Now()
 		d.save(rec)
 	}
-	if err := d.clear(r); d.life.Err() != nil {
+	r.entry.Lock() // for good
+	spare, err := d.clear(r)
+	if d.life.Err() != nil {
 		return
 	} else if err != nil {
 		d.log.Error("a task's processes or cgroup could not be removed", "task", fileName(rec.ID), "error", err)
 	}
 	rec.Settled = true
-	d.save(rec)
+	// While the record says that the run is not settled, a successor would kill whatever is in its cgroup.
+	if d.save(rec) && spare != nil {
+		d.tree.Keep(spare)
+	}
 	r.finish(rec)
 }
 
-func (d *Driver) save(rec record) {
-	if err := rec.write(d.recordPath(rec.ID)); err != nil {
+func (d *Driver) save(rec record) bool {
+	err := rec.write(d.recordPath(rec.ID))
+	if err != nil {
 		d.log.Error("a task's record could not be written", "task", fileName(rec.ID), "error", err)
 	}
+	return err == nil
 }
 
 func (r *run) collect() model.Exit {
@@ -132,18 +142,20 @@ func (r *run) collect() model.Exit {
 }
 
 // clear ends what is left of a run's processes, stores the last of their output, and removes its FIFOs.
-func (d *Driver) clear(r *run) (err error) {
+// It returns the run's cgroup if that can serve another task.
+func (d *Driver) clear(r *run) (spare *cgroup.Group, err error) {
 	switch {
-	case r.record.Boot != d.boot:
 	case r.cgroup != nil:
-		err = r.cgroup.Destroy(d.life)
+		if spare = r.cgroup.Spare(); spare == nil {
+			err = r.cgroup.Destroy(d.life)
+		}
 	case r.main == nil || syscall.Kill(-r.main.PID, 0) == nil:
 		err = process.KillAll(d.life, r.memberPIDs)
 	}
 	if d.life.Err() == nil {
 		d.closeOutput(r)
 	}
-	return err
+	return spare, err
 }
 
 // members finds the processes of a run that has no cgroup. Without a handle on the main process, the

@@ -21,14 +21,27 @@ import (
 // removePatience is how long the kernel is given to let go of processes that have already ended.
 const removePatience = 5 * time.Second
 
-// Group is the cgroup of one task.
-type Group struct {
-	tree *Tree
-	dirs dirs
+// Ref is what must be stored to find a task's cgroup again.
+type Ref struct {
+	Name string
+	// UserCPU and SystemCPU were spent in it by earlier tasks.
+	UserCPU, SystemCPU time.Duration
 }
 
-// Create makes the cgroup and sets its limits.
-func (g *Group) Create(resources model.TaskResources) error {
+// Group is the cgroup of one task.
+type Group struct {
+	Ref
+	tree      *Tree
+	dirs      dirs
+	resources model.TaskResources // zero if it was found again
+	made      bool
+}
+
+// Create makes a reserved cgroup and sets its limits, unless it is a spare one.
+func (g *Group) Create() error {
+	if g.made {
+		return nil
+	}
 	err := makeAll(g.dirs)
 	if errors.Is(err, fs.ErrNotExist) { // the plugin of an earlier version removed the empty tree as it left
 		err = errors.Join(g.tree.prepare(), makeAll(g.dirs))
@@ -36,7 +49,7 @@ func (g *Group) Create(resources model.TaskResources) error {
 	if err != nil {
 		return err
 	}
-	for _, s := range g.settings(resources) {
+	for _, s := range g.settings(g.resources) {
 		if err := process.WriteKernelFile(s.path, s.value); err != nil && (!s.optional || !errors.Is(err, fs.ErrNotExist)) {
 			return err
 		}

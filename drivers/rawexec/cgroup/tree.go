@@ -22,6 +22,7 @@ const mount = "/sys/fs/cgroup"
 type Tree struct {
 	unified bool
 	dirs    dirs
+	spares  spares
 }
 
 // dirs is the folder of one cgroup for each controller. On v2 they are all the same.
@@ -32,6 +33,12 @@ func (d dirs) join(name string) dirs {
 }
 
 func (d dirs) distinct() []string { return slices.Compact([]string{d.memory, d.cpu, d.cpuacct}) }
+
+func (d dirs) removeIfEmpty() {
+	for _, dir := range d.distinct() {
+		_ = unix.Rmdir(dir)
+	}
+}
 
 // Open makes a node's tree, or finds it. An error says why this process cannot use cgroups.
 func Open(node model.NodeID) (*Tree, error) {
@@ -95,10 +102,9 @@ func (t *Tree) String() string {
 
 // Close removes the tree, unless it still holds a task's cgroup.
 func (t *Tree) Close() {
-	for _, dir := range t.dirs.distinct() {
-		_ = unix.Rmdir(dir)
-	}
+	t.DropSpares()
+	t.dirs.removeIfEmpty()
 }
 
-// Group returns the cgroup of that name, whether or not it exists.
-func (t *Tree) Group(name string) *Group { return &Group{tree: t, dirs: t.dirs.join(name)} }
+// Group finds a cgroup again, whether or not it exists.
+func (t *Tree) Group(ref Ref) *Group { return &Group{Ref: ref, tree: t, dirs: t.dirs.join(ref.Name)} }

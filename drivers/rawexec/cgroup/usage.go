@@ -3,12 +3,12 @@ package cgroup
 import (
 	"errors"
 	"io/fs"
-	"os"
 	"strconv"
 	"strings"
 	"time"
 
 	"caravan/drivers"
+	"caravan/drivers/process"
 )
 
 // OOMKilled reports whether the kernel has killed a process of the cgroup for want of memory.
@@ -24,46 +24,45 @@ func (g *Group) OOMKilled() bool {
 func (g *Group) Usage() (drivers.Stats, error) {
 	var r reader
 	dir := g.dirs.memory
-	cpu, memory := r.table(g.dirs.cpu+"/cpu.stat"), r.table(dir+"/memory.stat")
-	if g.tree.unified {
-		stats := drivers.Stats{
-			Time:       time.Now(),
-			UserCPU:    time.Duration(cpu["user_usec"]) * time.Microsecond,
-			SystemCPU:  time.Duration(cpu["system_usec"]) * time.Microsecond,
-			Throttled:  time.Duration(cpu["throttled_usec"]) * time.Microsecond,
-			Memory:     r.number(dir + "/memory.current"),
-			RSS:        memory["anon"],
-			Cache:      memory["file"],
-			Swap:       r.number(dir + "/memory.swap.current"),
-			PeakMemory: r.number(dir + "/memory.peak"),
-		}
-		return stats, r.err
+	user, system := g.cpuTimes(&r)
+	stats := drivers.Stats{ // without Throttled: a weight never throttles
+		Time: time.Now(), UserCPU: max(user-g.UserCPU, 0), SystemCPU: max(system-g.SystemCPU, 0), PeakMemory: g.peakMemory(&r),
 	}
-	const tick = 10 * time.Millisecond
-	ticks := r.table(g.dirs.cpuacct + "/cpuacct.stat")
-	stats := drivers.Stats{
-		Time:       time.Now(),
-		UserCPU:    time.Duration(ticks["user"]) * tick,
-		SystemCPU:  time.Duration(ticks["system"]) * tick,
-		Throttled:  time.Duration(cpu["throttled_time"]),
-		Memory:     r.number(dir + "/memory.usage_in_bytes"),
-		RSS:        memory["total_rss"],
-		Cache:      memory["total_cache"],
-		Swap:       memory["total_swap"],
-		PeakMemory: r.number(dir + "/memory.max_usage_in_bytes"),
+	if memory := r.table(dir + "/memory.stat"); g.tree.unified {
+		stats.Memory = r.number(dir + "/memory.current")
+		stats.RSS, stats.Cache, stats.Swap = memory["anon"], memory["file"], r.number(dir+"/memory.swap.current")
+	} else {
+		stats.Memory = r.number(dir + "/memory.usage_in_bytes")
+		stats.RSS, stats.Cache, stats.Swap = memory["total_rss"], memory["total_cache"], memory["total_swap"]
 	}
 	return stats, r.err
+}
+
+func (g *Group) cpuTimes(r *reader) (user, system time.Duration) {
+	if g.tree.unified {
+		cpu := r.table(g.dirs.cpu + "/cpu.stat")
+		return time.Duration(cpu["user_usec"]) * time.Microsecond, time.Duration(cpu["system_usec"]) * time.Microsecond
+	}
+	cpu := r.table(g.dirs.cpuacct + "/cpuacct.stat")
+	return time.Duration(cpu["user"]) * process.Tick, time.Duration(cpu["system"]) * process.Tick
+}
+
+func (g *Group) peakMemory(r *reader) uint64 {
+	if g.tree.unified {
+		return r.number(g.dirs.memory + "/memory.peak")
+	}
+	return r.number(g.dirs.memory + "/memory.max_usage_in_bytes")
 }
 
 // reader reads counters and keeps the errors. One that this kernel lacks reads as zero.
 type reader struct{ err error }
 
 func (r *reader) text(path string) string {
-	data, err := os.ReadFile(path)
+	data, err := process.ReadKernelFile(path)
 	if !errors.Is(err, fs.ErrNotExist) {
 		r.err = errors.Join(r.err, err)
 	}
-	return strings.TrimSpace(string(data))
+	return strings.TrimSpace(data)
 }
 
 func (r *reader) number(path string) uint64 {
