@@ -176,8 +176,11 @@ func isProperty(operand string) bool {
 		return true
 	}
 	name, closed := strings.CutSuffix(name, "}")
-	_, fixed := new(model.NodeState).Property(name)
-	return closed && (fixed || strings.HasPrefix(name, "attr.") || strings.HasPrefix(name, "meta."))
+	if strings.HasPrefix(name, "attr.") || strings.HasPrefix(name, "meta.") {
+		return closed
+	}
+	_, everyNodeHasIt := (&model.NodeState{Node: &model.Node{}}).Property(name)
+	return closed && everyNodeHasIt
 }
 
 // describesBuiltIn recognizes the constraints that Nomad's servers add to a job, which come along when it is

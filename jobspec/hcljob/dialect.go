@@ -155,8 +155,12 @@ func finishTemplate(t *api.Template) {
 	t.Perms = cmp.Or(t.Perms, new("0644"))
 	t.Splay = cmp.Or(t.Splay, new(5*time.Second))
 	t.ErrMissingKey = cmp.Or(t.ErrMissingKey, new(false))
-	if t.ChangeScript != nil {
-		t.ChangeScript.Canonicalize()
+	if script := t.ChangeScript; script != nil {
+		script.Timeout = cmp.Or(script.Timeout, new(5*time.Second))
+		script.FailOnError = cmp.Or(script.FailOnError, new(false))
+		if script.Args == nil {
+			script.Args = []string{}
+		}
 	}
 }
 
