@@ -108,9 +108,11 @@ func TestBurstIsCollectedInOneLookAndIsNoBacklog(t *testing.T) {
 		if s := n.Status(); s.Collected != 200 || s.Backlog != 0 || s.BytesFreed == 0 || s.LastReason != TooMany {
 			t.Errorf("status is %+v", s)
 		}
-		if len(n.behind) > 0 || n.lookups > 2*203 {
-			t.Errorf("told of a backlog %d times, and looked up %d allocs", len(n.behind), n.lookups)
-		}
+		n.with(func() {
+			if len(n.behind) > 0 || n.lookups > 2*203 {
+				t.Errorf("told of a backlog %d times, and looked up %d allocs", len(n.behind), n.lookups)
+			}
+		})
 		n.expect(config.MaxAge+config.Interval, "live sticky")
 	})
 }

@@ -13,7 +13,7 @@ import (
 const (
 	maxBytes = 16 << 20 // of the output, a file that is read, and the result of any function
 	maxItems = 1 << 20  // of a list or map that a function returns
-	maxSteps = 5 << 20  // turns of a loop, and pieces of output
+	maxSteps = 2 << 20  // turns of a loop, and pieces of output
 	maxDepth = 100      // of nested blocks and values, and of templates that call templates
 	maxTime  = 5 * time.Second
 )
