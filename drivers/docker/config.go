@@ -164,6 +164,9 @@ func (c *Config) warnings() []string {
 	if c.CPUCFSPeriod != 0 && !c.CPUHardLimit {
 		warnings = append(warnings, "config.cpu_cfs_period has no effect without cpu_hard_limit")
 	}
+	if valueOf(c.Auth).Email != "" {
+		warnings = append(warnings, "config.auth.email has no effect: registries do not ask for it")
+	}
 	if c.Load != "" && c.Auth != nil {
 		warnings = append(warnings, "config.auth has no effect with load")
 	}

@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strconv"
 	"sync"
 	"syscall"
 	"testing"
@@ -26,6 +27,8 @@ type Docker struct {
 	// Endpoint is the engine's socket, as a URL. It can be reached from any namespace.
 	Endpoint string
 	Client   *client.Client
+	// LiveRestore, from the next Start on, lets containers outlive the engine.
+	LiveRestore bool
 
 	dir    string
 	daemon *exec.Cmd // nil while stopped
@@ -101,7 +104,8 @@ func (d *Docker) Start(tb testing.TB) {
 	defer log.Close()
 	daemon := d.Command("dockerd", "--host", d.Endpoint, "--config-file", in("daemon.json"),
 		"--data-root", in("data"), "--exec-root", in("exec"), "--pidfile", in("pid"), "--bip", DockerGateway+"/24",
-		"--exec-opt", "native.cgroupdriver=cgroupfs", "--cgroup-parent", filepath.Base(d.dir))
+		"--exec-opt", "native.cgroupdriver=cgroupfs", "--cgroup-parent", filepath.Base(d.dir),
+		"--live-restore="+strconv.FormatBool(d.LiveRestore))
 	daemon.Stdout, daemon.Stderr = log, log
 	daemon.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGTERM}
 	must(tb, daemon.Start())

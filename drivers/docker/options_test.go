@@ -1,0 +1,54 @@
+package docker
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"caravan/drivers"
+	"caravan/drivers/drivertest"
+)
+
+func TestOptionsReachTheContainer(t *testing.T) {
+	n := newNode(t, NodeConfig{Volumes: &NodeVolumes{Enabled: true}, AllowCaps: []string{"all"}, ExtraLabels: []string{"task_*"}})
+	outside := t.TempDir()
+	must(t, os.WriteFile(filepath.Join(outside, "file"), []byte("from the host\n"), 0o644))
+	task := n.task(`echo "$(hostname) $(pwd) $(id -G) $(ulimit -Sn):$(ulimit -Hn) $(cat /proc/self/oom_score_adj)"
+		cat /outside/file /volume/file /proc/sys/net/core/somaxconn /sys/class/net/eth0/address /etc/hosts /etc/resolv.conf
+		grep CapBnd /proc/self/status; ls -l /dev/nothing; df -k /dev/shm /scratch
+		touch /x /outside/x /volume/x 2>&1; touch /alloc/a /local/b /secrets/c /data/d`, block{
+		"hostname": "box", "work_dir": "/tmp", "group_add": []int{77}, "oom_score_adj": "500", "readonly_rootfs": true,
+		"ulimit": []block{{"nofile": "100:200"}}, "sysctl": block{"net.core.somaxconn": 999}, "shm_size": 3 << 20,
+		"mac_address": "02:00:00:00:00:07", "extra_hosts": []string{"db:192.0.2.7"}, "dns_search_domains": []string{"example.test"},
+		"cap_drop": []string{"all"}, "cap_add": []string{"net_raw"}, "labels": []block{{"team": "red"}},
+		"volumes": []string{outside + ":/outside:ro", "new/folder:/data"},
+		"mount":   []block{{"type": "tmpfs", "target": "/scratch", "tmpfs_options": []block{{"size": 5 << 20}}}},
+		"devices": []block{{"host_path": "/dev/null", "container_path": "/dev/nothing"}},
+
+		"cpu_hard_limit": true, "pids_limit": 50, "memory_hard_limit": 128,
+	})
+	task.Spec.Mounts = []drivers.Mount{{HostPath: outside, TaskPath: "volume", ReadOnly: true}}
+	contains(t, printed(t, task), "box /tmp 0 77 100:200 500\nfrom the host\nfrom the host\n999\n02:00:00:00:00:07\n",
+		"192.0.2.7\tdb", "search example.test", "CapBnd:\t0000000000002000", "/dev/nothing", " 3072 ", " 5120 ",
+		" /x: Read-only", "/outside/x: Read-only", "/volume/x: Read-only")
+	for _, file := range []string{"alloc/a", "main/local/b", "main/secrets/c", "main/new/folder/d"} {
+		_, err := os.Stat(filepath.Join(task.Spec.AllocDir, file))
+		must(t, err)
+	}
+	c, err := n.engine.Client.ContainerInspect(t.Context(), containerName(task.Spec.ID))
+	must(t, err)
+	h := c.HostConfig
+	drivertest.Equal(t, "limits", [...]int64{h.CPUShares, h.CPUQuota, *h.PidsLimit, h.MemoryReservation >> 20, h.Memory >> 20},
+		[...]int64{100, 10_000, 50, 64, 128})
+	drivertest.Equal(t, "labels", c.Config.Labels["team"]+" "+c.Config.Labels["com.hashicorp.nomad.task_name"], "red main")
+}
+
+func TestOutputIsKeptByteForByte(t *testing.T) {
+	n := newNode(t, NodeConfig{})
+	const script = `printf 'a \377 b\n\n'; head -c 40000 /dev/zero | tr '\0' x; printf '\nend'`
+	want := "a \377 b\n\n" + strings.Repeat("x", 40000) + "\nend"
+	drivertest.Equal(t, "output", printed(t, n.task(script, nil)) == want, true)
+	drivertest.Equal(t, "a terminal's output", printed(t, n.task(script, block{"tty": true})) == strings.ReplaceAll(want, "\n", "\r\n"), true)
+	drivertest.Equal(t, "output that the engine drops", printed(t, n.task(script, block{"logging": block{"type": "none"}})), "")
+}
