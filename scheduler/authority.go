@@ -1,0 +1,131 @@
+package scheduler
+
+import (
+	"fmt"
+
+	"caravan/model"
+)
+
+// takeOver settles what earlier stewards left open. A reachable node has stored this term, so whatever it has not
+// acted on by now, it never will. On any other node, an earlier order may have been carried out, and is left alone.
+func (r *reconciler) takeOver() {
+	for _, m := range r.members {
+		if m.Term >= r.Authority.Term || !m.reachable() || m.Refused() {
+			continue
+		}
+		unheeded := m.Stop != nil && m.Stop.Cause != model.CauseAllocStopped
+		switch {
+		case m.Report == nil:
+			r.withdraw(m)
+		case m.Claim != nil:
+			// The offer was made and accepted; only the record of making it is missing.
+			r.amend(m, func(p *model.Placement) { p.Claim = nil })
+		case m.Report.Cause != "":
+		case unheeded:
+			r.amend(m, func(p *model.Placement) { p.Stop = nil })
+		case m.Amended && m.Stop == nil:
+			r.amend(m, func(*model.Placement) {})
+		}
+	}
+}
+
+// isClaim reports whether a member is this steward's own claim, which no node can have acted on.
+func (r *reconciler) isClaim(m *member) bool {
+	return m.Claim != nil && m.Term == r.Authority.Term && m.Report == nil
+}
+
+// clearance says whether a vacant slot may be filled although nodes are unreachable.
+type clearance struct {
+	claim *model.Claim // set if a majority must store the placement first
+	held  string       // if set, why the slot may not be filled now
+}
+
+// clear decides what it takes to fill a slot.
+func (g *groupPass) clear(s *slot) clearance {
+	switch {
+	case s.node != "":
+		return clearance{} // only its own node can have filled the slot, and that has been read
+	case s.head != nil && s.head.lost():
+		return g.clearStandIn(s.head)
+	case g.replicated || !g.untouched(s):
+		return clearance{}
+	case g.Authority.Doubtful != nil && g.Authority.Doubtful(g.group.Name, s.index):
+		return g.claimWithout(g.Authority.Predecessor, "was the job's steward and may have started it")
+	default:
+		return clearance{}
+	}
+}
+
+// untouched reports whether nothing is known to have held the slot for the work that is now wanted of it.
+func (g *groupPass) untouched(s *slot) bool {
+	if !s.held() {
+		return true
+	}
+	return g.Job.Type.Finishes() && !g.run.includes(s.head) && s.head.Cause() != model.CauseReplaced
+}
+
+func (g *groupPass) clearStandIn(lost *member) clearance {
+	if lost.node != nil && lost.node.Control.Forgotten {
+		return clearance{}
+	}
+	rule := g.group.Disconnect
+	grace, setting := rule.StopAfter, "stop_on_client_after"
+	if !rule.Replace {
+		if rule.LostAfter == 0 {
+			return heldFor(lost.nodeName(), "the group says replace = false")
+		}
+		grace, setting = max(grace, rule.LostAfter), "lost_after"
+	}
+	if grace > 0 && (lost.node == nil || g.Now.Before(lost.node.Silent.Add(grace))) {
+		if lost.node != nil {
+			g.wakeAt(lost.node.Silent.Add(grace))
+		}
+		return heldFor(lost.nodeName(), fmt.Sprintf("its %s of %s has not passed", setting, grace))
+	}
+	if g.replicated {
+		return clearance{}
+	}
+	return g.claimWithout(lost.Node, "may still be running it")
+}
+
+// claimWithout asks for a majority that leaves out one node, of which something is feared.
+func (g *groupPass) claimWithout(id model.NodeID, fear string) clearance {
+	node, name := g.nodes[id], model.Short(id)
+	if node != nil {
+		name = node.Name
+	}
+	switch {
+	case g.Authority.Waived || node != nil && node.Control.Forgotten:
+		return clearance{}
+	case g.Authority.Majority != nil && g.Authority.Majority(id):
+		return clearance{claim: &model.Claim{Without: id}}
+	default:
+		return heldFor(name, fear+", and the nodes on this side are not a majority")
+	}
+}
+
+func heldFor(node, reason string) clearance {
+	return clearance{held: fmt.Sprintf(
+		"node %s cannot be reached and %s; if it is off for good, run `agent node forget %s`", node, reason, node)}
+}
+
+// pursueClaim carries on with the slot's claim if that is still the placement that is wanted, and reports whether
+// it is. A rival that has turned up meanwhile is the slot's head now, and so spoils the claim.
+func (g *groupPass) pursueClaim(s *slot, wanted *model.Placement) bool {
+	m := g.claims[s.slotKey]
+	if m == nil {
+		return false
+	}
+	delete(g.claims, s.slotKey)
+	same := m.Previous == wanted.Previous && m.Generation == wanted.Generation && m.Revision == wanted.Revision &&
+		(wanted.Claim == nil || *wanted.Claim == *m.Claim)
+	switch {
+	case !same || m.node == nil || unavailable(m.node) != nil:
+		g.withdraw(m) // the next pass starts afresh, with the claim's room free
+	case wanted.Claim == nil || m.stored != nil && g.Authority.Confirmed != nil && g.Authority.Confirmed(m.ID):
+		g.amend(m, func(p *model.Placement) { p.Claim = nil })
+	default:
+		g.await(s, "its replacement starts once a majority of the nodes has stored the claim to it")
+	}
+	return true
+}

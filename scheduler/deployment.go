@@ -1,0 +1,169 @@
+package scheduler
+
+import (
+	"cmp"
+	"fmt"
+	"reflect"
+	"slices"
+	"time"
+
+	"caravan/model"
+)
+
+// What deployments say about themselves. Nomad's clients match on some of these.
+const (
+	describeRunning       = "Deployment is running"
+	describeNeedsManual   = "Deployment is running but requires manual promotion"
+	describeNeedsAuto     = "Deployment is running pending automatic promotion"
+	describePaused        = "Deployment is paused"
+	describeSuccessful    = "Deployment completed successfully"
+	describeStopped       = "Cancelled because job is stopped"
+	describeSuperseded    = "Cancelled due to newer version of job"
+	describeUnhealthy     = "Failed due to unhealthy allocations"
+	describeNoProgress    = "Failed due to progress deadline"
+	describeFailedByOrder = "Deployment marked as failed"
+)
+
+// chooseDeployment finds or makes the current version's deployment, and cancels any other that is active.
+func (r *reconciler) chooseDeployment() {
+	description := describeStopped
+	if r.placesAllocs() {
+		description = describeSuperseded
+		if found := r.storedDeployment(); found != nil {
+			r.deployment = cloneDeployment(found)
+			r.deployment.Revision, r.deployment.Version = r.Job.Revision, r.Job.Version
+		} else {
+			r.deployment = r.newDeployment()
+		}
+	}
+	for _, d := range r.Deployments {
+		if d.Active() && (r.deployment == nil || d.ID != r.deployment.ID) {
+			d = cloneDeployment(d)
+			d.Status, d.Description, d.Updated = model.DeploymentCancelled, description, r.Now
+			r.cancelled = append(r.cancelled, d)
+		}
+	}
+}
+
+// storedDeployment returns the deployment of the current version or, failing that, an active one that it takes
+// over because only counts have changed. Of several, one that has reached its outcome stands.
+func (r *reconciler) storedDeployment() *model.Deployment {
+	own := func(d *model.Deployment) bool { return d.Revision == r.Job.Revision }
+	candidates := filter(r.Deployments, func(d *model.Deployment) bool {
+		sameRun := d.Digest == r.Job.Digest && d.Version >= r.run.first
+		return own(d) && d.Status != model.DeploymentCancelled || d.Active() && sameRun
+	})
+	if len(candidates) == 0 {
+		return nil
+	}
+	return slices.MaxFunc(candidates, func(a, b *model.Deployment) int {
+		return cmp.Or(compareBool(own(a), own(b)), compareBool(b.Active(), a.Active()), cmp.Compare(a.ID, b.ID))
+	})
+}
+
+// newDeployment returns a deployment for the current version, or nil if it needs none.
+func (r *reconciler) newDeployment() *model.Deployment {
+	deployed := r.Job.Stable && slices.ContainsFunc(r.Allocs, func(a *model.Alloc) bool { return a.Revision == r.Job.Revision })
+	if deployed || r.Job.Type.Finishes() {
+		return nil
+	}
+	var rollouts []model.GroupRollout
+	for _, group := range r.Job.Groups {
+		if update := group.Update; update != nil {
+			rollouts = append(rollouts, model.GroupRollout{
+				Group: group.Name, AutoRevert: update.AutoRevert, AutoPromote: update.AutoPromote,
+				ProgressDeadline: update.ProgressDeadline,
+			})
+		}
+	}
+	if rollouts == nil {
+		return nil
+	}
+	return &model.Deployment{
+		ID: deploymentID(r.Job), Job: r.Job.Key, Revision: r.Job.Revision, Version: r.Job.Version, Digest: r.Job.Digest,
+		Status: model.DeploymentRunning, Description: describeRunning, Groups: rollouts, Created: r.Now,
+	}
+}
+
+// planDeployments adds to a plan what has become of the job's deployments.
+func (r *reconciler) planDeployments(plan *Plan) {
+	plan.Deployments = slices.SortedFunc(slices.Values(r.cancelled), func(a, b *model.Deployment) int {
+		return cmp.Compare(a.ID, b.ID)
+	})
+	d := r.deployment
+	if d == nil {
+		return
+	}
+	plan.Deployment = d.ID
+	if !reflect.DeepEqual(d, findDeployment(r.Deployments, d.ID)) {
+		d.Updated = r.Now
+		plan.Deployments = append(plan.Deployments, d)
+	}
+	if r.stable && !r.Job.Stable {
+		plan.Stable = r.Job.Revision
+	}
+	if at := slices.IndexFunc(r.Versions, func(v *model.Job) bool { return v.Revision == d.RevertTo }); at >= 0 {
+		plan.Revert = r.Versions[at]
+	}
+}
+
+// failDeployment marks a deployment as failed and, if asked to revert, picks the version to go back to.
+func failDeployment(d *model.Deployment, description string, revert bool, job *model.Job, versions []*model.Job) {
+	d.Status, d.Description = model.DeploymentFailed, description
+	if !revert {
+		return
+	}
+	// Versions from before a purge may linger on a node that was away. They are another job's.
+	stable := filter(versions, func(v *model.Job) bool {
+		return v.Stable && !v.Stopped && v.Registered == job.Registered && v.Revision != job.Revision
+	})
+	if len(stable) == 0 {
+		d.Description += " - no stable job version to auto revert to"
+		return
+	}
+	target := slices.MaxFunc(stable, compareVersions)
+	if target.Digest == job.Digest {
+		d.Description += fmt.Sprintf(" - not rolling back to stable job version %d, which is the same", target.Version)
+		return
+	}
+	d.Description += fmt.Sprintf(" - rolling back to job version %d", target.Version)
+	d.RevertTo = target.Revision
+}
+
+func compareVersions(a, b *model.Job) int {
+	return cmp.Or(cmp.Compare(a.Version, b.Version), cmp.Compare(a.CreateIndex, b.CreateIndex), cmp.Compare(a.Revision, b.Revision))
+}
+
+// restartDeadlines has each group's progress deadline begin anew when it next applies.
+func restartDeadlines(d *model.Deployment) {
+	for i := range d.Groups {
+		d.Groups[i].ProgressBy = time.Time{}
+	}
+}
+
+func cloneDeployment(d *model.Deployment) *model.Deployment {
+	clone := *d
+	clone.Groups = slices.Clone(d.Groups)
+	return &clone
+}
+
+func findDeployment(deployments []*model.Deployment, id model.DeploymentID) *model.Deployment {
+	for _, d := range deployments {
+		if d.ID == id {
+			return d
+		}
+	}
+	return nil
+}
+
+// rolloutOf returns a group's part in a deployment, which may be nil; or nil if it has none.
+func rolloutOf(d *model.Deployment, group string) *model.GroupRollout {
+	if d != nil {
+		for i := range d.Groups {
+			if d.Groups[i].Group == group {
+				return &d.Groups[i]
+			}
+		}
+	}
+	return nil
+}

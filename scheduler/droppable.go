@@ -1,0 +1,44 @@
+package scheduler
+
+import (
+	"slices"
+
+	"caravan/model"
+)
+
+// Droppable returns, in order, the ended allocs whose records no decision needs. Any of them may be dropped, in any
+// order; others may then become droppable. It reads only Job, Versions, Allocs and Deployments.
+func Droppable(in Input) []model.AllocID {
+	run := currentRun(in.Job, in.Versions, in.Allocs)
+	members := join(in.Allocs, func(model.NodeID) *model.NodeState { return nil })
+	needed := map[model.AllocID]bool{}
+	groups := map[string][]*member{}
+	for _, m := range members {
+		// Until an alloc runs, its offer may come to nothing, and its node may ask for its predecessor's data.
+		if !m.Ended() && !m.running() {
+			needed[m.Previous] = true
+		}
+		if m.Listed() && (in.Job.Type.PerNode() || !isCanary(m.Placement, nil, in.Deployments)) {
+			groups[m.Group] = append(groups[m.Group], m)
+		}
+	}
+	for name, own := range groups {
+		for _, s := range sortIntoSlots(own, in.Job.Type) {
+			// Were the head to go before the rest, the slot would fall to an alloc that has long been dealt with.
+			group := in.Job.Group(name)
+			if len(s.members) > 1 || group != nil && (!s.head.retired() || group.Disk.Sticky) {
+				needed[s.head.ID] = true
+			}
+		}
+	}
+
+	var ids []model.AllocID
+	for _, m := range members {
+		deployment := findDeployment(in.Deployments, m.Deployment)
+		if m.Ended() && !needed[m.ID] && !run.closes(m) && (deployment == nil || !deployment.Active()) {
+			ids = append(ids, m.ID)
+		}
+	}
+	slices.Sort(ids)
+	return ids
+}

@@ -1,0 +1,115 @@
+package scheduler
+
+import (
+	"fmt"
+	"time"
+
+	"caravan/model"
+)
+
+// fill gives a vacant slot an alloc, as soon as it may have one.
+func (g *groupPass) fill(s *slot) {
+	version := g.versionFor(s)
+	next, ok := g.succeed(s, version)
+	if !ok {
+		return
+	}
+	clearance := g.clear(s)
+	if clearance.held != "" {
+		g.hold(s, clearance.held)
+		return
+	}
+	draft := g.draft(s, version, next)
+	draft.Claim = clearance.claim
+	if !g.pursueClaim(s, draft) {
+		g.place(s, version, draft)
+	}
+}
+
+// succeed returns what follows the slot's head, and whether its time has come.
+func (g *groupPass) succeed(s *slot, version *model.Job) (succession, bool) {
+	next := g.run.successionOf(s.head, version)
+	switch {
+	case next.never != "":
+		g.story.note(s.head, next.never)
+	case next.afterEnd && !s.head.Ended():
+		g.await(s, "it is replaced once it has ended")
+	case next.afterEnd && !g.elapsed(s.head.endedAt(), next.delay):
+		left := s.head.endedAt().Add(next.delay).Sub(g.Now)
+		g.await(s, fmt.Sprintf("it is replaced in %s, after a delay of %s", left.Round(time.Second), next.delay))
+	default:
+		return next, true
+	}
+	return next, false
+}
+
+// draft returns the placement for a slot's next alloc, all but its ID and node.
+func (g *groupPass) draft(s *slot, version *model.Job, next succession) *model.Placement {
+	p := &model.Placement{
+		Job: g.Job.Key, Revision: version.Revision, Group: g.group.Name, Index: s.index,
+		Created: g.Now, Eval: g.Eval, Term: g.Authority.Term,
+		Motive: next.motive, Generation: s.nextGeneration(),
+		Reschedules: next.attempts, Interruptions: next.interruptions,
+	}
+	if next.motive == model.MotiveReschedule && next.afterEnd {
+		p.Reschedules[len(p.Reschedules)-1].Time = g.Now
+	}
+	if s.held() || s.head != nil && (!s.head.Ended() || g.group.Disk.Sticky) {
+		p.Previous = s.head.ID
+	}
+	if version == g.Job {
+		p.Run = g.run.first
+		if g.deploying() {
+			p.Deployment = g.deployment.ID
+			p.Canary = s.canary || g.Job.Type.PerNode() && g.awaitsPromotion() && next.motive != model.MotiveFirst
+		}
+	}
+	return p
+}
+
+// requestFor says what one slot's next alloc wants of its node.
+func (g *groupPass) requestFor(s *slot, version *model.Job) request {
+	req := request{index: s.index, only: s.node}
+	if s.head != nil && version.Group(g.group.Name).Disk.Sticky {
+		req.sticky = s.head.Node
+	}
+	return req
+}
+
+// place offers a drafted placement to the best node. If it must wait for allocs to end, their room is kept for it.
+func (g *groupPass) place(s *slot, version *model.Job, draft *model.Placement) {
+	req := g.requestFor(s, version)
+	req.afterStop = !g.replicated && s.has((*member).stopping)
+	if draft.Motive == model.MotiveReschedule {
+		req.failures = draft.Reschedules
+	}
+	if home := g.nodes[req.sticky]; home != nil && home.Liveness == model.Away {
+		g.await(s, "its replacement waits for "+home.Name+", which has its data")
+		return
+	}
+
+	placer := g.placerFor(version)
+	best := placer.pick(req)
+	switch {
+	case best == nil:
+		g.fallShort(s, version, req)
+	case req.afterStop || !best.fitsNow:
+		placer.reserve(best)
+		g.await(s, "its replacement waits for an alloc to end")
+		g.story.postpone(g.group.Name, s, best.node)
+	default:
+		g.offer(s, version, draft, best)
+	}
+}
+
+func (g *groupPass) offer(s *slot, version *model.Job, draft *model.Placement, to *candidate) {
+	draft.ID, draft.Node, draft.Asks = g.ids.next(), to.node.ID, g.placer.asks
+	draft.Refusals = g.supersedeRefusal(to.node.ID)
+	g.story.passOver(g.placer, to)
+	g.placer.occupy(to)
+
+	m := &member{Alloc: model.Alloc{Placement: draft, Spec: version}, node: to.node}
+	g.members, g.changed = append(g.members, m), true
+	s.members = append(s.members, m)
+	s.head, s.keeper, s.leaver = m, m, s.keeper
+}

@@ -1,0 +1,104 @@
+package scheduler
+
+import (
+	"strconv"
+	"time"
+
+	"github.com/hashicorp/cronexpr"
+
+	"caravan/model"
+)
+
+// PeriodicChild returns version 0 of the child for a tick. The caller gives it a Revision and Registered.
+func PeriodicChild(parent *model.Job, tick, now time.Time) *model.Job {
+	child := childOf(parent, model.PeriodicMarker+strconv.FormatInt(tick.Unix(), 10), now)
+	child.Periodic = nil
+	return child
+}
+
+// Ticks returns the tick to fire now and the first one after now; either is zero if there is none. Of the ticks that
+// were missed since lastTick and since this version was submitted, only the latest is due. With prohibit_overlap it
+// is not due while a child is running, so ask again when a child ends.
+func Ticks(job *model.Job, lastTick, now time.Time, childRunning bool) (due, next time.Time, err error) {
+	if job.Periodic == nil || !job.Periodic.Enabled || job.Stopped || job.TakesDispatch() {
+		return time.Time{}, time.Time{}, nil
+	}
+	schedule, err := parseSchedule(job.Periodic)
+	if err != nil {
+		return time.Time{}, time.Time{}, err
+	}
+	since := later(lastTick, job.SubmitTime)
+	if !childRunning || !job.Periodic.ProhibitOverlap {
+		due = schedule.latest(since, now)
+	}
+	return due, schedule.after(later(since, now)), nil
+}
+
+func later(a, b time.Time) time.Time {
+	if b.After(a) {
+		return b
+	}
+	return a
+}
+
+type schedule struct {
+	crons []*cronexpr.Expression
+	zone  *time.Location
+}
+
+func parseSchedule(periodic *model.Periodic) (schedule, error) {
+	zone, err := time.LoadLocation(periodic.TimeZone)
+	if err != nil {
+		return schedule{}, model.Invalid.Errorf("periodic time_zone %q: %v", periodic.TimeZone, err)
+	}
+	s := schedule{zone: zone}
+	for _, line := range periodic.Crons {
+		cron, err := cronexpr.Parse(line)
+		if err != nil {
+			return schedule{}, model.Invalid.Errorf("periodic cron %q: %v", line, err)
+		}
+		s.crons = append(s.crons, cron)
+	}
+	return s, nil
+}
+
+// after returns the first tick that is strictly later than some time, or zero.
+func (s schedule) after(t time.Time) time.Time {
+	var first time.Time
+	for _, cron := range s.crons {
+		if tick := nextTick(cron, t.In(s.zone)); !tick.IsZero() && (first.IsZero() || tick.Before(first)) {
+			first = tick
+		}
+	}
+	return first
+}
+
+// nextTick guards against cronexpr, which can answer with a time in the past when asked during an hour that a
+// change of the clocks repeats.
+func nextTick(cron *cronexpr.Expression, t time.Time) time.Time {
+	for from := t; ; from = from.Truncate(time.Minute).Add(time.Minute) {
+		if tick := cron.Next(from); tick.IsZero() || tick.After(t) {
+			return tick
+		}
+	}
+}
+
+// latest returns the last tick that is after since and not after now, or zero. It halves the span, so a year of
+// missed seconds costs no more than a few dozen steps.
+func (s schedule) latest(since, now time.Time) time.Time {
+	due := func(tick time.Time) bool { return !tick.IsZero() && !tick.After(now) }
+	found := s.after(later(since, time.Unix(0, 0)))
+	if !due(found) {
+		return time.Time{}
+	}
+	// No tick that is due lies after end.
+	for end := now; end.Sub(found) >= time.Second; {
+		middle := found.Add(end.Sub(found) / 2)
+		if tick := s.after(middle); due(tick) {
+			found = tick
+		} else {
+			end = middle
+		}
+	}
+	return found
+}

@@ -1,0 +1,74 @@
+package scheduler
+
+import (
+	"cmp"
+
+	"caravan/model"
+)
+
+// shortfall gathers the work of one group that one pass could not place.
+type shortfall struct {
+	count     int
+	held      string
+	unmatched bool // the group runs on every node that matches, and none does
+	refusals  map[model.NodeID]*model.Refusal
+}
+
+// hold notes that a slot must wait for word from an unreachable node.
+func (g *groupPass) hold(s *slot, reason string) {
+	g.shortfall.count++
+	g.shortfall.held = cmp.Or(g.shortfall.held, reason)
+	g.story.note(s.head, "it is not replaced yet: "+reason)
+	g.story.postpone(g.group.Name, s, nil)
+}
+
+// fallShort notes that no node can take a slot's next alloc.
+func (g *groupPass) fallShort(s *slot, version *model.Job, req request) {
+	g.shortfall.count++
+	g.story.note(cmp.Or(s.keeper, s.head), "no node can take its replacement yet")
+	g.story.postpone(g.group.Name, s, nil)
+	if req.only != "" || g.shortfall.refusals == nil {
+		g.blameNodes(version, req)
+	}
+}
+
+// blameNodes records why each node that a request could go to does not get it.
+func (g *groupPass) blameNodes(version *model.Job, req request) {
+	placer := g.placerFor(version)
+	if g.shortfall.refusals == nil {
+		g.shortfall.refusals = map[model.NodeID]*model.Refusal{}
+	}
+	for _, c := range placer.field(req, placer.all) {
+		if refusal := placer.refusalOf(c, req); refusal != nil {
+			g.shortfall.refusals[c.node.ID] = refusal
+		}
+	}
+}
+
+func (g *groupPass) reportShortfall() {
+	found := g.shortfall
+	if found.count == 0 && !found.unmatched {
+		return
+	}
+	report := model.Shortfall{Group: g.group.Name, Count: found.count, Held: found.held, Evaluated: len(found.refusals)}
+	for id, refusal := range found.refusals {
+		if node := g.nodes[id]; node.Liveness == model.Reachable && node.Eligible() {
+			increment(&report.Available, node.Datacenter)
+		}
+		if refusal.Exhausted {
+			increment(&report.Exhausted, refusal.Reason)
+		} else {
+			increment(&report.Filtered, refusal.Reason)
+		}
+	}
+	g.waiting = append(g.waiting, report)
+	g.story.unplace(report, found.refusals, g.nodes)
+}
+
+// increment leaves a map nil until it has a key, as it is when read back from the store.
+func increment(counts *map[string]int, key string) {
+	if *counts == nil {
+		*counts = map[string]int{}
+	}
+	(*counts)[key]++
+}
