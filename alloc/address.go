@@ -14,8 +14,8 @@ import (
 	"caravan/model"
 )
 
-// placeOf works out where a service and its checks are.
-type placeOf struct {
+// locator works out where a service and its checks are.
+type locator struct {
 	spec  *model.ServiceSpec
 	scope taskenv.Scope
 	run   drivers.Run // of the task that declared the service
@@ -28,7 +28,7 @@ type aim struct {
 	consul  bool
 }
 
-func (p placeOf) instance(env taskenv.Env) (model.ServiceInstance, error) {
+func (p locator) instance(env taskenv.Env) (model.ServiceInstance, error) {
 	a, spec := p.scope.Alloc, p.spec
 	name, label := env.Expand(spec.Name), env.Expand(spec.Port)
 	host, port, err := p.locate(spec.AddressMode, label)
@@ -51,7 +51,7 @@ func (p placeOf) instance(env taskenv.Env) (model.ServiceInstance, error) {
 	}, err
 }
 
-func (p placeOf) aim(env taskenv.Env, c model.Check) (aim, error) {
+func (p locator) aim(env taskenv.Env, c model.Check) (aim, error) {
 	for _, text := range []*string{&c.Name, &c.Port, &c.Method, &c.Path, &c.Body, &c.TLSServerName, &c.GRPCService, &c.Command} {
 		*text = env.Expand(*text)
 	}
@@ -76,7 +76,7 @@ func (p placeOf) aim(env taskenv.Env, c model.Check) (aim, error) {
 }
 
 // locate finds a port, given by label or number, in an address mode. No port at all is number 0.
-func (p placeOf) locate(mode model.AddressMode, label string) (netip.Addr, int, error) {
+func (p locator) locate(mode model.AddressMode, label string) (netip.Addr, int, error) {
 	ports := p.scope.Alloc.Report.Grant.Ports
 	at := slices.IndexFunc(ports, func(b model.PortBinding) bool {
 		return b.Label == label && (b.Task == "" || b.Task == p.spec.Task)

@@ -22,19 +22,19 @@ type staleness struct {
 
 // with adds the change of one template. Chance is a random number from 0 to 1.
 func (s staleness) with(changed model.Template, now time.Time, chance float64) staleness {
-	switch changed.ChangeMode {
-	case model.ChangeRestart:
+	switch mode, script := changed.ChangeMode, changed.ChangeScript; {
+	case mode == model.ChangeRestart:
 		s.restart = true
-	case model.ChangeSignal:
+	case mode == model.ChangeSignal:
 		if !slices.Contains(s.signals, changed.ChangeSignal) {
 			s.signals = append(s.signals, changed.ChangeSignal)
 		}
-	case model.ChangeScript:
+	case mode == model.ChangeScript && script != nil:
 		same := func(other model.Script) bool {
-			return other.Command == changed.ChangeScript.Command && slices.Equal(other.Args, changed.ChangeScript.Args)
+			return other.Command == script.Command && slices.Equal(other.Args, script.Args)
 		}
 		if !slices.ContainsFunc(s.scripts, same) {
-			s.scripts = append(s.scripts, *changed.ChangeScript)
+			s.scripts = append(s.scripts, *script)
 		}
 	default:
 		return s

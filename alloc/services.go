@@ -58,7 +58,7 @@ func (r *Runner) listServices() {
 }
 
 func (r *Runner) list(spec *model.ServiceSpec) error {
-	place := placeOf{scope: r.scopeOf(r.task(spec.Task)), spec: spec}
+	place := locator{scope: r.scopeOf(r.task(spec.Task)), spec: spec}
 	if t := r.task(spec.Task); t != nil {
 		place.run = t.run
 	}
