@@ -69,7 +69,7 @@ func (s *Spec) fork() (pid int, err error) {
 		return 0, err
 	}
 	if pid, err = syscall.ForkExec(s.Argv[0], s.Argv, attr); err != nil {
-		return 0, &ExecError{Program: s.Argv[0], Err: err}
+		return 0, &ExecError{Program: s.Argv[0], Dir: s.Dir, Err: err}
 	}
 	return pid, nil
 }
@@ -77,11 +77,14 @@ func (s *Spec) fork() (pid int, err error) {
 // ExecError is the kernel's refusal to run a program.
 type ExecError struct {
 	Program string
+	Dir     string // which may be what the process's user was not allowed to enter
 	Err     error
 }
 
 // Error names the program and the cause.
-func (e *ExecError) Error() string { return "running " + e.Program + ": " + e.Err.Error() }
+func (e *ExecError) Error() string {
+	return "running " + e.Program + " in " + e.Dir + ": " + e.Err.Error()
+}
 
 // Unwrap returns the cause.
 func (e *ExecError) Unwrap() error { return e.Err }

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
 
 	"caravan/drivers/drivertest"
@@ -78,10 +79,14 @@ func BenchmarkReattachAndInspect100(b *testing.B) {
 	for b.Loop() {
 		n.stop()
 		n.startAgent()
+		var allocs errgroup.Group // each alloc asks for itself
 		for _, task := range tasks {
-			_, err := n.Driver.Inspect(b.Context(), task.Spec.ID)
-			must(b, err)
+			allocs.Go(func() error {
+				_, err := n.Driver.Inspect(b.Context(), task.Spec.ID)
+				return err
+			})
 		}
+		must(b, allocs.Wait())
 	}
 }
 
