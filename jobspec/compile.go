@@ -104,7 +104,7 @@ func checkJobNames(job *model.Job, at place) {
 }
 
 func checkJobFeatures(in *api.Job, at place) {
-	at.refuse(in.Multiregion != nil, "multiregion", "A job in several regions", "submit it to each cluster")
+	at.refuse(in.Multiregion != nil, "multiregion", "a job in several regions", "submit it to each cluster")
 	at.moot(*in.Region != model.Region, "region", "a cluster is one region, and the job runs in the one it is sent to")
 	at.moot(*in.AllAtOnce, "all_at_once", "each node accepts its own allocs")
 	at.moot(*in.ConsulNamespace != "", "ConsulNamespace", noConsul)

@@ -14,13 +14,14 @@ import (
 )
 
 // runDigest covers what a running alloc cannot take on. All else is updated in place.
+// Unlike in Nomad that includes a task's lifecycle, which decides how much room the alloc needs.
 func runDigest(g *model.Group, jobMeta model.Digest) model.Digest {
 	fixed := model.Group{Disk: g.Disk, Network: g.Network, Volumes: g.Volumes, Meta: g.Meta}
 	for _, t := range g.Tasks {
 		fixed.Tasks = append(fixed.Tasks, &model.Task{
 			Name: t.Name, Driver: t.Driver, Config: t.Config, User: t.User, Env: t.Env, Meta: t.Meta,
 			Hook: t.Hook, Sidecar: t.Sidecar, Resources: t.Resources, Identity: t.Identity,
-			Artifacts: t.Artifacts, Templates: t.Templates, VolumeMounts: t.VolumeMounts, PayloadFile: t.PayloadFile,
+			Artifacts: t.Artifacts, Templates: t.Templates, VolumeMounts: t.VolumeMounts,
 			Logs:    model.Logs{Disabled: t.Logs.Disabled},
 			Restart: model.Restart{RenderTemplates: t.Restart.RenderTemplates},
 		})

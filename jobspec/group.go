@@ -29,8 +29,8 @@ func compileGroup(in *api.TaskGroup, job parent, at place) *model.Group {
 		ShutdownDelay:  atLeast(at, "shutdown_delay", valueOf(in.ShutdownDelay), 0),
 		MaxRunDuration: atLeast(at, "max_run_duration", valueOf(in.MaxRunDuration), 0),
 	}
-	checkAgainstJobType(group, job.jobType, at)
 	group.Scaling = compileScaling(in.Scaling, group.Count, at)
+	checkAgainstJobType(group, job.jobType, at)
 	group.Volumes = compileVolumes(in.Volumes, group.Update, at)
 
 	rules := job.rules.fork()
@@ -64,6 +64,9 @@ func compileGroup(in *api.TaskGroup, job parent, at place) *model.Group {
 func checkAgainstJobType(group *model.Group, jobType model.JobType, at place) {
 	if jobType == model.System && group.Count > 1 {
 		at.errorf("count", "a system job runs once on each node, so its count is 0 or 1, not %d", group.Count)
+	}
+	if jobType == model.System && group.Scaling != nil {
+		at.errorf("scaling", "a system job runs once on each node; remove the block")
 	}
 	at.moot(jobType == model.SysBatch && group.Count > 1, "count", "a sysbatch job runs once on each node")
 	if group.MaxRunDuration > 0 {

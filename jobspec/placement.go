@@ -2,7 +2,7 @@ package jobspec
 
 import (
 	"cmp"
-	"regexp"
+	"regexp/syntax"
 	"slices"
 	"strconv"
 	"strings"
@@ -149,7 +149,7 @@ func checkOperand(c model.Constraint, at place) {
 	case len(c.Right) > maxOperand:
 		at.errorf("value", "is longer than %d bytes", maxOperand)
 	case c.Operator == model.Regexp:
-		if _, err := regexp.Compile(c.Right); err != nil {
+		if _, err := syntax.Parse(c.Right, syntax.Perl); err != nil {
 			at.errorf("value", "%v", err)
 		}
 	case c.Operator == model.Semver && strings.Contains(c.Right, "~>"):

@@ -95,16 +95,18 @@ func checkPort(port, task string, group *model.Group, at place) {
 		within(at, "port", number, 1, 65535)
 		return
 	}
-	visible := func(yield func(string) bool) {
+	visible := func(p model.Port) bool { return p.Label == port && (p.Task == "" || p.Task == task) }
+	if port == "" || hasReference(port) || slices.ContainsFunc(group.Network.Ports, visible) {
+		return
+	}
+	labels := func(yield func(string) bool) {
 		for _, p := range group.Network.Ports {
-			if (p.Task == "" || p.Task == task) && !yield(p.Label) {
+			if p.Label != port && !yield(p.Label) {
 				return
 			}
 		}
 	}
-	if port != "" && !hasReference(port) && !slices.Contains(slices.Collect(visible), port) {
-		at.errorf("port", "the network block has no port %q%s", port, suggest.Hint(port, visible))
-	}
+	at.errorf("port", "the network block has no port %q%s", port, suggest.Hint(port, labels))
 }
 
 func checkTaskExists(name string, group *model.Group, at place) {

@@ -31,7 +31,7 @@ func compileVolumes(requests map[string]*api.VolumeRequest, update *model.Update
 		oneOf(at, "attachment_mode", cmp.Or(in.AttachmentMode, "file-system"), "file-system")
 		at.require("source", in.Source)
 		at.refuse(in.MountOptions != nil, "mount_options", "CSI", "a host volume is mounted as it is")
-		at.refuse(in.Sticky, "sticky", "A dynamic host volume", "pin the group to its node with a constraint")
+		at.refuse(in.Sticky, "sticky", "a dynamic host volume", "pin the group to its node with a constraint")
 		at.moot(in.AccessMode != "" && !strings.HasSuffix(in.AccessMode, "-reader-only"),
 			"access_mode", "any number of allocs may use a host volume")
 		if in.PerAlloc && update != nil && update.Canary > 0 {

@@ -18,6 +18,7 @@ const (
 	valueCost work = 64
 	blockCost work = 1024
 	errorCost work = 4096
+	hintCost  work = 1024 // for each name that a mistyped one is compared with
 )
 
 // budget bounds both the time and the memory that a job file can take, since every value is paid for by size.

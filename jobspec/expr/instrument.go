@@ -17,7 +17,7 @@ func (e *Evaluator) instrument(node hclsyntax.Expression) hclsyntax.Expression {
 	case nil, metered:
 		return node
 	case *hclsyntax.ScopeTraversalExpr:
-		return metered{reference{node, e.sources[node.SrcRange.Filename]}, &e.budget}
+		return metered{reference{node, e.sources[node.SrcRange.Filename], &e.budget}, &e.budget}
 	}
 	for _, child := range children(node) {
 		*child = e.instrument(*child)
@@ -90,7 +90,11 @@ func (m metered) Value(scope *hcl.EvalContext) (cty.Value, hcl.Diagnostics) {
 		return cty.DynamicVal, nil
 	}
 	value, diags := m.Expression.Value(scope)
-	if !m.budget.spend(m.budget.size(value) + errorCost*work(len(diags))) {
+	cost := m.budget.size(value)
+	for _, diag := range diags {
+		cost += errorCost + valueCost*work(len(diag.Detail))
+	}
+	if !m.budget.spend(cost) {
 		return cty.DynamicVal, nil
 	}
 	return value, diags
@@ -103,6 +107,7 @@ func (m metered) UnwrapExpression() hcl.Expression { return m.Expression }
 type reference struct {
 	*hclsyntax.ScopeTraversalExpr
 	source []byte
+	budget *budget
 }
 
 // Value returns what the name stands for.
@@ -130,6 +135,7 @@ func (r reference) checkMember(root cty.Value) hcl.Diagnostics {
 	if !ok || root.Type().HasAttribute(member.Name) {
 		return nil
 	}
+	r.budget.spend(hintCost * work(len(root.Type().AttributeTypes())))
 	return Errorf(r.SrcRange, "%s.%s is not defined%s", r.Traversal.RootName(), member.Name,
 		suggest.Hint(member.Name, maps.Keys(root.Type().AttributeTypes())))
 }
@@ -138,8 +144,11 @@ func (r reference) checkMember(root cty.Value) hcl.Diagnostics {
 func (r reference) text() string {
 	start, end := r.SrcRange.Start.Byte, r.SrcRange.End.Byte
 	before, after := bytes.TrimRight(r.source[:start], " "), bytes.TrimLeft(r.source[end:], " ")
-	if bytes.HasSuffix(before, []byte("${")) && bytes.HasPrefix(after, []byte("}")) {
-		start, end = len(before), len(r.source)-len(after)
+	if bytes.HasSuffix(before, []byte("${")) {
+		start = len(before)
+		if bytes.HasPrefix(after, []byte("}")) {
+			end = len(r.source) - len(after)
+		}
 	}
 	return "${" + string(r.source[start:end]) + "}"
 }

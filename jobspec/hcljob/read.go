@@ -134,7 +134,9 @@ func (d *decoder) report(diags hcl.Diagnostics) (ok bool) {
 }
 
 func (d *decoder) errorf(where hcl.Range, format string, args ...any) {
-	d.report(expr.Errorf(where, format, args...))
+	if !d.stopped {
+		d.report(expr.Errorf(where, format, args...))
+	}
 }
 
 // attributesOf returns a body's attributes in the order of the file.

@@ -53,7 +53,7 @@ func (d *decoder) freeForm(body *hclsyntax.Body, scope *hcl.EvalContext, path st
 		value, ok := d.value(attribute.Expr, scope)
 		switch {
 		case !ok || value.IsNull():
-		case countsAsBlock(value.Type()):
+		case value.Type().IsObjectType():
 			out[attribute.Name] = []any{d.plain(value, attribute.Expr.Range())}
 		default:
 			out[attribute.Name] = d.plain(value, attribute.Expr.Range())
@@ -72,10 +72,6 @@ func (d *decoder) freeForm(body *hclsyntax.Body, scope *hcl.EvalContext, path st
 		out[b.Type] = blocks[b.Type]
 	}
 	return out
-}
-
-func countsAsBlock(t cty.Type) bool {
-	return t.IsObjectType() || t.IsMapType() && !t.ElementType().IsPrimitiveType()
 }
 
 // plain returns a value in the types of encoding/json, but with whole numbers as int64.

@@ -15,13 +15,23 @@ const (
 	maxCandidates = 1000
 )
 
-// Hint returns a clause such as `; did you mean "count"?`, or nothing if no valid name is close.
-func Hint(given string, valid iter.Seq[string]) string {
+// Hint returns what prints as a clause such as `; did you mean "count"?`, or as nothing if no valid name is
+// close. It searches only when printed, so errors past the limit on their number cost nothing.
+func Hint(given string, valid iter.Seq[string]) fmt.Stringer { return hint{given, valid} }
+
+type hint struct {
+	given string
+	valid iter.Seq[string]
+}
+
+// String returns the clause.
+func (h hint) String() string {
+	given := h.given
 	if len(given) > maxLength {
 		return ""
 	}
 	best, least, seen := "", len(given)/2+1, 0
-	for name := range valid {
+	for name := range h.valid {
 		if seen++; seen > maxCandidates {
 			return ""
 		}

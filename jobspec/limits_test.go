@@ -1,0 +1,111 @@
+package jobspec_test
+
+import (
+	"fmt"
+	"runtime"
+	"strings"
+	"testing"
+
+	"caravan/jobspec"
+)
+
+func runaways() map[string]parts {
+	local := func(expression string) parts { return parts{top: "locals {|a = " + expression + "|}"} }
+	doubling := func(first, step string) parts {
+		top := "locals {|a0 = " + first
+		for i := range 60 {
+			top += fmt.Sprintf("|a%d = %s", i+1, strings.ReplaceAll(step, "@", fmt.Sprintf("local.a%d", i)))
+		}
+		return parts{top: top + "|}"}
+	}
+	repeat := strings.Repeat
+	const wide = `format("%50000s", "")`
+	return map[string]parts{
+		"nested for":        local(`[for a in range(999) : [for b in range(999) : [for c in range(999) : 1]]]`),
+		"hidden by try":     local(`try([for a in range(999) : [for b in range(999) : b]], 1)`),
+		"errors in a loop":  local(`[for a in range(999) : [for b in range(999) : a.b]]`),
+		"template loop":     local(`"%{for a in range(999)}%{for b in range(999)}x%{endfor}%{endfor}"`),
+		"doubling string":   doubling(`"x"`, `"${@}${@}"`),
+		"doubling tuple":    doubling(`1`, `[@, @]`),
+		"squaring number":   doubling(`9`, `@ * @`),
+		"setproduct":        local(`setproduct(range(999), range(999), range(999))`),
+		"format width":      local(`format("%999999999s", "")`),
+		"formatlist":        local(`formatlist("%999999s", range(999))`),
+		"indent":            local(`indent(1e12, "a\nb")`),
+		"join":              local(`join(` + wide + `, split("", format("%9000s", "")))`),
+		"replace":           local(`replace(` + wide + `, " ", ` + wide + `)`),
+		"regex_replace":     local(`regex_replace(` + wide + `, "", ` + wide + `)`),
+		"split":             local(`split("", format("%9000000s", ""))`),
+		"bcrypt":            local(`bcrypt("a", 31)`),
+		"deep jsondecode":   local(`jsondecode("` + repeat("[", 9000) + repeat("]", 9000) + `")`),
+		"deep yamldecode":   local(`yamldecode("` + repeat("- ", 50000) + `")`),
+		"huge number":       local(`"x${1e999999999}"`),
+		"tiny number":       local(`"x${1e-9999999}"`),
+		"huge number, text": local(`"1e999999999" % 7`),
+		"long heredoc":      local("<<E|" + repeat("|", 50000) + "E"),
+		"dynamic blocks": {group: `dynamic "task" {|for_each = range(999)|labels = ["t"]|content {|` +
+			`dynamic "service" {|for_each = range(999)|content {}|}|}|}`},
+	}
+}
+
+// Bytes allocated stand in for both time and memory, and unlike time are the same on any machine.
+func TestTheSandboxRefusesRunawayFiles(t *testing.T) {
+	for name, runaway := range runaways() {
+		t.Run(name, func(t *testing.T) {
+			var before, after runtime.MemStats
+			runtime.ReadMemStats(&before)
+			_, err := jobspec.Parse("job.hcl", runaway.source(), jobspec.Options{Sandbox: true})
+			runtime.ReadMemStats(&after)
+			mentions(t, err, "too much work")
+			if allocated := (after.TotalAlloc - before.TotalAlloc) >> 20; allocated > 256 {
+				t.Errorf("allocated %d MB", allocated)
+			}
+		})
+	}
+}
+
+func TestNestingAndSizeAreLimited(t *testing.T) {
+	for _, level := range []string{"[", "(", "{a=", "!", "-", "1+", "a?b:", `"${`, "a[b]", "f("} {
+		_, err := jobspec.Parse("job.hcl", parts{job: "name = " + strings.Repeat(level, 1000)}.source(), jobspec.Options{})
+		mentions(t, err, "nested more than 256 levels")
+	}
+	for source, want := range map[string]string{
+		strings.Repeat("a {\n", 1000):                     "nested more than 256 levels",
+		`a = "` + strings.Repeat("%{if true}", 1000):      "nested more than 256 levels",
+		`{"Meta": ` + strings.Repeat("[", 1000):           "nested more than 256 levels",
+		strings.Repeat(" ", jobspec.MaxFileSize+1):        "larger than 4096 KiB",
+		`locals { a = range(1e9) }` + "\n" + `job "j" {}`: "more than 1024 values",
+	} {
+		_, err := jobspec.Parse("job.hcl", []byte(source), jobspec.Options{})
+		mentions(t, err, want)
+	}
+}
+
+func TestLargeHonestFilesFitTheSandbox(t *testing.T) {
+	source := parts{
+		group: `dynamic "service" {|for_each = range(500)|content { name = "s${service.key}" }|}`,
+		task:  "template {|data = <<E|" + strings.Repeat("%{if true}a line of a long file, ${HOME}%{endif}|", 3000) + "E|}",
+	}.source()
+	equal(t, len(parse(t, source, jobspec.Options{Sandbox: true}).Job.TaskGroups[0].Services), 500)
+}
+
+// FuzzParse holds that nothing crashes, and that a job that compiles also survives being read back.
+func FuzzParse(f *testing.F) {
+	f.Add(shopSource(f))
+	f.Add([]byte(toJSON(f, shop(f))))
+	f.Add(parts{job: `type = "batch"|periodic { crons = ["*/5 1-3 L * 2#1"] }|parameterized {}`}.source())
+	f.Add(parts{
+		top:  `variable "v" {|type = list(string)|default = ["a"]|validation {|condition = true|error_message = ""|}|}|locals { a = var.v }`,
+		task: `dynamic "service" {|for_each = local.a|content { tags = [for s in split("", service.value) : format("%s", s)] }|}`,
+	}.source())
+	f.Fuzz(func(t *testing.T, source []byte) {
+		file, err := jobspec.Parse("job.hcl", source, jobspec.Options{Sandbox: true})
+		if err != nil {
+			return
+		}
+		if job, _, err := file.Compile(drivers()); err == nil {
+			again := compile(t, readBack(t, job))
+			equal(t, jobspec.Diff(readBack(t, job), readBack(t, again)).Type, "None")
+		}
+	})
+}

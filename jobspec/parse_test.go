@@ -1,0 +1,193 @@
+package jobspec_test
+
+import (
+	"bytes"
+	"errors"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/hashicorp/nomad/api"
+	"golang.org/x/text/encoding/unicode"
+
+	"caravan/jobspec"
+	"caravan/model"
+)
+
+func firstTask(file *jobspec.File) *api.Task { return file.Job.TaskGroups[0].Tasks[0] }
+
+func TestExpressions(t *testing.T) {
+	const top = `variables { v = "x" }|locals {|late = "${local.early}!"|early = upper(var.v)|}`
+	for expression, want := range map[string]string{
+		`"${attr.cpu.arch}-${var.v}"`: "${attr.cpu.arch}-x",
+		`"${ NOMAD_PORT_a-b }"`:       "${ NOMAD_PORT_a-b }",
+		`"${meta["a.b"]}"`:            `${meta["a.b"]}`,
+		`node.unique.name`:            "${node.unique.name}",
+		`"$${HOME:-/} %%{x}"`:         "${HOME:-/} %{x}",
+		`local.late`:                  "X!",
+		`1.50`:                        "1.5",
+		`join(",", [for i in range(2) : "${i}${HOME}"])`: "0${HOME},1${HOME}",
+		`"%{for s in ["a", "b"]}${s}%{endfor}"`:          "ab",
+		`jsonencode({ name = [{ a = 1 }][*].a })`:        `{"name":[1]}`,
+		`convert("07", number)`:                          "7",
+		`try(var.v.missing, format("%03d", 4))`:          "004",
+		`yamldecode("a: [b]").a[0]`:                      "b",
+		`regex_replace("a1", "[0-9]{1,3}", "_")`:         "a_",
+	} {
+		t.Run(expression, func(t *testing.T) {
+			source := parts{top: top, task: "env {|A = " + expression + "|}"}.source()
+			equal(t, firstTask(parse(t, source, jobspec.Options{Sandbox: true})).Env["A"], want)
+		})
+	}
+}
+
+func TestConfigTakesNomadsShape(t *testing.T) {
+	source := parts{task: `config {|unset = null|n = 1.5|labels = { a = { b = 1 } }|typed = convert({ a = 1 }, map(number))|` +
+		`mount { a = 1 }|mount {}|check "x" { b = [] }|}`}.source()
+	equal(t, toJSON(t, firstTask(parse(t, source, jobspec.Options{})).Config),
+		`{"check":[{"x":[{"b":[]}]}],"labels":[{"a":{"b":1}}],"mount":[{"a":1},{}],"n":1.5,"typed":{"a":1}}`)
+}
+
+func TestDynamicBlocksNestAndKeepTheirOrder(t *testing.T) {
+	source := parts{group: `dynamic "task" {|for_each = { b = 2, a = 1 }|iterator = it|labels = [it.key]|content {|` +
+		`dynamic "service" {|for_each = range(it.value)|content { name = "${it.key}${service.value}" }|}|}|}`}.source()
+	var got []string
+	for _, task := range parse(t, source, jobspec.Options{}).Job.TaskGroups[0].Tasks {
+		got = append(got, task.Name)
+		for _, service := range task.Services {
+			got = append(got, service.Name)
+		}
+	}
+	equal(t, got, []string{"a", "a0", "b", "b0", "b1", "t"})
+}
+
+func TestShorthandsAndInheritedBlocks(t *testing.T) {
+	job := parse(t, parts{
+		job:  `name = "n"|vault { role = "r" }|task "solo" {}|constraint { distinct_hosts = true }|affinity { regexp = "^a" }`,
+		task: `identity { env = true }|identity { name = "other" }|scaling "cpu" {}`,
+	}.source(), jobspec.Options{}).Job
+	task := job.TaskGroups[1].Tasks[0]
+	equal(t, []string{*job.ID, *job.Name, *job.TaskGroups[0].Name, task.Vault.Role, task.Identities[0].Name, task.ScalingPolicies[0].Type},
+		[]string{"j", "n", "solo", "r", "other", "vertical_cpu"})
+	equal(t, task.Identity, &api.WorkloadIdentity{Env: true})
+	equal(t, job.Constraints[0], &api.Constraint{Operand: "distinct_hosts", RTarget: "true"})
+	equal(t, job.Affinities[0], &api.Affinity{Operand: "regexp", RTarget: "^a"})
+}
+
+func TestFlagsBeatFilesAndFilesBeatTheEnvironment(t *testing.T) {
+	source := parts{
+		top: `variables {|a = "default"|b = "default"|c = "default"|d = "default"|n = 1|}|variable "list" { type = list(string) }`,
+		job: `meta { all = jsonencode(var) }`,
+	}.source()
+	file := parse(t, source, jobspec.Options{
+		Environ:  []string{"NOMAD_VAR_b=env", "NOMAD_VAR_c=env", "NOMAD_VAR_unrelated=secret", "a=no"},
+		VarFiles: []jobspec.VarFile{{Name: "1.hcl", Source: []byte("c = 1\r\nd = 1")}, {Name: "2.json", Source: []byte(`{"c": "file"}`)}},
+		Vars:     []string{"d=x=y", "n=2", `list=["a", 1]`},
+	})
+	equal(t, file.Job.Meta["all"], `{"a":"default","b":"env","c":"file","d":"x=y","list":["a","1"],"n":2}`)
+	equal(t, file.Submission.VariableFlags, map[string]string{"b": "env", "d": "x=y", "n": "2", "list": `["a", 1]`})
+}
+
+func TestMistakesInAFile(t *testing.T) {
+	for want, mistake := range map[string]parts{
+		`job.hcl:5: unknown setting "cuont" in group; did you mean "count"?` + "\n    cuont = 2": {group: "cuont = 2"},
+
+		`unknown block "resource" in task; did you mean "resources"?`: {task: "resource {}"},
+		`var.imgae is not defined; did you mean "image"?`:             {top: `variables { image = "" }`, task: "user = var.imgae"},
+		`Did you mean "upper"?`:                                       {task: `user = uper("a")`},
+		`"5" is not a duration`:                                       {task: `kill_timeout = "5"`},
+		"wrong value for count":                                       {group: "count = 1.5"},
+		"logs is a block":                                             {task: "logs = {}"},
+		"user is not a block":                                         {task: "user {}"},
+		"already on line 8":                                           {task: "env = {}|env {}"},
+		"A cannot be null":                                            {task: "env { A = null }"},
+		`written task "NAME" { ... }`:                                 {group: "task {}"},
+		`lifecycle needs the setting "hook"`:                          {task: "lifecycle {}"},
+		"depends on itself":                                           {top: "locals {|a = local.b|b = local.a|}"},
+		"pass -var v=VALUE":                                           {top: `variable "v" {}`},
+		`wrong value for variable "v"`:                                {top: `variable "v" {|type = number|default = "x"|}`},
+		`variable "v" is invalid: Too small.`:                         {top: `variable "v" {|default = 1|validation {|condition = var.v > 1|error_message = "Too small."|}|}`},
+		"a file holds one job":                                        {top: `job "other" {}`},
+		"for_each needs a list":                                       {task: `dynamic "service" {|for_each = 1|content {}|}`},
+		"needs for_each and one block":                                {task: `dynamic "service" {}`},
+	} {
+		t.Run(want, func(t *testing.T) {
+			_, err := jobspec.Parse("job.hcl", mistake.source(), jobspec.Options{})
+			mentions(t, err, want)
+			if fault, ok := errors.AsType[*model.Fault](err); !ok || fault.Kind != model.Invalid {
+				t.Errorf("not an invalid request: %v", err)
+			}
+		})
+	}
+}
+
+func TestEachMistakeIsReportedOnce(t *testing.T) {
+	source := parts{
+		top:  `variable "v" {}`,
+		job:  "typ = 1|name = var.v",
+		task: `dynamic "service" {|for_each = range(9)|content { nmae = "" }|}`,
+	}.source()
+	_, err := jobspec.Parse("job.hcl", source, jobspec.Options{Vars: []string{"w=1"}})
+	mentions(t, err, `no variable "w"`, `"v" has no value`, `"typ"`, `"nmae"`)
+	problems, _ := errors.AsType[jobspec.Problems](err)
+	equal(t, len(problems), 4)
+}
+
+func TestHowAFileWasSavedDoesNotMatter(t *testing.T) {
+	clean := shopSource(t)
+	crlf := bytes.ReplaceAll(clean, []byte("\n"), []byte("\r\n"))
+	utf16, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().Bytes(crlf)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for name, source := range map[string][]byte{
+		"CRLF":               crlf,
+		"BOM":                append([]byte("\ufeff"), clean...),
+		"UTF-16":             utf16,
+		"tabs":               bytes.ReplaceAll(clean, []byte("  "), []byte("\t")),
+		"decomposed accents": bytes.ReplaceAll(clean, []byte("é"), []byte("e\u0301")),
+		"JSON with a BOM":    []byte("\ufeff" + toJSON(t, shop(t))),
+	} {
+		t.Run(name, func(t *testing.T) { equal(t, toJSON(t, parse(t, source, jobspec.Options{}).Job), toJSON(t, shop(t))) })
+	}
+}
+
+func TestFilesAreReadBesideTheJobButNeverInTheSandbox(t *testing.T) {
+	dir := t.TempDir()
+	if err := os.WriteFile(filepath.Join(dir, "motd"), []byte("${kept}"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	name := filepath.Join(dir, "job.hcl")
+	file, err := jobspec.Parse(name, parts{task: `user = file("motd")`}.source(), jobspec.Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	equal(t, firstTask(file).User, "${kept}")
+	for _, call := range []string{`file("motd")`, `filebase64("motd")`, `fileexists("motd")`, `fileset(".", "*")`, `abspath(".")`, `pathexpand("~")`} {
+		_, err := jobspec.Parse(name, parts{task: "user = " + call}.source(), jobspec.Options{Sandbox: true})
+		mentions(t, err, "files cannot be read through the API")
+	}
+}
+
+func TestJSON(t *testing.T) {
+	for _, source := range []string{
+		`{"ID": "j"}`,
+		`{"Job": {"ID": "j"}}`,
+		`{"Job": {"id": "j", "VaultToken": "", "TaskGroups": [{"Services": [{"Namespace": "default"}]}]}, "EnforceIndex": true}`,
+	} {
+		if job, err := jobspec.DecodeJSON([]byte(source)); err != nil || *job.ID != "j" {
+			t.Errorf("%s: %v", source, err)
+		}
+	}
+	for source, want := range map[string]string{
+		`{"Job": {"TaskGroups": [{"Cuont": 2}]}}`: `TaskGroups[0].Cuont: unknown field; did you mean "Count"?`,
+		"{\n" + `"Priority": "high"}`:             "JSON:2: Job.Priority: found a JSON string where int belongs",
+		`{"ID": "j"} {}`:                          "invalid JSON",
+		`{`:                                       "invalid JSON",
+		`{}`:                                      "there is no job",
+		`{"Job": null}`:                           "there is no job",
+	} {
+		_, err := jobspec.DecodeJSON([]byte(source))
+		mentions(t, err, want)
+	}
+}
