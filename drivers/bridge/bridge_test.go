@@ -70,12 +70,12 @@ func in[T any](t *testing.T, path string, open func() (T, error)) (T, error) {
 	return open()
 }
 
-// serve answers TCP and UDP on a port with a name and the client's address.
-func serve(t *testing.T, ns, address, name string) {
+// serve answers TCP and UDP on port 80 with a name and the client's address.
+func serve(t *testing.T, ns, name string) {
 	t.Helper()
-	tcp, err := in(t, ns, func() (net.Listener, error) { return net.Listen("tcp4", address) })
+	tcp, err := in(t, ns, func() (net.Listener, error) { return net.Listen("tcp4", ":80") })
 	drivertest.Equal(t, "listening", err, nil)
-	udp, err := in(t, ns, func() (net.PacketConn, error) { return net.ListenPacket("udp4", address) })
+	udp, err := in(t, ns, func() (net.PacketConn, error) { return net.ListenPacket("udp4", ":80") })
 	drivertest.Equal(t, "listening", err, nil)
 	t.Cleanup(func() { tcp.Close(); udp.Close() })
 	go func() {
@@ -139,9 +139,9 @@ func TestMappedPortsAnswerFromEverywhere(t *testing.T) {
 	sh(t, iptables+" -P FORWARD DROP; "+iptables+" -A FORWARD -o docker0 -m conntrack --ctstate RELATED,ESTABLISHED -j ACCEPT")
 	// Two agents share the machine.
 	a, b := create(t, New("/run/a"), spec(hostIP, 8001)), create(t, New("/run/b"), spec("127.0.0.1", 8002))
-	serve(t, a.NetNS, ":80", "a")
-	serve(t, b.NetNS, ":80", "b")
-	serve(t, peer, ":80", "peer")
+	serve(t, a.NetNS, "a")
+	serve(t, b.NetNS, "b")
+	serve(t, peer, "peer")
 
 	for _, test := range []struct{ what, from, to, want string }{
 		{"from another host", peer, hostIP + ":8001", "a " + peerIP},
@@ -169,7 +169,7 @@ func TestSandboxOutlivesItsAgentAndLeavesNothing(t *testing.T) {
 	}
 	first, second := spec(hostIP, 8001), spec(hostIP, 8001)
 	sandbox := create(t, New("/run/a"), first)
-	serve(t, sandbox.NetNS, ":80", "first")
+	serve(t, sandbox.NetNS, "first")
 
 	s := New("/run/a")
 	sh(t, nft+" flush ruleset")
@@ -183,7 +183,7 @@ func TestSandboxOutlivesItsAgentAndLeavesNothing(t *testing.T) {
 		t.Fatalf("a port was mapped twice: %v", err)
 	}
 	drivertest.Equal(t, "destroying", s.DestroySandbox(t.Context(), first.Alloc), nil)
-	serve(t, create(t, s, second).NetNS, ":80", "second")
+	serve(t, create(t, s, second).NetNS, "second")
 	drivertest.Equal(t, "the same UDP flow", askUDP(t, client), "second")
 
 	for range 2 {
@@ -208,8 +208,8 @@ func TestModeNoneHasOnlyLoopback(t *testing.T) {
 	}
 	s, alloc := New("/run/a"), model.NewID[model.AllocID]()
 	sandbox := create(t, s, drivers.SandboxSpec{Alloc: alloc, Mode: model.NoNetworking})
-	serve(t, sandbox.NetNS, ":80", "alone")
-	serve(t, here, ":80", "host")
+	serve(t, sandbox.NetNS, "alone")
+	serve(t, here, "host")
 	drivertest.Equal(t, "loopback", ask(t, sandbox.NetNS, "127.0.0.1:80", patience), "alone 127.0.0.1")
 	drivertest.Equal(t, "the host", ask(t, sandbox.NetNS, hostIP+":80", patience), "no answer")
 	drivertest.Equal(t, "destroying", s.DestroySandbox(t.Context(), alloc), nil)

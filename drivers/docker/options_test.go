@@ -44,11 +44,14 @@ func TestOptionsReachTheContainer(t *testing.T) {
 	drivertest.Equal(t, "labels", c.Config.Labels["team"]+" "+c.Config.Labels["com.hashicorp.nomad.task_name"], "red main")
 }
 
-func TestOutputIsKeptByteForByte(t *testing.T) {
+func TestLongAndUnfinishedLines(t *testing.T) {
 	n := newNode(t, NodeConfig{})
-	const script = `printf 'a \377 b\n\n'; head -c 40000 /dev/zero | tr '\0' x; printf '\nend'`
-	want := "a \377 b\n\n" + strings.Repeat("x", 40000) + "\nend"
+	const script = `printf 'a é b\n\n'; head -c 40000 /dev/zero | tr '\0' x; printf '\nend'`
+	want := "a é b\n\n" + strings.Repeat("x", 40000) + "\nend"
 	drivertest.Equal(t, "output", printed(t, n.task(script, nil)) == want, true)
 	drivertest.Equal(t, "a terminal's output", printed(t, n.task(script, block{"tty": true})) == strings.ReplaceAll(want, "\n", "\r\n"), true)
+	const mangled = `head -c 20000 /dev/zero | tr '\0' '\377'; echo; echo end`
+	drivertest.Equal(t, "a terminal's output that is not UTF-8",
+		printed(t, n.task(mangled, block{"tty": true})) == strings.Repeat("\uFFFD", 20000)+"\r\nend\r\n", true)
 	drivertest.Equal(t, "output that the engine drops", printed(t, n.task(script, block{"logging": block{"type": "none"}})), "")
 }

@@ -217,3 +217,17 @@ func TestAwaitEngineSeesFoldersComeLater(t *testing.T) {
 	must(t, os.WriteFile(socket, nil, 0o600))
 	must(t, <-appeared)
 }
+
+func TestOutputAcrossRotationsOfTheEnginesLog(t *testing.T) {
+	n := newNode(t, NodeConfig{})
+	// Each round fills most of one file of the engine's, and is copied before the next begins.
+	task := n.task("for i in 0 1 2 3 4 5; do seq $((i*1000+1)) $((i+1))000; until [ -e /local/$i ]; do usleep 5000; done; done",
+		block{"logging": block{"config": block{"max-size": "100k", "max-file": "2"}}})
+	task.Start()
+	for round := range 6 {
+		task.AwaitOutput(fmt.Sprintf("\n%d000\n", round+1))
+		must(t, os.WriteFile(filepath.Join(task.Spec.AllocDir, "main/local", fmt.Sprint(round)), nil, 0o644))
+	}
+	task.Wait()
+	checkCounted(t, task.Output(logs.Stdout))
+}

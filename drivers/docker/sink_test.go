@@ -36,16 +36,22 @@ func TestSinkCopiesEachByteOnce(t *testing.T) {
 		for i := range rapid.IntRange(1, 20).Draw(t, "messages") {
 			now = now.Add(time.Duration(rapid.IntRange(0, 1).Draw(t, "tick")))
 			size := rapid.SampledFrom([]int{0, 10, 100_000, 200_000}).Draw(t, "size")
+			if i == 0 {
+				size = 0 // a repeat is told by a first message that is a whole line
+			}
 			times, texts = append(times, now), append(texts, fmt.Appendf(bytes.Repeat([]byte{'a' + byte(i)}, size), "%d\n", i))
 		}
 
 		s := newSink(dir, r, logs.Stdout)
 		for _, end := range append(rapid.SliceOfN(rapid.IntRange(0, len(texts)), 0, 5).Draw(t, "breaks"), len(texts)) {
-			if rapid.Bool().Draw(t, "crash") {
+			switch rapid.SampledFrom([]string{"crash", "reconnect", "repeat"}).Draw(t, "break") {
+			case "crash":
 				s.close()
 				s = newSink(dir, r, logs.Stdout)
+				s.rewind()
+			case "reconnect":
+				s.rewind()
 			}
-			s.rewind()
 			for i := range end {
 				if _, err := s.Write(append([]byte(times[i].Format(time.RFC3339Nano)+" "), texts[i]...)); err != nil {
 					t.Fatal(err)
