@@ -6,6 +6,7 @@ import (
 
 	"github.com/hashicorp/nomad/api"
 
+	"caravan/jobspec/expr"
 	"caravan/model"
 )
 
@@ -122,6 +123,8 @@ func seal(job *model.Job, source *api.Job, at place) {
 		at.errorf("", "the job cannot be written as JSON: %v", err)
 	} else if len(job.Source) > MaxFileSize {
 		at.errorf("", "the job is larger than %d KiB; fetch large content with an artifact", MaxFileSize>>10)
+	} else if expr.JSONDepth(job.Source) >= expr.MaxDepth {
+		at.errorf("", "the job is nested more than %d levels deep", expr.MaxDepth)
 	}
 	job.Digest = digestOf(source)
 }

@@ -22,7 +22,7 @@ import (
 const (
 	// MaxFileSize is for a job file together with its variables, and for a compiled job's Source.
 	MaxFileSize = 4 << 20
-	// MaxSandboxSize takes its place for [Options.Sandbox]: parsing can take 300 bytes of memory for each.
+	// MaxSandboxSize takes its place for [Options.Sandbox]: parsing can take some hundred bytes of memory for each.
 	MaxSandboxSize = 512 << 10
 )
 

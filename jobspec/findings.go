@@ -6,9 +6,13 @@ import (
 	"slices"
 	"strconv"
 
+	"caravan/jobspec/expr"
 	"caravan/jobspec/hcljob"
 	"caravan/jobspec/suggest"
 )
+
+// maxMessage cuts short a message that quotes a huge value.
+const maxMessage = 1000
 
 // findings collects what is wrong with a job, so that all of it can be reported at once.
 type findings struct {
@@ -33,7 +37,7 @@ func (p place) in(name string) place {
 
 // named returns the place of a block that has a label.
 func (p place) named(block, label string) place {
-	return p.in(block).extended("[" + strconv.Quote(label) + "]")
+	return p.in(block).extended("[" + strconv.Quote(label[:min(len(label), expr.MaxName)]) + "]")
 }
 
 // nth returns the place of one of several blocks without labels.
@@ -53,7 +57,8 @@ func (p place) warnf(setting, format string, args ...any) {
 
 func (p place) add(list *Problems, setting, format string, args ...any) {
 	if len(*list) < hcljob.MaxDiagnostics {
-		*list = append(*list, Problem{Path: p.in(setting).path, Message: fmt.Sprintf(format, args...)})
+		message := fmt.Sprintf("%.*s", maxMessage, fmt.Sprintf(format, args...))
+		*list = append(*list, Problem{Path: p.in(setting).path, Message: message})
 	}
 }
 

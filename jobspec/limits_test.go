@@ -43,6 +43,10 @@ func runaways() map[string]parts {
 		"tiny number":       local(`"x${1e-9999999}"`),
 		"huge number, text": local(`"1e999999999" % 7`),
 		"long heredoc":      local("<<E|" + repeat("|", 50000) + "E"),
+		"sets of sets":      local(`convert([for a in range(999) : range(a, a + 30)], set(set(string)))`),
+		"union of lists":    local(`setunion([for a in range(999) : range(a, a + 30)])`),
+		"rescanning regexp": local(`regex_replace(format("%9000s", ""), "( *x)? ", "")`),
+		"repeated text":     {task: `dynamic "service" {|for_each = range(999)|content {|meta {|` + repeat("#", 99999) + `|}|}|}`},
 		"dynamic blocks": {group: `dynamic "task" {|for_each = range(999)|labels = ["t"]|content {|` +
 			`dynamic "service" {|for_each = range(999)|content {}|}|}|}`},
 	}
@@ -70,11 +74,13 @@ func TestNestingAndSizeAreLimited(t *testing.T) {
 		mentions(t, err, "nested more than 256 levels")
 	}
 	for source, want := range map[string]string{
-		strings.Repeat("a {\n", 1000):                     "nested more than 256 levels",
-		`a = "` + strings.Repeat("%{if true}", 1000):      "nested more than 256 levels",
-		`{"Meta": ` + strings.Repeat("[", 1000):           "nested more than 256 levels",
-		strings.Repeat(" ", jobspec.MaxFileSize+1):        "larger than 4096 KiB",
-		`locals { a = range(1e9) }` + "\n" + `job "j" {}`: "more than 1024 values",
+		strings.Repeat("a {\n", 1000):                                               "nested more than 256 levels",
+		`a = "` + strings.Repeat("%{if true}", 1000):                                "nested more than 256 levels",
+		`{"Meta": ` + strings.Repeat("[", 1000):                                     "nested more than 256 levels",
+		strings.Repeat("a", 257) + " {}":                                            "longer than 256 bytes",
+		string(parts{group: `task "` + strings.Repeat("a", 257) + `" {}`}.source()): "at most 256 bytes",
+		strings.Repeat(" ", jobspec.MaxFileSize+1):                                  "larger than 4096 KiB",
+		`locals { a = range(1e9) }` + "\n" + `job "j" {}`:                           "more than 1024 values",
 	} {
 		_, err := jobspec.Parse("job.hcl", []byte(source), jobspec.Options{})
 		mentions(t, err, want)

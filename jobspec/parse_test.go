@@ -29,6 +29,7 @@ func TestExpressions(t *testing.T) {
 		`join(",", [for i in range(2) : "${i}${HOME}"])`: "0${HOME},1${HOME}",
 		`"%{for s in ["a", "b"]}${s}%{endfor}"`:          "ab",
 		`jsonencode({ name = [{ a = 1 }][*].a })`:        `{"name":[1]}`,
+		`join("", setunion(["b"], ["a", "b"]))`:          "ab",
 		`convert("07", number)`:                          "7",
 		`try(var.v.missing, format("%03d", 4))`:          "004",
 		`yamldecode("a: [b]").a[0]`:                      "b",
@@ -42,10 +43,10 @@ func TestExpressions(t *testing.T) {
 }
 
 func TestConfigTakesNomadsShape(t *testing.T) {
-	source := parts{task: `config {|unset = null|n = 1.5|labels = { a = { b = 1 } }|typed = convert({ a = 1 }, map(number))|` +
-		`mount { a = 1 }|mount {}|check "x" { b = [] }|}`}.source()
+	source := parts{task: `config {|unset = null|n = 1.5|labels = { a = { b = 1 } }|made = merge({ a = 1 })|` +
+		`keyed = convert({ k = { a = 1 } }, map(map(number)))|mount { a = 1 }|mount {}|check "x" { b = [] }|}`}.source()
 	equal(t, toJSON(t, firstTask(parse(t, source, jobspec.Options{})).Config),
-		`{"check":[{"x":[{"b":[]}]}],"labels":[{"a":{"b":1}}],"mount":[{"a":1},{}],"n":1.5,"typed":{"a":1}}`)
+		`{"check":[{"x":[{"b":[]}]}],"keyed":[{"a":1}],"labels":[{"a":{"b":1}}],"made":{"a":1},"mount":[{"a":1},{}],"n":1.5}`)
 }
 
 func TestDynamicBlocksNestAndKeepTheirOrder(t *testing.T) {

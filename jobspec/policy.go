@@ -34,6 +34,8 @@ func compileUpdate(in *api.UpdateStrategy, jobType model.JobType, at place) *mod
 		AutoPromote:      *in.AutoPromote,
 		AutoRevert:       *in.AutoRevert,
 	}
+	at.moot(update.Stagger != *api.DefaultUpdateStrategy().Stagger, "stagger",
+		"each step of a rollout follows the health of the last; use min_healthy_time")
 	if update.AutoPromote && update.Canary == 0 {
 		at.errorf("auto_promote", "needs canary to be 1 or more")
 	}

@@ -72,6 +72,21 @@ func TestRefusals(t *testing.T) {
 	}
 }
 
+func TestWarnings(t *testing.T) {
+	for p, want := range map[parts]string{
+		{job: `region = "eu"`}:                                            "region: has no effect",
+		{job: `update { stagger = "5s" }`}:                                "use min_healthy_time",
+		{job: `constraint {|attribute = "a"|value = "b"|is_set = true|}`}: `write operator = "NAME"`,
+		{group: `network {|dns {}|}`, driver: "raw_exec"}:                 "are for Docker tasks",
+		{group: `consul { namespace = "a" }`}:                             "no Consul is contacted",
+	} {
+		_, warnings, err := parse(t, p.source(), jobspec.Options{}).Compile(drivers())
+		if mentions(t, warnings, want); err != nil {
+			t.Error(err)
+		}
+	}
+}
+
 func TestProblemsPointAtTheirLines(t *testing.T) {
 	source := parts{
 		job:   `vault {}|update {|canary = -1|}`,

@@ -1,7 +1,9 @@
 package expr
 
 import (
+	"maps"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -24,8 +26,8 @@ const (
 // budget bounds both the time and the memory that a job file can take, since every value is paid for by size.
 type budget struct {
 	left work
-	// wary also prices each string as the number that it could be converted to. That would now and then
-	// refuse an honest commit hash such as 123e45678901, so it is only for the sandbox.
+	// wary prices in the worst cases that would now and then refuse an honest file, such as a commit hash like
+	// 123e45678901 being read as a number. It is only for the sandbox.
 	wary bool
 }
 
@@ -57,7 +59,37 @@ func (b *budget) size(v cty.Value) work {
 		}
 		total += b.size(element)
 	}
-	return total
+	return total * sortWeight(v.Type())
+}
+
+// sortWeight is how much dearer a set is than a list. Each walk of a set sorts it, and each comparison of two
+// members that are not plain values serializes them both.
+func sortWeight(t cty.Type) work {
+	switch {
+	case !t.IsSetType():
+		return 1
+	case t.ElementType().IsPrimitiveType():
+		return 4
+	}
+	return 32
+}
+
+// setWeight is the product of the sort weights of the sets that nest within a type.
+func setWeight(t cty.Type) work {
+	var inner []cty.Type
+	switch {
+	case t.IsCollectionType():
+		inner = []cty.Type{t.ElementType()}
+	case t.IsTupleType():
+		inner = t.TupleElementTypes()
+	case t.IsObjectType():
+		inner = slices.Collect(maps.Values(t.AttributeTypes()))
+	}
+	heaviest := work(1)
+	for _, part := range inner {
+		heaviest = max(heaviest, setWeight(part))
+	}
+	return heaviest * sortWeight(t)
 }
 
 func (b *budget) asNumber(text string) work {

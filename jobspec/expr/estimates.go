@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/hashicorp/hcl/v2/ext/typeexpr"
 	"github.com/zclconf/go-cty/cty"
 )
 
@@ -16,6 +17,10 @@ func bcryptCost(args []cty.Value) work {
 		rounds = magnitude(args[1])
 	}
 	return 4096 * work(math.Exp2(rounds))
+}
+
+func (b *budget) convertCost(args []cty.Value) work {
+	return b.size(args[0]) * setWeight(typeexpr.TypeConstraintFromVal(args[1]))
 }
 
 func csvCost(args []cty.Value) work {
@@ -81,12 +86,15 @@ func yamlCost(args []cty.Value) work {
 func parseIntCost(args []cty.Value) work { return length(args[0]) * length(args[0]) / 512 }
 
 // regexCost allows for a match at each byte. Counted repeats multiply a pattern's size, by 1000 at most.
-func regexCost(args []cty.Value) work {
+func (b *budget) regexCost(args []cty.Value) work {
 	repeats := work(1)
 	if _, counted, found := strings.Cut(args[1].AsString(), "{"); found {
 		for _, count := range numbersIn(counted) {
 			repeats = min(repeats*max(count, 1), 1000)
 		}
+	}
+	if b.wary {
+		repeats *= 1 + length(args[0])/16 // each search may read on to the end of the text
 	}
 	return (length(args[0]) + valueCost) * (length(args[1])*repeats + length(args[2]))
 }
@@ -98,13 +106,16 @@ func replaceCost(args []cty.Value) work {
 func rsaCost(args []cty.Value) work { return length(args[1]) * length(args[1]) }
 
 func (b *budget) productCost(args []cty.Value) work {
-	rows, rowSize := work(1), valueCost
+	rows, rowSize, weight := work(1), valueCost, work(1)
 	for _, set := range args {
 		members := max(length(set), 1)
 		rows *= members
 		rowSize += b.size(set) / members
+		if set.Type().IsSetType() {
+			weight = sortWeight(cty.Set(cty.EmptyTuple))
+		}
 	}
-	return rows * rowSize
+	return rows * rowSize * weight
 }
 
 func splitCost(args []cty.Value) work {

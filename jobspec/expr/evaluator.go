@@ -5,11 +5,13 @@
 package expr
 
 import (
+	"errors"
 	"fmt"
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/zclconf/go-cty/cty"
+	"github.com/zclconf/go-cty/cty/convert"
 	"github.com/zclconf/go-cty/cty/function"
 )
 
@@ -63,8 +65,18 @@ func (e *Evaluator) Charge(value cty.Value, where hcl.Range) hcl.Diagnostics {
 	return e.pay(e.budget.size(value), where)
 }
 
-// ChargeBlock pays for decoding one block. It fails once the budget is spent.
-func (e *Evaluator) ChargeBlock(where hcl.Range) hcl.Diagnostics { return e.pay(blockCost, where) }
+// ChargeBlock pays for decoding one block, whose names go into the job. It fails once the budget is spent.
+func (e *Evaluator) ChargeBlock(b *hclsyntax.Block) hcl.Diagnostics {
+	return e.pay(blockCost+work(b.Body.SrcRange.End.Byte-b.TypeRange.Start.Byte), b.TypeRange)
+}
+
+// Convert gives a value a type, and pays for that. Once the budget is spent the result is unknown.
+func (e *Evaluator) Convert(value cty.Value, to cty.Type) (cty.Value, error) {
+	if !e.budget.spend(e.budget.size(value) * setWeight(to)) {
+		return cty.DynamicVal, errors.New("it takes too much work to convert; use a smaller value, or lists in place of sets")
+	}
+	return convert.Convert(value, to)
+}
 
 // ChargeError pays for reporting an error, and says whether the budget is now spent.
 func (e *Evaluator) ChargeError() (spent bool) { return !e.budget.spend(errorCost) }

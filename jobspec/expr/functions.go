@@ -13,6 +13,7 @@ import (
 	"github.com/hashicorp/hcl/v2/ext/typeexpr"
 	yaml "github.com/zclconf/go-cty-yaml"
 	"github.com/zclconf/go-cty/cty"
+	"github.com/zclconf/go-cty/cty/convert"
 	"github.com/zclconf/go-cty/cty/function"
 	"github.com/zclconf/go-cty/cty/function/stdlib"
 )
@@ -39,7 +40,7 @@ func functions(files map[string]function.Function, b *budget) map[string]functio
 		"compact":         stdlib.CompactFunc,
 		"concat":          stdlib.ConcatFunc,
 		"contains":        stdlib.ContainsFunc,
-		"convert":         typeexpr.ConvertFunc,
+		"convert":         b.prepaid(typeexpr.ConvertFunc, b.convertCost),
 		"csvdecode":       b.prepaid(stdlib.CSVDecodeFunc, csvCost),
 		"dirname":         filesystem.DirnameFunc,
 		"distinct":        b.prepaid(stdlib.DistinctFunc, b.distinctCost),
@@ -66,13 +67,13 @@ func functions(files map[string]function.Function, b *budget) map[string]functio
 		"parseint":        b.prepaid(stdlib.ParseIntFunc, parseIntCost),
 		"pow":             stdlib.PowFunc,
 		"range":           stdlib.RangeFunc,
-		"regex_replace":   b.prepaid(stdlib.RegexReplaceFunc, regexCost),
+		"regex_replace":   b.prepaid(stdlib.RegexReplaceFunc, b.regexCost),
 		"replace":         b.prepaid(stdlib.ReplaceFunc, replaceCost),
 		"reverse":         stdlib.ReverseFunc,
 		"rsadecrypt":      b.prepaid(crypto.RsaDecryptFunc, rsaCost),
-		"setintersection": stdlib.SetIntersectionFunc,
+		"setintersection": b.onSets(stdlib.SetIntersectionFunc),
 		"setproduct":      b.prepaid(stdlib.SetProductFunc, b.productCost),
-		"setunion":        stdlib.SetUnionFunc,
+		"setunion":        b.onSets(stdlib.SetUnionFunc),
 		"sha1":            crypto.Sha1Func,
 		"sha256":          crypto.Sha256Func,
 		"sha512":          crypto.Sha512Func,
@@ -142,4 +143,23 @@ func (b *budget) prepaid(f function.Function, estimate func(args []cty.Value) wo
 			return f.Call(args)
 		},
 	})
+}
+
+// onSets returns a function of sets that pays before its arguments become sets. HCL would convert them first.
+func (b *budget) onSets(f function.Function) function.Function {
+	anySet := cty.Set(cty.DynamicPseudoType)
+	converting := function.New(&function.Spec{
+		VarParam: &function.Parameter{Name: "sets", Type: cty.DynamicPseudoType},
+		Type:     function.StaticReturnType(cty.DynamicPseudoType),
+		Impl: func(args []cty.Value, _ cty.Type) (_ cty.Value, err error) {
+			sets := make([]cty.Value, len(args))
+			for i, arg := range args {
+				if sets[i], err = convert.Convert(arg, anySet); err != nil {
+					return cty.NilVal, function.NewArgError(i, err)
+				}
+			}
+			return f.Call(sets)
+		},
+	})
+	return b.prepaid(converting, func(args []cty.Value) work { return b.size(cty.TupleVal(args)) * sortWeight(anySet) })
 }

@@ -17,7 +17,7 @@ func (e *Evaluator) instrument(node hclsyntax.Expression) hclsyntax.Expression {
 	case nil, metered:
 		return node
 	case *hclsyntax.ScopeTraversalExpr:
-		return metered{reference{node, e.sources[node.SrcRange.Filename], &e.budget}, &e.budget}
+		return metered{reference{node, spelling(e.sources[node.SrcRange.Filename], node.SrcRange), &e.budget}, &e.budget}
 	}
 	for _, child := range children(node) {
 		*child = e.instrument(*child)
@@ -106,7 +106,7 @@ func (m metered) UnwrapExpression() hcl.Expression { return m.Expression }
 // reference is a name which, unless the file defines it, stands for its own text: the node resolves it.
 type reference struct {
 	*hclsyntax.ScopeTraversalExpr
-	source []byte
+	text   string
 	budget *budget
 }
 
@@ -123,7 +123,7 @@ func (r reference) Value(scope *hcl.EvalContext) (cty.Value, hcl.Diagnostics) {
 			return r.ScopeTraversalExpr.Value(scope)
 		}
 	}
-	return cty.StringVal(r.text()), nil
+	return cty.StringVal(r.text), nil
 }
 
 // checkMember gives a misspelt var.name or local.name the nearest name that exists.
@@ -140,15 +140,15 @@ func (r reference) checkMember(root cty.Value) hcl.Diagnostics {
 		suggest.Hint(member.Name, maps.Keys(root.Type().AttributeTypes())))
 }
 
-// text returns the reference inside ${ and }, with the spaces that the author put there.
-func (r reference) text() string {
-	start, end := r.SrcRange.Start.Byte, r.SrcRange.End.Byte
-	before, after := bytes.TrimRight(r.source[:start], " "), bytes.TrimLeft(r.source[end:], " ")
+// spelling returns a reference inside ${ and }, with the spaces that the author put there.
+func spelling(source []byte, where hcl.Range) string {
+	start, end := where.Start.Byte, where.End.Byte
+	before, after := bytes.TrimRight(source[:start], " "), bytes.TrimLeft(source[end:], " ")
 	if bytes.HasSuffix(before, []byte("${")) {
 		start = len(before)
 		if bytes.HasPrefix(after, []byte("}")) {
-			end = len(r.source) - len(after)
+			end = len(source) - len(after)
 		}
 	}
-	return "${" + string(r.source[start:end]) + "}"
+	return "${" + string(source[start:end]) + "}"
 }

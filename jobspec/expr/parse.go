@@ -11,6 +11,9 @@ import (
 // MaxDepth is how deeply a source may nest. In HCL each operator of an expression counts as a level too.
 const MaxDepth = 256
 
+// MaxName is the length in bytes of the longest identifier or label.
+const MaxName = 256
+
 // ParseFile parses a file in HCL's native syntax.
 func (e *Evaluator) ParseFile(name string, source []byte) (*hclsyntax.Body, hcl.Diagnostics) {
 	tokens, _ := hclsyntax.LexConfig(source, name, hcl.InitialPos) // the parser reports the same errors
@@ -60,6 +63,10 @@ func (e *Evaluator) admit(name string, source []byte, tokens hclsyntax.Tokens) h
 		}
 		var cost work
 		switch token.Type {
+		case hclsyntax.TokenIdent:
+			if len(token.Bytes) > MaxName {
+				return Errorf(token.Range, "the name is longer than %d bytes", MaxName)
+			}
 		case hclsyntax.TokenNumberLit:
 			cost = numeralCost(string(token.Bytes))
 		case hclsyntax.TokenQuotedLit, hclsyntax.TokenStringLit:

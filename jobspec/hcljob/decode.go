@@ -4,12 +4,14 @@ import (
 	"fmt"
 	"maps"
 	"reflect"
+	"slices"
 	"strings"
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/zclconf/go-cty/cty"
 
+	"caravan/jobspec/expr"
 	"caravan/jobspec/suggest"
 )
 
@@ -44,6 +46,17 @@ func (d *decoder) hasLabels(b *hclsyntax.Block, want int) bool {
 		d.errorf(b.TypeRange, "this block is written %s%s { ... }", b.Type, strings.Repeat(` "NAME"`, want))
 	}
 	return len(b.Labels) == want
+}
+
+// labelsFit bounds the labels of any block, since they are repeated in the path of all that it holds.
+func (d *decoder) labelsFit(b *hclsyntax.Block) bool {
+	const maxLabels = 8
+	tooLong := func(label string) bool { return len(label) > expr.MaxName }
+	if len(b.Labels) > maxLabels || slices.ContainsFunc(b.Labels, tooLong) {
+		d.errorf(b.TypeRange, "a block has at most %d labels, of at most %d bytes each", maxLabels, expr.MaxName)
+		return false
+	}
+	return true
 }
 
 func (d *decoder) decodeAttributes(b block, path string, slots map[string]slot) {
@@ -106,7 +119,7 @@ func (d *decoder) decodeBlock(b block, path string, target reflect.Value) {
 	case holdsText(t):
 		d.decodeText(b, target)
 	default:
-		target.Set(reflect.ValueOf(d.freeForm(b.Body, b.scope, path)))
+		target.Set(reflect.ValueOf(d.freeForm(b.Body, b.scope)))
 	}
 }
 

@@ -22,7 +22,7 @@ func (d *decoder) blocksIn(parent block) iter.Seq[block] {
 				copies = d.copiesOf(b, parent.scope)
 			}
 			for c := range copies {
-				if !d.report(d.evaluator.ChargeBlock(c.TypeRange)) || !yield(c) {
+				if !d.report(d.evaluator.ChargeBlock(c.Block)) || !d.labelsFit(c.Block) || !yield(c) {
 					return
 				}
 			}

@@ -45,15 +45,14 @@ func store(value cty.Value, target reflect.Value) error {
 }
 
 // freeForm decodes a body that has no schema here, such as a driver's config, into the shape that Nomad gives
-// it: a block is a list of objects, each label is one more such level, and an object counts as a block.
-func (d *decoder) freeForm(body *hclsyntax.Body, scope *hcl.EvalContext, path string) map[string]any {
+// it: a block is a list of objects, each label is one more such level, and name = { ... } counts as a block.
+func (d *decoder) freeForm(body *hclsyntax.Body, scope *hcl.EvalContext) map[string]any {
 	out := map[string]any{}
 	for _, attribute := range attributesOf(body) {
-		d.result.Positions[join(path, attribute.Name)] = attribute.NameRange
 		value, ok := d.value(attribute.Expr, scope)
-		switch {
+		switch _, literal := attribute.Expr.(*hclsyntax.ObjectConsExpr); {
 		case !ok || value.IsNull():
-		case value.Type().IsObjectType():
+		case literal:
 			out[attribute.Name] = []any{d.plain(value, attribute.Expr.Range())}
 		default:
 			out[attribute.Name] = d.plain(value, attribute.Expr.Range())
@@ -61,10 +60,10 @@ func (d *decoder) freeForm(body *hclsyntax.Body, scope *hcl.EvalContext, path st
 	}
 	blocks := map[string][]any{}
 	for _, b := range body.Blocks {
-		if !d.report(d.evaluator.ChargeBlock(b.TypeRange)) {
+		if !d.report(d.evaluator.ChargeBlock(b)) || !d.labelsFit(b) {
 			break
 		}
-		content := d.freeForm(b.Body, scope, join(path, b.Type))
+		content := d.freeForm(b.Body, scope)
 		for _, label := range slices.Backward(b.Labels) {
 			content = map[string]any{label: []any{content}}
 		}
@@ -75,6 +74,7 @@ func (d *decoder) freeForm(body *hclsyntax.Body, scope *hcl.EvalContext, path st
 }
 
 // plain returns a value in the types of encoding/json, but with whole numbers as int64.
+// As in Nomad, a map of objects gives the list of its values, so that it can stand for repeated blocks.
 func (d *decoder) plain(value cty.Value, where hcl.Range) any {
 	switch t := value.Type(); {
 	case value.IsNull():
@@ -85,7 +85,7 @@ func (d *decoder) plain(value cty.Value, where hcl.Range) any {
 		return value.True()
 	case t == cty.Number:
 		return d.plainNumber(value, where)
-	case t.IsObjectType() || t.IsMapType():
+	case isKeyed(t) && (t.IsObjectType() || !isKeyed(t.ElementType())):
 		out := map[string]any{}
 		for key, element := range value.Elements() {
 			out[key.AsString()] = d.plain(element, where)
@@ -99,6 +99,8 @@ func (d *decoder) plain(value cty.Value, where hcl.Range) any {
 		return out
 	}
 }
+
+func isKeyed(t cty.Type) bool { return t.IsObjectType() || t.IsMapType() }
 
 func (d *decoder) plainNumber(value cty.Value, where hcl.Range) any {
 	if whole, accuracy := value.AsBigFloat().Int64(); accuracy == big.Exact {

@@ -9,7 +9,6 @@ import (
 	"github.com/hashicorp/hcl/v2/ext/typeexpr"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/zclconf/go-cty/cty"
-	"github.com/zclconf/go-cty/cty/convert"
 
 	"caravan/jobspec/suggest"
 )
@@ -105,7 +104,7 @@ func (d *decoder) setDefault(v *variable, expression hcl.Expression) {
 }
 
 func (d *decoder) set(v *variable, value cty.Value, where hcl.Range) {
-	converted, err := convert.Convert(value, v.kind)
+	converted, err := d.evaluator.Convert(value, v.kind)
 	if err != nil {
 		d.errorf(where, "wrong value for variable %q: %v", v.name, err)
 		converted = cty.DynamicVal
