@@ -89,7 +89,7 @@ func parseJSON(name string, text []byte, opts Options) (*File, error) {
 	if problems != nil {
 		return nil, problems
 	}
-	return &File{Job: job, Submission: &api.JobSubmission{Source: string(text), Format: "json"}, warnings: warnings}, nil
+	return &File{job, &api.JobSubmission{Source: string(text), Format: "json"}, positions{"": {Filename: name}}, warnings}, nil
 }
 
 // Compile is like the function [Compile], but each problem has its file and line.

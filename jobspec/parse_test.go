@@ -126,10 +126,10 @@ func TestEachMistakeIsReportedOnce(t *testing.T) {
 	source := parts{
 		top:  `variable "v" {}`,
 		job:  "typ = 1|name = var.v",
-		task: `dynamic "service" {|for_each = range(9)|content { nmae = "" }|}`,
+		task: `dynamic "service" {|for_each = range(9)|content { nme = "" }|}`,
 	}.source()
 	_, err := jobspec.Parse("job.hcl", source, jobspec.Options{Vars: []string{"w=1"}})
-	mentions(t, err, `no variable "w"`, `"v" has no value`, `"typ"`, `"nmae"`)
+	mentions(t, err, `no variable "w"`, `"v" has no value`, `"typ"`, `"nme"`)
 	problems, _ := errors.AsType[jobspec.Problems](err)
 	equal(t, len(problems), 4)
 }

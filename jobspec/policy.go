@@ -146,6 +146,8 @@ func compileRestart(in *api.RestartPolicy, at place) model.Restart {
 }
 
 // compileDisconnect also reads the three settings of a group that the disconnect block has replaced.
+//
+//nolint:staticcheck // Older job files still use the deprecated settings.
 func compileDisconnect(group *api.TaskGroup, jobType model.JobType, groupAt place) model.Disconnect {
 	at := groupAt.in("disconnect")
 	d := model.Disconnect{

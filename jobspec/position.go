@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
+	"unicode"
 
 	"github.com/hashicorp/hcl/v2"
 )
@@ -72,5 +73,11 @@ func excerpt(source []byte, offset int) string {
 	before, after := source[max(offset-reach, 0):offset], source[offset:min(offset+reach, len(source))]
 	before = before[bytes.LastIndexByte(before, '\n')+1:]
 	after, _, _ = bytes.Cut(after, []byte("\n"))
-	return strings.TrimSpace(strings.ToValidUTF8(string(before)+string(after), "?"))
+	printable := func(r rune) rune {
+		if unicode.IsControl(r) && r != '\t' {
+			return unicode.ReplacementChar
+		}
+		return r
+	}
+	return strings.TrimSpace(strings.Map(printable, string(before)+string(after)))
 }

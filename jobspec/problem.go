@@ -11,7 +11,8 @@ type Problem struct {
 	// Path names the setting as a job file would, as in group["web"].task["app"].resources.cpu.
 	Path    string
 	Message string
-	// Position is the file and line, as in "web.nomad.hcl:12", if the job came from a file in HCL.
+	// Position is the file and line, as in "web.nomad.hcl:12", if the job came from a file. For a valid file
+	// in JSON it is the file alone.
 	Position string
 	// Excerpt is the text of that line, for an error in reading the file.
 	Excerpt string
