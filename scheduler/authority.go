@@ -50,7 +50,7 @@ func (g *groupPass) clear(s *slot) clearance {
 	case g.replicated || !g.untouched(s):
 		return clearance{}
 	case g.Authority.Doubtful != nil && g.Authority.Doubtful(g.group.Name, s.index):
-		return g.claimWithout(g.Authority.Predecessor, "was the job's steward and may have started it")
+		return g.claimWithout(g.Authority.Predecessor, "may have started it as the job's steward")
 	default:
 		return clearance{}
 	}

@@ -9,12 +9,16 @@ import (
 // callForCanaries gives the group's rollout its canaries, if the group asks for some and has allocs to replace.
 // A system job's canary setting is a percentage of those.
 func (g *groupPass) callForCanaries() {
-	if !g.deploying() || g.rollout.DesiredCanaries > 0 || g.group.Update.Canary == 0 || g.group.Count == 0 {
+	if !g.deploying() || g.rollout.Promoted || g.group.Update.Canary == 0 {
+		return
+	}
+	if g.group.Count == 0 {
+		g.rollout.DesiredCanaries, g.rollout.Canaries = 0, nil
 		return
 	}
 	outdated := count(g.allocs, func(m *member) bool { return m.outdated && m.live() && !g.unpromoted(m) })
 	switch {
-	case outdated == 0:
+	case outdated == 0 || g.rollout.DesiredCanaries > 0:
 	case g.Job.Type.PerNode():
 		g.rollout.DesiredCanaries = (outdated*min(g.group.Update.Canary, 100) + 99) / 100
 	default:

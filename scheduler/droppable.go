@@ -14,11 +14,11 @@ func Droppable(in Input) []model.AllocID {
 	needed := map[model.AllocID]bool{}
 	groups := map[string][]*member{}
 	for _, m := range members {
-		// Until an alloc runs, its offer may come to nothing, and its node may ask for its predecessor's data.
+		// Until an alloc runs, its node may ask for its predecessor's data.
 		if !m.Ended() && !m.running() {
 			needed[m.Previous] = true
 		}
-		if m.Listed() && (in.Job.Type.PerNode() || !isCanary(m.Placement, nil, in.Deployments)) {
+		if !m.Refused() && (in.Job.Type.PerNode() || !isCanary(m.Placement, nil, in.Deployments)) {
 			groups[m.Group] = append(groups[m.Group], m)
 		}
 	}
@@ -28,6 +28,10 @@ func Droppable(in Input) []model.AllocID {
 			group := in.Job.Group(name)
 			if len(s.members) > 1 || group != nil && (!s.head.retired() || group.Disk.Sticky) {
 				needed[s.head.ID] = true
+			}
+			// An open offer may be withdrawn, which makes the latest alloc before it the head again.
+			if answered := filter(s.members, func(m *member) bool { return m.Report != nil }); s.head.Report == nil && len(answered) > 0 {
+				needed[answered[len(answered)-1].ID] = true
 			}
 		}
 	}

@@ -39,6 +39,8 @@ func (r *reconciler) newGroupPass(group *model.Group) *groupPass {
 
 func (g *groupPass) enrol(m *member) {
 	switch {
+	case m.Refused() && m.Stop != nil:
+		g.withdraw(m) // the answer to a cancelled offer says nothing about the node
 	case m.Refused():
 		g.rememberRefusal(m)
 	case g.isClaim(m):

@@ -87,7 +87,16 @@ func (m *member) proven() bool {
 // well reports whether the alloc can be relied on to take over from another. A verdict is reached only once, so
 // an alloc that missed its deadline but passes its checks now is well too.
 func (m *member) well() bool {
-	return m.running() && m.Health() != model.Undecided && !m.failing() && !m.hasCheck(model.CheckPending)
+	return m.running() && !m.awaitsVerdict() && !m.failing() && !m.hasCheck(model.CheckPending)
+}
+
+// awaitsVerdict reports whether the alloc's node has yet to judge it. Outside deployments nodes judge only services.
+func (m *member) awaitsVerdict() bool {
+	judged := m.Spec.Type == model.Service
+	if update := m.GroupSpec().Update; update != nil && m.Deployment != "" {
+		judged = update.Health.Source != model.HealthByOperator
+	}
+	return judged && m.Health() == model.Undecided
 }
 
 // grant returns what the alloc takes up on its node until it ends.

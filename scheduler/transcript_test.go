@@ -1,0 +1,215 @@
+package scheduler_test
+
+import (
+	"flag"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+
+	"caravan/model"
+	"caravan/scheduler"
+)
+
+var update = flag.Bool("update", false, "rewrite the transcripts in testdata")
+
+// TestTranscripts plays the scenes in testdata. A scene starts with "== title" and a world of its own. Its lines are
+// commands, comments and, indented, what the scheduler decided. `go test -update` writes the last anew.
+func TestTranscripts(t *testing.T) {
+	for _, path := range must(filepath.Glob("testdata/*.txt")) {
+		t.Run(filepath.Base(path), func(t *testing.T) {
+			want := string(must(os.ReadFile(path)))
+			got := play(t, want)
+			if *update {
+				if err := os.WriteFile(path, []byte(got), 0o644); err != nil {
+					t.Fatal(err)
+				}
+			} else if diff := cmp.Diff(strings.Split(want, "\n"), strings.Split(got, "\n")); diff != "" {
+				t.Errorf("the scheduler decides otherwise (-transcript +now):\n%s", diff)
+			}
+		})
+	}
+}
+
+func play(t *testing.T, script string) string {
+	var out strings.Builder
+	var s *scene
+	for line := range strings.Lines(script) {
+		if strings.HasPrefix(line, " ") {
+			continue
+		}
+		out.WriteString(line)
+		switch words := strings.Fields(line); {
+		case len(words) == 0 || words[0] == "#":
+		case words[0] == "==":
+			t.Log(line)
+			s = newScene(t, &out)
+		default:
+			s.run(words[0], words[1:])
+		}
+	}
+	return out.String()
+}
+
+type scene struct {
+	*world
+	*scribe
+
+	out   *strings.Builder
+	quiet bool
+	// other is the far side of a partition, which began at splitAt.
+	other   *world
+	splitAt model.Index
+}
+
+func newScene(t *testing.T, out *strings.Builder) *scene {
+	s := &scene{world: newWorld(t), scribe: newScribe(), out: out}
+	s.onPlan = func(in scheduler.Input, plan scheduler.Plan) {
+		lines := s.plan(in, plan)
+		if s.quiet {
+			return
+		}
+		// Each plan's first line has the time.
+		when := in.Now.Sub(epoch()).String()
+		for _, line := range lines {
+			s.say(fmt.Sprintf("%-7s %s", when, line))
+			when = ""
+		}
+	}
+	return s
+}
+
+func (s *scene) say(lines ...string) {
+	for _, line := range lines {
+		fmt.Fprintln(s.out, "   ", line)
+	}
+}
+
+// run carries out one command. Most are followed by settling, unless they end with "&".
+func (s *scene) run(verb string, args []string) {
+	settle := len(args) == 0 || args[len(args)-1] != "&"
+	if !settle {
+		args = args[:len(args)-1]
+	}
+	if s.read(verb, args) {
+		return
+	}
+	s.change(verb, args)
+	if settle && s.job != nil {
+		s.quiet = verb == "given"
+		s.settle()
+		if s.quiet = false; verb == "given" {
+			s.read("allocs", nil)
+		}
+	}
+}
+
+func (s *scene) read(verb string, args []string) bool {
+	switch verb {
+	case "plan":
+		in := s.input()
+		in.Job = s.propose(s.options.with(parseOptions(args...)))
+		s.say(s.forecast(scheduler.Preview(in))...)
+	case "why":
+		s.say(s.explanation(scheduler.Why(s.input()))...)
+	case "status":
+		s.say(fmt.Sprintf("%s %+v", scheduler.Status(s.job, s.allocs(), &s.ledger, s.node, s.now),
+			scheduler.Summarize(s.job, s.allocs(), &s.ledger, s.node, s.now)))
+	case "allocs":
+		for _, a := range s.allocs() {
+			if !a.Ended() && a.Listed() {
+				s.say(fmt.Sprintf("%s with %s, %s", s.alloc(a.Placement), imageOf(a), a.Status(s.node(a.Node), s.now)))
+			}
+		}
+	case "collect":
+		for _, a := range s.collect() {
+			s.say("drop " + s.alloc(a.Placement))
+		}
+	default:
+		return false
+	}
+	return true
+}
+
+func (s *scene) change(verb string, args []string) {
+	switch verb {
+	case "nodes":
+		for name := range strings.SplitSeq(args[0], ",") {
+			s.addNode(name, parseOptions(args[1:]...))
+		}
+	case "node":
+		for name := range strings.SplitSeq(args[0], ",") {
+			s.changeNode(name, args[1])
+		}
+	case "job", "given":
+		s.submit(parseOptions(args...))
+	case "purge":
+		// The versions are left behind, as on a node that was away.
+		clear(s.placements)
+		clear(s.deployments)
+		s.job, s.options = nil, nil
+	case "alloc":
+		s.changeAlloc(s.ids[must(parseLabel(args[0]))], strings.Join(args[1:], " "))
+	case "deployment":
+		if err := s.operate(args[0]); err != nil {
+			s.say("refused: " + strings.ReplaceAll(err.Error(), model.Short(s.deployment().ID), "D"))
+		}
+	case "rebalance":
+		s.ledger.Rebalance = true
+	case "stall", "unstall":
+		s.stalled[args[0]] = verb == "stall"
+	case "wait":
+		s.pass(must(time.ParseDuration(args[0])))
+	case "skew":
+		s.skew = must(time.ParseDuration(args[0]))
+	default:
+		s.changeCluster(verb, args)
+	}
+}
+
+func (s *scene) changeCluster(verb string, args []string) {
+	switch verb {
+	case "term":
+		s.term = s.term.Next(1)
+	case "minority", "majority":
+		s.minority = verb == "minority"
+	case "waive":
+		s.waived = true
+	case "doubt":
+		s.doubted = s.nodes[args[0]].ID
+	case "split":
+		s.splitAt = *s.index
+		s.other = s.split(args...)
+	case "cross":
+		s.world, s.other = s.other, s.world
+	case "heal":
+		s.heal(s.other, s.splitAt)
+		s.minority = false
+	default:
+		s.t.Fatalf("unknown command %q", verb)
+	}
+}
+
+func parseLabel(label string) (index int, err error) {
+	_, err = fmt.Sscanf(label, "a%d", &index)
+	return index - 1, err
+}
+
+func (s *scene) changeAlloc(id model.AllocID, what string) {
+	switch what {
+	case "stop":
+		s.stopAlloc(id)
+	case "check fails":
+		s.setCheck(id, model.CheckFailing)
+	case "is healthy":
+		s.putPlacement(*must(scheduler.SetHealth(s.input(), s.deployment().ID, []model.AllocID{id}, nil))[0])
+	case "is unhealthy":
+		s.putPlacement(*must(scheduler.SetHealth(s.input(), s.deployment().ID, nil, []model.AllocID{id}))[0])
+	default:
+		s.end(id, model.Cause(what))
+	}
+}
