@@ -74,6 +74,13 @@ func TestCompileLeavesItsInputAlone(t *testing.T) {
 	equal(t, compiled.Groups[0].Services[0].Name, "shop-front")
 }
 
+func TestCronLinesOfFiveSixAndSevenFields(t *testing.T) {
+	job := parts{job: `type = "batch"|periodic { crons = ["0-30/5 9-17 * jan-jun mon-fri", "0 0 1 * * 2030-2031", "*/5 * * * * * *"] }`}.compile(t)
+	equal(t, job.Periodic, &model.Periodic{
+		Enabled: true, TimeZone: "UTC", Crons: []string{"0-30/5 9-17 * jan-jun mon-fri", "0 0 1 * * 2030-2031", "*/5 * * * * * *"},
+	})
+}
+
 func TestExclusive(t *testing.T) {
 	for p, want := range map[parts]bool{
 		{group: `ephemeral_disk { migrate = true }`}:                            true,

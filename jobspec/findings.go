@@ -106,7 +106,7 @@ func oneOf[T ~string](p place, setting, value string, valid ...T) T {
 		for i, name := range valid {
 			names[i] = string(name)
 		}
-		p.errorf(setting, "%q is not one of %q%s", value, names, suggest.Hint(value, slices.Values(names)))
+		p.errorf(setting, "%q is not one of %q%s", value, names, suggest.Lazy(value, slices.Values(names)))
 	}
 	return T(value)
 }

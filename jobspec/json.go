@@ -113,7 +113,7 @@ func checkField(key string, value any, owner reflect.Type, at place) {
 	for field := range owner.Fields() {
 		names = append(names, field.Name)
 	}
-	at.errorf(key, "unknown field%s", suggest.Hint(key, slices.Values(names)))
+	at.errorf(key, "unknown field%s", suggest.Lazy(key, slices.Values(names)))
 }
 
 func isEmpty(value any) bool { return value == nil || isUnset(reflect.ValueOf(value)) }

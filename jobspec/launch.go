@@ -2,6 +2,7 @@ package jobspec
 
 import (
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -50,7 +51,46 @@ func checkCron(at place, setting, line string) {
 		at.errorf(setting, "a cron line has at most %d fields and %d bytes", maxCronFields, maxCronLength)
 	} else if _, err := cronexpr.Parse(line); err != nil {
 		at.errorf(setting, "%q is not a cron line: %v", line, err)
+	} else if span := backwardRange(line); span != "" {
+		at.errorf(setting, "the range %q in %q runs backwards; split it in two, and write Sunday as 0", span, line)
 	}
+}
+
+// backwardRange returns a range such as 22-2. The parser accepts one as holding no values, and a field without
+// values makes the search for the next launch panic.
+func backwardRange(line string) string {
+	fields := strings.Fields(line)
+	weekdayField := 4
+	if len(fields) == maxCronFields {
+		weekdayField++ // seconds come first
+	}
+	for i, field := range fields {
+		for span := range strings.SplitSeq(field, ",") {
+			bounds, _, _ := strings.Cut(span, "/")
+			first, last, isRange := strings.Cut(bounds, "-")
+			if isRange && cronValue(first, i == weekdayField) > cronValue(last, i == weekdayField) {
+				return span
+			}
+		}
+	}
+	return ""
+}
+
+// cronValue returns the number of one end of a range that the parser has accepted. Sunday is always 0.
+func cronValue(text string, isWeekday bool) int {
+	names, first := "jan feb mar apr may jun jul aug sep oct nov dec", 1
+	if isWeekday {
+		names, first = "sun mon tue wed thu fri sat", 0
+	}
+	number, err := strconv.Atoi(text)
+	if err != nil {
+		isNamed := func(name string) bool { return strings.HasPrefix(strings.ToLower(text), name) }
+		return first + slices.IndexFunc(strings.Fields(names), isNamed)
+	}
+	if isWeekday {
+		return number % 7
+	}
+	return number
 }
 
 func compileParameterized(in *api.ParameterizedJobConfig, jobType model.JobType, at place) *model.Parameterized {

@@ -106,7 +106,7 @@ func checkPort(port, task string, group *model.Group, at place) {
 			}
 		}
 	}
-	at.errorf("port", "the network block has no port %q%s", port, suggest.Hint(port, labels))
+	at.errorf("port", "the network block has no port %q%s", port, suggest.Lazy(port, labels))
 }
 
 func checkTaskExists(name string, group *model.Group, at place) {

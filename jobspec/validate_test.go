@@ -33,6 +33,8 @@ func TestRefusals(t *testing.T) {
 		{job: batch + `periodic { cron = "61 * * * *" }`}:          "periodic.cron: ",
 		{job: batch + `periodic { cron = "* * * * * * * *" }`}:     "at most 7 fields",
 		{job: batch + `periodic { time_zone = "Mars/Olympus" }`}:   "not a time zone",
+		{job: batch + `periodic { cron = "0 9,22-2 * * *" }`}:      `"22-2" in`,
+		{job: batch + `periodic { cron = "0 0 * * fri-mon" }`}:     "runs backwards",
 		{job: batch + `update { canary = 1 }`}:                     "has no rollouts",
 		{job: `update { auto_promote = true }`}:                    "needs canary",
 		{job: `update { min_healthy_time = "1h" }`}:                "less than healthy_deadline",

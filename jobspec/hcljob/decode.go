@@ -64,7 +64,7 @@ func (d *decoder) decodeAttributes(b block, path string, slots map[string]slot) 
 		name := attribute.Name
 		switch s, known := slots[name]; {
 		case !known:
-			d.errorf(attribute.NameRange, "unknown setting %q in %s%s", name, b.Type, suggest.Hint(name, maps.Keys(slots)))
+			d.errorf(attribute.NameRange, "unknown setting %q in %s%s", name, b.Type, suggest.Lazy(name, maps.Keys(slots)))
 		case s.isBlock && !holdsText(s.value.Type()):
 			d.errorf(attribute.NameRange, "%s is a block: write %s { ... }, without =", name, name)
 		default:
@@ -85,7 +85,7 @@ func (d *decoder) decodeBlocks(parent block, path string, slots map[string]slot)
 	for b := range d.blocksIn(parent) {
 		switch s, known := slots[b.Type]; {
 		case !known:
-			d.errorf(b.TypeRange, "unknown block %q in %s%s", b.Type, parent.Type, suggest.Hint(b.Type, maps.Keys(slots)))
+			d.errorf(b.TypeRange, "unknown block %q in %s%s", b.Type, parent.Type, suggest.Lazy(b.Type, maps.Keys(slots)))
 		case !s.isBlock:
 			d.errorf(b.TypeRange, "%s is not a block: write %s = ...", b.Type, b.Type)
 		default:

@@ -92,7 +92,7 @@ func (d *decoder) onlyAttributes(b *hclsyntax.Block, valid ...string) (ok bool) 
 	ok = true
 	for _, attribute := range attributesOf(b.Body) {
 		if name := attribute.Name; !slices.Contains(valid, name) {
-			d.errorf(attribute.NameRange, "unknown setting %q in %s%s", name, b.Type, suggest.Hint(name, slices.Values(valid)))
+			d.errorf(attribute.NameRange, "unknown setting %q in %s%s", name, b.Type, suggest.Lazy(name, slices.Values(valid)))
 			ok = false
 		}
 	}

@@ -67,7 +67,7 @@ func (s localSet) resolve(name string, where hcl.Range, depth int) cty.Value {
 	switch local := s.first[name]; {
 	case s.stopped:
 	case local == nil:
-		s.errorf(where, "local.%s is not defined%s", name, suggest.Hint(name, maps.Keys(s.first)))
+		s.errorf(where, "local.%s is not defined%s", name, suggest.Lazy(name, maps.Keys(s.first)))
 	case s.started[local]:
 		s.errorf(where, "local.%s depends on itself", name)
 	case depth == expr.MaxDepth:

@@ -78,7 +78,7 @@ func (d *decoder) topLevel(body *hclsyntax.Body) map[string][]*hclsyntax.Block {
 	}
 	for _, b := range body.Blocks {
 		if _, known := top[b.Type]; !known {
-			d.errorf(b.TypeRange, "unknown block %q%s", b.Type, suggest.Hint(b.Type, maps.Keys(top)))
+			d.errorf(b.TypeRange, "unknown block %q%s", b.Type, suggest.Lazy(b.Type, maps.Keys(top)))
 			continue
 		}
 		top[b.Type] = append(top[b.Type], b)

@@ -15,23 +15,24 @@ const (
 	maxCandidates = 1000
 )
 
-// Hint returns what prints as a clause such as `; did you mean "count"?`, or as nothing if no valid name is
-// close. It searches only when printed, so errors past the limit on their number cost nothing.
-func Hint(given string, valid iter.Seq[string]) fmt.Stringer { return hint{given, valid} }
+// Lazy returns what prints as the [Hint]. It searches only when printed, so a dropped error costs nothing.
+func Lazy(given string, valid iter.Seq[string]) fmt.Stringer { return lazy{given, valid} }
 
-type hint struct {
+type lazy struct {
 	given string
 	valid iter.Seq[string]
 }
 
-// String returns the clause.
-func (h hint) String() string {
-	given := h.given
+// String returns the hint.
+func (l lazy) String() string { return Hint(l.given, l.valid) }
+
+// Hint returns a clause such as `; did you mean "count"?`, or nothing if no valid name is close.
+func Hint(given string, valid iter.Seq[string]) string {
 	if len(given) > maxLength {
 		return ""
 	}
 	best, least, seen := "", len(given)/2+1, 0
-	for name := range h.valid {
+	for name := range valid {
 		if seen++; seen > maxCandidates {
 			return ""
 		}
