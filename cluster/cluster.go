@@ -31,6 +31,8 @@ type Options struct {
 	Network Network
 	// Joins is set if the node was told of others to join. It then never founds a cluster on its own.
 	Joins bool
+	// Rebuilding is set if the node has lost state that peers, which it no longer knows of, may bring back.
+	Rebuilding bool
 	// Now reads the wall clock.
 	Now func() time.Time
 	// Changed is called when the standing of a peer has changed. It must not block or use the cluster.
@@ -97,7 +99,7 @@ func New(options Options) *Cluster {
 
 	c.store.SetLiveness(c.self, model.Reachable, time.Time{})
 	c.learnNodes()
-	if len(c.peers) == 0 && !options.Joins && c.store.Damage() == "" {
+	if len(c.peers) == 0 && !options.Joins && !options.Rebuilding {
 		c.settle()
 	}
 	return c

@@ -131,3 +131,17 @@ func (c *Cluster) Announce(ctx context.Context) error {
 	}
 	return err
 }
+
+// Writable returns an error if a write made now could not be put on any disk, so that it can be refused whole.
+func (c *Cluster) Writable(ctx context.Context) error {
+	if c.store.Failure() == nil {
+		return nil
+	}
+	elsewhere := slices.ContainsFunc(store.Get(c.store, (*store.View).Nodes), func(n *model.NodeState) bool {
+		return n.ID != c.self && n.Liveness == model.Reachable && !n.Health.StoreFailing
+	})
+	if err := c.store.Sync(ctx); err != nil && !elsewhere {
+		return model.Unavailable.Errorf("nothing was changed, since no reachable node can write to its disk: %v", err)
+	}
+	return nil
+}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"time"
 
 	"caravan/model"
 )
@@ -131,6 +132,14 @@ func (s *Store) Reach(ctx context.Context, write Dot) error {
 			return context.Cause(ctx)
 		}
 	}
+}
+
+// AwaitPush lets a client read the write that a peer has made for it. The push is usually here before the peer's
+// answer, and if the peer has died since, the write is no less done: so it waits only briefly.
+func (s *Store) AwaitPush(ctx context.Context, write Dot) {
+	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	s.Reach(ctx, write) //nolint:errcheck // See above.
 }
 
 // decoded is a record with its value. The value is nil for a deletion, or a record that cannot be read.

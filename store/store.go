@@ -120,7 +120,7 @@ func (s *Store) set(r *Record, value Value) {
 	} else {
 		s.values[r.Key] = value
 	}
-	s.view.change(r.Key.Kind, r.Dot.Index, old, value)
+	s.view.change(Change{Index: r.Dot.Index, Kind: r.Key.Kind, Old: old, New: value, Own: r.Dot.Writer == s.writer})
 	s.backlog().keys[r.Key] = true
 }
 

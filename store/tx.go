@@ -87,9 +87,6 @@ func (tx *Tx) DeleteJob(job model.JobKey) {
 	}
 }
 
-// NextIndex returns an index above that of every write so far, and no higher than that of the next.
-func (tx *Tx) NextIndex() model.Index { return tx.index + 1 }
-
 func (tx *Tx) write(value Value, rank uint64, anew bool) {
 	s := tx.store
 	dot := Dot{s.writer, s.nextIndex()}

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"time"
 
 	"caravan/model"
@@ -63,20 +64,17 @@ func newView(now func() time.Time) *View {
 }
 
 // change replaces one value. Either may be nil.
-func (v *View) change(kind Kind, index model.Index, old, value Value) {
-	v.index = max(v.index+1, index)
-	subject := value
-	if subject == nil {
-		subject = old
-	}
+func (v *View) change(change Change) {
+	v.index = max(v.index+1, change.Index)
+	old, value := change.Old, change.New
+	subject := cmp.Or(value, old)
 	if subject == nil {
 		return
 	}
-	change := Change{Kind: kind, Old: old, New: value}
 	switch s := subject.(type) {
 	case *head, *model.Job, *model.Stewardship, *model.Ledger, *model.Deployment, *model.Evaluation:
 		change.Job = v.changeJob(subject, value)
-		if kind == KindJob {
+		if change.Kind == KindJob {
 			change.Old, change.New = nil, nil
 		}
 	case *model.Placement:

@@ -98,7 +98,11 @@ func (v *View) changeCatalog(change Change, before, entry *allocEntry) {
 		}
 	}
 	if was, is := before.services(), entry.services(); len(was)+len(is) > 0 && !reflect.DeepEqual(was, is) {
-		v.notify(Change{Kind: KindCatalog, Job: change.Job, Node: change.Node, Alloc: change.Alloc})
+		change.Kind, change.Old, change.New = KindCatalog, nil, nil
+		for _, service := range slices.Concat(was, is) {
+			change.Services = append(change.Services, service.Name)
+		}
+		v.notify(change)
 	}
 }
 

@@ -58,11 +58,13 @@ func (v *View) setLiveness(id model.NodeID, liveness model.Liveness, silent time
 	v.index++
 	if was == model.Unreachable || liveness == model.Unreachable {
 		// The status of the node's allocs, and so of their jobs and services, is derived from its liveness.
-		jobs := map[model.JobKey]bool{}
-		for _, alloc := range joined(entry.allocs) {
-			if !alloc.Ended() && !jobs[alloc.Job] {
-				jobs[alloc.Job] = true
-				v.notify(Change{Kind: KindCatalog, Job: alloc.Job, Node: id})
+		for _, alloc := range entry.allocs {
+			if a := alloc.joined; a != nil && !a.Ended() {
+				change := Change{Kind: KindCatalog, Job: a.Job, Node: id, Alloc: a.ID}
+				for _, service := range alloc.services() {
+					change.Services = append(change.Services, service.Name)
+				}
+				v.notify(change)
 			}
 		}
 	}

@@ -39,7 +39,7 @@ type Submit struct {
 	ResetCounts    bool
 }
 
-// Stop stops a job. A purge also removes it, with its history and its children.
+// Stop stops a job. A purge also removes it, with its history. Its children go on.
 type Stop struct {
 	Purge   bool
 	NoDelay bool // skip shutdown_delay

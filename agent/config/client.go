@@ -1,0 +1,119 @@
+package config
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/docker/go-units"
+	"github.com/hashicorp/hcl/v2"
+
+	"caravan/alloc/artifact"
+	"caravan/gc"
+	"caravan/model"
+)
+
+// Client describes the node as a place to run tasks.
+type Client struct {
+	NodeClass        string `hcl:"node_class,optional"`
+	NodePool         string `hcl:"node_pool,optional"`
+	NetworkInterface string `hcl:"network_interface,optional"`
+	// Meta may also be written as a block, which cannot have dots in its keys.
+	Meta       map[string]string `hcl:"meta,optional"`
+	MetaBlocks []metaBlock       `hcl:"meta,block"`
+
+	// Zero leaves these to detection.
+	CPUTotal      int `hcl:"cpu_total_compute,optional"`
+	MemoryTotalMB int `hcl:"memory_total_mb,optional"`
+	DiskTotalMB   int `hcl:"disk_total_mb,optional"`
+
+	MaxKillTimeout Duration `hcl:"max_kill_timeout,optional"`
+	MinDynamicPort uint16   `hcl:"min_dynamic_port,optional"`
+	MaxDynamicPort uint16   `hcl:"max_dynamic_port,optional"`
+
+	Reserved     *Reserved     `hcl:"reserved,block"`
+	HostVolumes  []HostVolume  `hcl:"host_volume,block"`
+	HostNetworks []HostNetwork `hcl:"host_network,block"`
+	Artifact     *Artifact     `hcl:"artifact,block"`
+
+	GCMaxAllocs      int      `hcl:"gc_max_allocs,optional"`
+	GCMaxAge         Duration `hcl:"gc_max_age,optional"`
+	GCDiskThreshold  float64  `hcl:"gc_disk_usage_threshold,optional"`
+	GCInodeThreshold float64  `hcl:"gc_inode_usage_threshold,optional"`
+	GCInterval       Duration `hcl:"gc_interval,optional"`
+	GCParallel       int      `hcl:"gc_parallel_destroys,optional"`
+}
+
+type metaBlock struct {
+	Body hcl.Body `hcl:",remain"`
+}
+
+// Reserved is what allocs are not given.
+type Reserved struct {
+	CPU      int    `hcl:"cpu,optional"`
+	MemoryMB int    `hcl:"memory,optional"`
+	DiskMB   int    `hcl:"disk,optional"`
+	Cores    Ranges `hcl:"cores,optional"`
+	Ports    Ranges `hcl:"reserved_ports,optional"`
+}
+
+// HostVolume is a folder that jobs may mount.
+type HostVolume struct {
+	Name     string `hcl:"name,label"`
+	Path     string `hcl:"path"`
+	ReadOnly bool   `hcl:"read_only,optional"`
+}
+
+// HostNetwork names one of the machine's addresses, for ports to ask for.
+type HostNetwork struct {
+	Name      string `hcl:"name,label"`
+	CIDR      string `hcl:"cidr,optional"`
+	Interface string `hcl:"interface,optional"`
+}
+
+// Artifact bounds each download. What is left out keeps its default.
+type Artifact struct {
+	MaxSize  string   `hcl:"max_size,optional"`
+	MaxFiles int      `hcl:"max_files,optional"`
+	Timeout  Duration `hcl:"timeout,optional"`
+}
+
+// Limits returns the bounds.
+func (a *Artifact) Limits() artifact.Limits {
+	size, _ := units.FromHumanSize(a.MaxSize)
+	return artifact.Limits{Bytes: max(size, 0), Files: a.MaxFiles, Timeout: a.Timeout.Value()}
+}
+
+// GC returns the settings of the garbage collector.
+func (c *Client) GC() gc.Config {
+	return gc.Config{
+		MaxAllocs: c.GCMaxAllocs, MaxAge: c.GCMaxAge.Value(), Interval: c.GCInterval.Value(), Parallel: c.GCParallel,
+		DiskThreshold: c.GCDiskThreshold, InodeThreshold: c.GCInodeThreshold,
+	}
+}
+
+// Ranges is a list of numbers as written, such as "22,8000-8080".
+type Ranges string
+
+// Value returns the ranges.
+func (r Ranges) Value() []model.PortRange {
+	ranges, _ := r.parse()
+	return ranges
+}
+
+func (r Ranges) parse() ([]model.PortRange, error) {
+	var ranges []model.PortRange
+	for part := range strings.FieldsFuncSeq(string(r), func(c rune) bool { return c == ',' }) {
+		from, to, isRange := strings.Cut(part, "-")
+		if !isRange {
+			to = from
+		}
+		low, lowErr := strconv.ParseUint(strings.TrimSpace(from), 10, 16)
+		high, highErr := strconv.ParseUint(strings.TrimSpace(to), 10, 16)
+		if lowErr != nil || highErr != nil || low > high {
+			return nil, fmt.Errorf("%q is neither a number up to 65535 nor a range such as 8000-8080", part)
+		}
+		ranges = append(ranges, model.PortRange{Min: int(low), Max: int(high)})
+	}
+	return ranges, nil
+}

@@ -1,0 +1,146 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"path/filepath"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/gohcl"
+	"github.com/hashicorp/hcl/v2/hclsyntax"
+
+	"caravan/cluster"
+	"caravan/model"
+)
+
+// Limits on a configuration file. HCL's parser recurses, so nesting is bounded before it is called.
+const (
+	maxSize    = 256 << 10
+	maxNesting = 64
+)
+
+type plugin struct {
+	Name   model.DriverName `hcl:"name,label"`
+	Range  hcl.Range        `hcl:"name,label_range"`
+	Config *metaBlock       `hcl:"config,block"`
+}
+
+// Load reads and checks a configuration file. Relative paths in it are taken from the file's folder.
+func Load(path string) (*Config, error) {
+	source, err := readFile(path)
+	if err != nil {
+		return nil, fmt.Errorf("cannot read the config: %w", err)
+	}
+	config, err := Parse(path, source)
+	if err != nil {
+		return nil, err
+	}
+	for _, p := range []*string{&config.DataDir, &config.Cluster.KeyFile, &config.TLS.CertFile, &config.TLS.KeyFile} {
+		if *p != "" && !filepath.IsAbs(*p) {
+			if *p, err = filepath.Abs(filepath.Join(filepath.Dir(path), *p)); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return config, nil
+}
+
+// Parse reads and checks the text of a configuration file, and reports all that is wrong with it.
+func Parse(name string, source []byte) (*Config, error) {
+	if err := checkNesting(name, source); err != nil {
+		return nil, err
+	}
+	file, diagnostics := hclsyntax.ParseConfig(source, name, hcl.InitialPos)
+	if diagnostics.HasErrors() {
+		return nil, errors.Join(diagnostics.Errs()...)
+	}
+	config := Default()
+	diagnostics = gohcl.DecodeBody(file.Body, nil, config)
+	diagnostics = diagnostics.Extend(config.decodePlugins()).Extend(config.Client.decodeMeta())
+	if diagnostics.HasErrors() {
+		return nil, errors.Join(diagnostics.Errs()...)
+	}
+	if err := config.Validate(); err != nil {
+		return nil, fmt.Errorf("%s: %w", name, err)
+	}
+	return config, nil
+}
+
+// LoadKeyring reads the file that holds the cluster key.
+func (c *Config) LoadKeyring() (*cluster.Keyring, error) {
+	text, err := readFile(c.Cluster.KeyFile)
+	if err != nil {
+		return nil, fmt.Errorf("cannot read the cluster key: %w; copy it from another node, or make a new one with `agent keygen`", err)
+	}
+	ring, err := cluster.ParseKeyring(string(text))
+	if err != nil {
+		return nil, fmt.Errorf("the key file %s is malformed: %w", c.Cluster.KeyFile, err)
+	}
+	return ring, nil
+}
+
+func readFile(path string) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	text, err := io.ReadAll(io.LimitReader(file, maxSize+1))
+	if len(text) > maxSize {
+		return nil, fmt.Errorf("%s is larger than %d KiB", path, maxSize>>10)
+	}
+	return text, err
+}
+
+func checkNesting(name string, source []byte) error {
+	tokens, _ := hclsyntax.LexConfig(source, name, hcl.InitialPos)
+	depth := 0
+	for _, token := range tokens {
+		switch token.Type {
+		case hclsyntax.TokenOBrace, hclsyntax.TokenOBrack, hclsyntax.TokenOParen, hclsyntax.TokenTemplateInterp, hclsyntax.TokenTemplateControl:
+			if depth++; depth > maxNesting {
+				return fmt.Errorf("%s: nested more than %d deep", token.Range, maxNesting)
+			}
+		case hclsyntax.TokenCBrace, hclsyntax.TokenCBrack, hclsyntax.TokenCParen, hclsyntax.TokenTemplateSeqEnd:
+			depth = max(depth-1, 0)
+		default:
+		}
+	}
+	return nil
+}
+
+func (c *Config) decodePlugins() (diagnostics hcl.Diagnostics) {
+	for _, p := range c.Plugins {
+		body := hcl.EmptyBody()
+		if p.Config != nil {
+			body = p.Config.Body
+		}
+		switch p.Name {
+		case model.RawExec:
+			diagnostics = diagnostics.Extend(gohcl.DecodeBody(body, nil, &c.RawExec))
+		case model.Docker:
+			diagnostics = diagnostics.Extend(gohcl.DecodeBody(body, nil, &c.Docker))
+		default:
+			diagnostics = diagnostics.Append(&hcl.Diagnostic{
+				Severity: hcl.DiagError, Subject: &p.Range, Summary: "Unsupported plugin",
+				Detail: fmt.Sprintf("The drivers are %q and %q, not %q.", model.RawExec, model.Docker, p.Name),
+			})
+		}
+	}
+	c.Plugins = nil
+	return diagnostics
+}
+
+func (c *Client) decodeMeta() (diagnostics hcl.Diagnostics) {
+	for _, block := range c.MetaBlocks {
+		meta := map[string]string{}
+		diagnostics = diagnostics.Extend(gohcl.DecodeBody(block.Body, nil, &meta))
+		maps.Copy(meta, c.Meta)
+		c.Meta = meta
+	}
+	c.MetaBlocks = nil
+	return diagnostics
+}

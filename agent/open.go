@@ -1,0 +1,148 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"caravan/agent/config"
+	"caravan/cluster"
+	"caravan/drivers"
+	"caravan/drivers/bridge"
+	"caravan/drivers/docker"
+	"caravan/drivers/plugin"
+	"caravan/drivers/rawexec"
+	"caravan/gc"
+	"caravan/health"
+	"caravan/model"
+	"caravan/store"
+)
+
+// Open assembles a node on this machine: it takes the data folder and binds the ports for peers.
+func Open(cfg *config.Config, log *slog.Logger) (a *Agent, err error) {
+	keyring, err := cfg.LoadKeyring()
+	if err != nil {
+		return nil, err
+	}
+	current := new(atomic.Pointer[settings])
+	current.Store(&settings{cfg, keyring})
+
+	var undo []func() error
+	defer func() {
+		for i := len(undo) - 1; err != nil && i >= 0; i-- {
+			undo[i]() //nolint:errcheck // The first error is the one to report.
+		}
+	}()
+	folder, err := lockDataDir(cfg.DataDir)
+	if err != nil {
+		return nil, err
+	}
+	undo = append(undo, folder.Close)
+	parts, err := hostParts(cfg, log)
+	if err != nil {
+		return nil, err
+	}
+
+	bind := cfg.BindAddr.Value()
+	advertise, err := advertised(cfg)
+	if err != nil {
+		return nil, err
+	}
+	network, err := cluster.Listen(netip.AddrPortFrom(bind, cfg.Ports.Peers), func() *cluster.Keyring { return current.Load().keyring })
+	if err != nil {
+		return nil, fmt.Errorf("%w; change bind_addr or ports.rpc, or stop what holds the port", err)
+	}
+	undo = append(undo, network.Close)
+	parts.Network, parts.PeerAddr = network, netip.AddrPortFrom(advertise, network.Port())
+	if parts.Gossip, err = cluster.ListenGossip(netip.AddrPortFrom(bind, cfg.Ports.Gossip), advertise, log); err != nil {
+		return nil, fmt.Errorf("%w; change ports.serf, or stop what holds the port", err)
+	}
+	undo = append(undo, parts.Gossip.Close)
+	if err := parts.Gossip.Configure(keyring, cfg.Cluster.Join); err != nil {
+		return nil, err
+	}
+
+	if a, err = assemble(current, parts, log); err != nil {
+		return nil, err
+	}
+	a.close = folder.Close
+	return a, nil
+}
+
+// Close frees what Open took, for an agent that is not going to run.
+func (a *Agent) Close() error {
+	return errors.Join(a.parts.Network.Close(), a.parts.Gossip.Close(), a.parts.Disk.Close(), a.close())
+}
+
+// advertised returns the address that peers are told to connect to.
+func advertised(cfg *config.Config) (netip.Addr, error) {
+	if cfg.AdvertiseAddr != "" {
+		return cfg.AdvertiseAddr.Value(), nil
+	}
+	if bind := cfg.BindAddr.Value(); !bind.IsUnspecified() {
+		return bind, nil
+	}
+	addr, err := health.Address(cfg.Client.NetworkInterface, netip.Prefix{})
+	if err != nil {
+		return addr, fmt.Errorf("cannot tell which address peers should use: %w; set bind_addr", err)
+	}
+	return addr, nil
+}
+
+// hostParts returns the parts that the machine supplies, apart from its network.
+func hostParts(cfg *config.Config, log *slog.Logger) (Parts, error) {
+	parts := Parts{
+		Disk:      store.NewBolt(filepath.Join(cfg.DataDir, "state.db")),
+		Drivers:   map[model.DriverName]drivers.Driver{},
+		Sandboxer: bridge.New(filepath.Join(cfg.DataDir, "netns")),
+		Describe:  describeMachine, Sample: health.HostSampler(cfg.DataDir), DiskUse: gc.HostDisk(cfg.DataDir),
+		PortFree: portFree, Root: os.Geteuid() == 0, Now: time.Now,
+	}
+	machine, err := fingerprint(cfg)
+	if err != nil {
+		return parts, err
+	}
+	parts.BootID = machine.BootID
+	if parts.ID, parts.Secret, parts.Known, err = identify(cfg.DataDir); err != nil {
+		return parts, err
+	}
+	for _, driver := range []plugin.Config{
+		{Name: model.RawExec, Options: rawexec.Options{Node: parts.ID, Settings: cfg.RawExec}},
+		{
+			Name:    model.Docker,
+			Options: docker.Options{Node: parts.ID, Config: cfg.Docker, CoreMHz: machine.Total.CPU / max(machine.Total.Cores, 1)},
+			Await:   func(ctx context.Context) error { return docker.AwaitEngine(ctx, cfg.Docker) },
+		},
+	} {
+		driver.Dir, driver.Log = filepath.Join(cfg.DataDir, "plugins", string(driver.Name)), log
+		parts.Drivers[driver.Name] = plugin.NewHost(driver)
+	}
+	return parts, nil
+}
+
+// ServePlugin is the whole life of a driver's process. A program that opens an agent must call it, and exit, when
+// it is started with plugin.Verb as its first argument.
+func ServePlugin() error {
+	return plugin.Serve(map[model.DriverName]plugin.Factory{
+		model.RawExec: plugin.NewFactory(rawexec.New),
+		model.Docker:  plugin.NewFactory(docker.New),
+	})
+}
+
+func portFree(addr netip.AddrPort) bool {
+	tcp, err := net.ListenTCP("tcp", net.TCPAddrFromAddrPort(addr))
+	if err != nil {
+		// A port that this user may not bind, or an address that is down, is the task's to find out about.
+		return !errors.Is(err, syscall.EADDRINUSE)
+	}
+	tcp.Close()
+	return true
+}

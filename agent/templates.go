@@ -1,0 +1,73 @@
+package agent
+
+import (
+	"slices"
+	"strings"
+
+	"caravan/alloc/template"
+	"caravan/model"
+	"caravan/store"
+)
+
+// templateSource is the store as templates read it.
+type templateSource struct {
+	template.Hub
+
+	store *store.Store
+}
+
+// watch passes the store's changes on to the templates that read them, for as long as the store lasts.
+func (s *templateSource) watch() {
+	s.store.Watch(func(_ *store.View, change store.Change) {
+		switch change.Kind {
+		case store.KindVariable:
+			for _, value := range []store.Value{change.Old, change.New} {
+				if variable, ok := value.(*model.Variable); ok {
+					s.VariableChanged(variable.Key)
+				}
+			}
+		case store.KindCatalog:
+			for _, service := range change.Services {
+				s.ServiceChanged(change.Job.Namespace, service)
+			}
+		default:
+			s.NodesChanged()
+		}
+	}, store.KindVariable.Topic(), store.KindCatalog.Topic(), store.KindNode.Topic(), store.KindLiveness.Topic())
+}
+
+func (s *templateSource) Variable(key model.VariableKey) *model.Variable {
+	return store.Get(s.store, func(v *store.View) *model.Variable { return v.Variable(key) })
+}
+
+func (s *templateSource) Variables(namespace, prefix string) []*model.Variable {
+	return slices.DeleteFunc(store.Get(s.store, (*store.View).Variables), func(v *model.Variable) bool {
+		return v.Key.Namespace != namespace || !strings.HasPrefix(v.Key.Path, prefix)
+	})
+}
+
+func (s *templateSource) Endpoints(namespace, service string) []model.Endpoint {
+	return store.Get(s.store, func(v *store.View) []model.Endpoint {
+		return v.Endpoints(store.ServiceKey{Namespace: namespace, Name: service})
+	})
+}
+
+func (s *templateSource) ServiceNames(namespace string) (names []string) {
+	s.store.Read(func(v *store.View) {
+		for _, service := range v.Services() {
+			if service.Namespace == namespace && len(v.Endpoints(service)) > 0 {
+				names = append(names, service.Name)
+			}
+		}
+	})
+	return names
+}
+
+func (s *templateSource) Nodes() (nodes []*model.Node) {
+	for _, node := range store.Get(s.store, (*store.View).Nodes) {
+		if node.Liveness != model.Unreachable {
+			nodes = append(nodes, node.Node)
+		}
+	}
+	return nodes
+}
