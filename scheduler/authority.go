@@ -10,20 +10,19 @@ import (
 // acted on by now, it never will. On any other node, an earlier order may have been carried out, and is left alone.
 func (r *reconciler) takeOver() {
 	for _, m := range r.members {
-		if m.Term >= r.Authority.Term || !m.reachable() || m.Refused() {
+		if m.Term == r.Authority.Term || !m.reachable() || m.Refused() {
 			continue
 		}
-		unheeded := m.Stop != nil && m.Stop.Cause != model.CauseAllocStopped
 		switch {
 		case m.Report == nil:
 			r.withdraw(m)
 		case m.Claim != nil:
 			// The offer was made and accepted; only the record of making it is missing.
 			r.amend(m, func(p *model.Placement) { p.Claim = nil })
-		case m.Report.Cause != "":
-		case unheeded:
+		case m.Report.Cause != "" || m.stoppedByPerson():
+		case m.Stop != nil:
 			r.amend(m, func(p *model.Placement) { p.Stop = nil })
-		case m.Amended && m.Stop == nil:
+		case m.Amended:
 			r.amend(m, func(*model.Placement) {})
 		}
 	}

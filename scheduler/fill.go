@@ -9,6 +9,10 @@ import (
 
 // fill gives a vacant slot an alloc, as soon as it may have one.
 func (g *groupPass) fill(s *slot) {
+	if g.ForceReschedule && s.held() && s.head.Ended() && s.head.Cause().Failure() && !s.head.stoppedByPerson() {
+		// The order is stored, so that it stands even if the replacement has to wait for room.
+		g.orderStop(s.head, model.CauseAllocStopped)
+	}
 	version := g.versionFor(s)
 	next, ok := g.succeed(s, version)
 	if !ok {
@@ -61,7 +65,7 @@ func (g *groupPass) draft(s *slot, version *model.Job, next succession) *model.P
 		p.Run = g.run.first
 		if g.deploying() {
 			p.Deployment = g.deployment.ID
-			p.Canary = s.canary || g.Job.Type.PerNode() && g.awaitsPromotion() && next.motive != model.MotiveFirst
+			p.Canary = s.canary || g.Job.Type.PerNode() && g.awaitsPromotion()
 		}
 	}
 	return p
@@ -80,8 +84,11 @@ func (g *groupPass) requestFor(s *slot, version *model.Job) request {
 func (g *groupPass) place(s *slot, version *model.Job, draft *model.Placement) {
 	req := g.requestFor(s, version)
 	req.afterStop = !g.replicated && s.has((*member).stopping)
-	if draft.Motive == model.MotiveReschedule {
+	switch {
+	case draft.Motive == model.MotiveReschedule:
 		req.failures = draft.Reschedules
+	case draft.Motive == model.MotiveResume && s.head.Cause().Failure():
+		req.failures = []model.Attempt{{Node: s.head.Node}}
 	}
 	if home := g.nodes[req.sticky]; home != nil && home.Liveness == model.Away {
 		g.await(s, "its replacement waits for "+home.Name+", which has its data")

@@ -47,6 +47,10 @@ func (m *member) leaving() bool { return m.yielding || m.draining() || m.shuttin
 
 func (m *member) running() bool { return m.Report != nil && m.Report.Status() == model.AllocRunning }
 
+func (m *member) stoppedByPerson() bool {
+	return m.Stop != nil && m.Stop.Cause == model.CauseAllocStopped
+}
+
 // retired reports whether the alloc was given up with its slot, so that nothing is owed in its place.
 func (m *member) retired() bool {
 	givesUp := func(c model.Cause) bool {

@@ -163,15 +163,12 @@ func (r *reconciler) surveySites() *sites {
 			continue
 		}
 		site := s.of(m.Node)
-		switch {
-		case m.withdrawn && m.stored != nil:
-			site.now.add(m.Asks, -1)
-			site.soon.add(m.Asks, -1)
-		case m.withdrawn:
-		case m.stored == nil:
-			site.now.add(m.Asks, +1)
-			site.soon.add(m.Asks, +1)
-		case m.stopping():
+		inUsage := m.stored != nil && (m.stored.Claim == nil || m.Report != nil)
+		if change := compareBool(!m.withdrawn, inUsage); change != 0 {
+			site.now.add(m.Asks, change)
+			site.soon.add(m.Asks, change)
+		}
+		if !m.withdrawn && m.stopping() {
 			site.soon.add(m.grant(), -1)
 		}
 	}

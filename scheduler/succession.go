@@ -31,7 +31,6 @@ func (r run) successionOf(head *member, version *model.Job) succession {
 	if !renewed {
 		next.attempts = head.Reschedules
 	}
-	ordered := head.Stop != nil && head.Stop.Cause == model.CauseAllocStopped
 	switch cause := head.Cause(); {
 	case head.lost():
 		next.motive = model.MotiveStandIn
@@ -39,7 +38,7 @@ func (r run) successionOf(head *member, version *model.Job) succession {
 		next.motive = model.MotiveDrain
 	case renewed || cause == model.CauseReplaced:
 		next.motive = model.MotiveUpdate
-	case ordered || cause == "":
+	case head.stoppedByPerson() || cause == "":
 	case cause.Failure():
 		return reschedule(head, reschedulePolicy(version, head.Group))
 	default:
