@@ -30,7 +30,10 @@ const (
 	TokenPath = "/v1/caravan/token/{id}"
 	// SnapshotPath answers GET with an encrypted snapshot, and a PUT of those bytes with a [Restored].
 	SnapshotPath = "/v1/caravan/snapshot"
-	// SignInPath takes an empty PUT and answers with a [SignIn].
+	// SelfPath answers GET with a [Token] that holds the caller's own rights. It has no ID unless they come from
+	// one of the cluster's tokens.
+	SelfPath = "/v1/caravan/self"
+	// SignInPath takes an empty PUT and answers with a [SignIn]. DELETE ends the caller's dashboard session.
 	SignInPath = "/v1/caravan/ui/sign-in"
 )
 

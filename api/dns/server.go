@@ -1,0 +1,129 @@
+// Package dns answers for the service catalog under Consul's names, such as web.service.consul.
+package dns
+
+import (
+	"context"
+	"errors"
+	"net"
+	"net/netip"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/miekg/dns"
+	"golang.org/x/sync/errgroup"
+
+	"caravan/api/internal/listen"
+	"caravan/store"
+)
+
+const (
+	// maxDatagram is the largest answer that is sent over UDP: one that no link has to split.
+	maxDatagram  = 1232
+	standardPort = 53
+	forever      = 100 * 365 * 24 * time.Hour
+)
+
+// Server serves DNS on one address, over UDP and TCP.
+type Server struct {
+	catalog *store.Store
+	udp     *net.UDPConn
+	tcp     *net.TCPListener
+	// forwarder is nil unless names outside .consul are passed on.
+	forwarder *forwarder
+}
+
+// Listen opens a server that answers for the catalog and refuses all else. With port 0 it picks a free one.
+func Listen(catalog *store.Store, address netip.AddrPort) (*Server, error) {
+	const tries = 10 // to find a port that is free for both protocols
+	for try := 1; ; try++ {
+		s, err := bind(catalog, address)
+		if address.Port() != 0 || !errors.Is(err, syscall.EADDRINUSE) || try == tries {
+			return s, err
+		}
+	}
+}
+
+func bind(catalog *store.Store, address netip.AddrPort) (*Server, error) {
+	tcp, err := net.ListenTCP("tcp", net.TCPAddrFromAddrPort(address))
+	if err != nil {
+		return nil, err
+	}
+	s := &Server{catalog: catalog, tcp: tcp}
+	if s.udp, err = net.ListenUDP("udp", net.UDPAddrFromAddrPort(s.Addr())); err != nil {
+		return nil, errors.Join(err, tcp.Close())
+	}
+	return s, nil
+}
+
+// ListenBridge opens a server on port 53 of the host's address on Docker's bridge, such as 172.17.0.1/16. It passes
+// other names to the host's resolvers. It answers containers only, so it is no open resolver.
+func ListenBridge(catalog *store.Store, gateway netip.Prefix) (*Server, error) {
+	s, err := Listen(catalog, netip.AddrPortFrom(gateway.Addr(), standardPort))
+	if err != nil {
+		return nil, err
+	}
+	s.forwarder = newForwarder(gateway, func() ([]netip.AddrPort, error) { return resolversIn("/etc/resolv.conf", s.Addr()) })
+	return s, nil
+}
+
+// Addr returns where the server listens.
+func (s *Server) Addr() netip.AddrPort {
+	address := s.tcp.Addr().(*net.TCPAddr).AddrPort()
+	return netip.AddrPortFrom(address.Addr().Unmap(), address.Port())
+}
+
+// Close frees the port of a server that was never run.
+func (s *Server) Close() error { return errors.Join(s.udp.Close(), s.tcp.Close()) }
+
+// Run serves until the context ends, and then frees the port and returns nil.
+func (s *Server) Run(ctx context.Context) error {
+	group, ctx := errgroup.WithContext(ctx)
+	handler := dns.HandlerFunc(func(w dns.ResponseWriter, query *dns.Msg) { s.serve(ctx, w, query) })
+	for _, server := range []*dns.Server{
+		// The default timeout would wake an idle node every two seconds, only to read again.
+		{Handler: handler, PacketConn: s.udp, UDPSize: maxDatagram, ReadTimeout: forever},
+		{Handler: handler, Listener: listen.Guard(s.tcp)},
+	} {
+		var stopped sync.WaitGroup
+		server.NotifyStartedFunc = func() {
+			stopped.Go(func() {
+				<-ctx.Done()
+				server.Shutdown() //nolint:errcheck // It fails only if the server has stopped already.
+			})
+		}
+		group.Go(server.ActivateAndServe)
+		defer stopped.Wait()
+	}
+	return group.Wait()
+}
+
+func (s *Server) serve(ctx context.Context, w dns.ResponseWriter, query *dns.Msg) {
+	network, size := w.RemoteAddr().Network(), dns.MaxMsgSize
+	edns := query.IsEdns0()
+	if network == "udp" {
+		size = dns.MinMsgSize
+		if edns != nil {
+			size = min(int(edns.UDPSize()), maxDatagram)
+		}
+	}
+	var reply *dns.Msg
+	switch {
+	case query.Opcode != dns.OpcodeQuery || len(query.Question) != 1:
+		reply = new(dns.Msg).SetRcode(query, dns.RcodeNotImplemented)
+	case s.forwarder != nil && !s.forwarder.serves(w.RemoteAddr()):
+		reply = new(dns.Msg).SetRcode(query, dns.RcodeRefused)
+	case dns.IsSubDomain(zone, query.Question[0].Name):
+		reply = answer(s.catalog, query)
+	case s.forwarder != nil:
+		reply = s.forwarder.forward(ctx, network, query)
+	default:
+		reply = new(dns.Msg).SetRcode(query, dns.RcodeRefused)
+	}
+	reply.RecursionAvailable = s.forwarder != nil
+	if edns != nil && reply.IsEdns0() == nil {
+		reply.SetEdns0(maxDatagram, false)
+	}
+	reply.Truncate(size)
+	w.WriteMsg(reply) //nolint:errcheck // The client asks again.
+}

@@ -1,0 +1,151 @@
+package api
+
+import (
+	"cmp"
+	"errors"
+	"io"
+	"io/fs"
+	"net/http"
+
+	nomad "github.com/hashicorp/nomad/api"
+
+	"caravan/alloc/allocdir"
+	"caravan/api/internal/call"
+	"caravan/api/internal/render"
+	"caravan/model"
+)
+
+// frameSize is the most bytes of a file that one frame carries.
+const frameSize = 32 << 10
+
+func (s *Server) folder(a *model.Alloc) allocdir.Dir { return s.agent.Allocs().Dir(a.ID) }
+
+func filePath(c *call.Call) string { return cmp.Or(c.Text("path"), "/") }
+
+func fileInfo(info fs.FileInfo) *nomad.AllocFileInfo {
+	return &nomad.AllocFileInfo{
+		Name: info.Name(), IsDir: info.IsDir(), Size: info.Size(), FileMode: info.Mode().String(), ModTime: info.ModTime(),
+	}
+}
+
+func (s *Server) listFiles(c *call.Call, a *model.Alloc) error {
+	entries, err := s.folder(a).List(filePath(c))
+	if err != nil {
+		return err
+	}
+	return c.Reply(render.Each(entries, fileInfo))
+}
+
+func (s *Server) statFile(c *call.Call, a *model.Alloc) error {
+	info, err := s.folder(a).Stat(filePath(c))
+	if err != nil {
+		return err
+	}
+	reply := fileInfo(info)
+	if file, err := s.folder(a).Open(filePath(c)); err == nil {
+		defer file.Close()
+		start := make([]byte, 512)
+		n, _ := file.Read(start)
+		reply.ContentType = http.DetectContentType(start[:n])
+	}
+	return c.Reply(reply)
+}
+
+// readFile serves both cat and readat: a limit of zero is none.
+func (s *Server) readFile(c *call.Call, a *model.Alloc) error {
+	offset, limit := int64(c.Number("offset")), int64(c.Number("limit"))
+	if err := c.Err(); err != nil {
+		return err
+	}
+	tail, err := s.folder(a).Tail(c.Context(), filePath(c), allocdir.Span{Offset: offset})
+	if err != nil {
+		return err
+	}
+	defer tail.Close()
+	if limit > 0 {
+		return sendPlain(c, io.LimitReader(tail, limit))
+	}
+	return sendPlain(c, tail)
+}
+
+func spanOf(c *call.Call, followByDefault bool) (allocdir.Span, error) {
+	origin := cmp.Or(c.Text("origin"), nomad.OriginStart)
+	if origin != nomad.OriginStart && origin != nomad.OriginEnd {
+		return allocdir.Span{}, model.Invalid.Errorf("the parameter origin must be start or end, not %q", origin)
+	}
+	span := allocdir.Span{
+		Offset: int64(c.Number("offset")), FromEnd: origin == nomad.OriginEnd, Follow: c.Flag("follow", followByDefault),
+	}
+	return span, c.Err()
+}
+
+func (s *Server) streamFile(c *call.Call, a *model.Alloc) error {
+	span, err := spanOf(c, true)
+	if err != nil {
+		return err
+	}
+	tail, err := s.folder(a).Tail(c.Context(), filePath(c), span)
+	if err != nil {
+		return err
+	}
+	defer tail.Close()
+	return sendFrames(c, tail)
+}
+
+func (s *Server) logs(c *call.Call, a *model.Alloc) error {
+	plain, stream := c.Flag("plain", false), allocdir.Stream(c.Text("type"))
+	span, err := spanOf(c, false)
+	if err != nil {
+		return err
+	}
+	task, err := taskOf(a, c.Text("task"))
+	if err != nil {
+		return err
+	}
+	if task.Logs.Disabled {
+		return model.NotFound.Errorf("task %s keeps no logs: its job says logs { disabled = true }", task.Name)
+	}
+	open := s.folder(a).Logs
+	if runner := s.agent.Runner(c.Context(), a.ID); runner != nil {
+		open = runner.Logs
+	} else if a.Ended() {
+		span.Follow = false
+	}
+	tail, err := open(c.Context(), task.Name, stream, span)
+	if err != nil {
+		return err
+	}
+	defer tail.Close()
+	if plain {
+		return sendPlain(c, tail)
+	}
+	return sendFrames(c, tail)
+}
+
+func sendPlain(c *call.Call, content io.Reader) error {
+	stream, err := c.Stream(call.Text)
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(stream, content)
+	return err
+}
+
+func sendFrames(c *call.Call, tail *allocdir.Tail) error {
+	return c.Frames(func(stream *call.Stream) error {
+		for data := make([]byte, frameSize); ; {
+			n, err := tail.Read(data)
+			if n > 0 {
+				file, offset := tail.Position()
+				if err := stream.Send(nomad.StreamFrame{File: file, Offset: offset, Data: data[:n]}); err != nil {
+					return err
+				}
+			}
+			if errors.Is(err, io.EOF) {
+				return nil
+			} else if err != nil {
+				return err
+			}
+		}
+	})
+}

@@ -1,0 +1,100 @@
+// Package access finds out who makes a request: by the socket that it came on, its token or its session.
+package access
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"caravan/alloc/template"
+	"caravan/model"
+)
+
+// Caller is whoever makes a request. The zero value may do nothing.
+type Caller struct {
+	Role model.Role
+	// RawExec is the right to have code of one's own choosing run by raw_exec, which is root on the node.
+	RawExec bool
+	// Expires is when these rights end; zero for never.
+	Expires time.Time
+
+	// Token is set if the rights come from one of the cluster's tokens, and so can be revoked.
+	Token *model.Token
+	// Task is set, and Role is not, for a task that shows its own token.
+	Task *Task
+	// Relayed is set if another node took the request and passed it on.
+	Relayed bool
+}
+
+// Task is a running task as a caller.
+type Task struct {
+	template.Workload
+
+	Alloc model.AllocID
+}
+
+func admin() Caller { return Caller{Role: model.Admin, RawExec: true} }
+
+// Need returns an error unless the caller has at least this role.
+func (c Caller) Need(role model.Role) error {
+	switch {
+	case c.Role >= role:
+		return nil
+	case c.Task != nil:
+		return denied("a task's token reads services and the task's own variables, and nothing else")
+	default:
+		return denied("this needs the %s role, and the token has only %s", role, c.Role)
+	}
+}
+
+// NeedRawExec returns an error if any of the groups has a raw_exec task, and the caller lacks the right to that.
+// The deed is what the caller is trying, such as "submitting this job".
+func (c Caller) NeedRawExec(deed string, groups ...*model.Group) error {
+	if c.RawExec {
+		return nil
+	}
+	for _, group := range groups {
+		if at := slices.IndexFunc(group.Tasks, func(t *model.Task) bool { return t.Driver == model.RawExec }); at >= 0 {
+			return denied("task %q uses raw_exec, which is root on its node, so %s needs a token that was created with -raw-exec",
+				group.Tasks[at].Name, deed)
+		}
+	}
+	return nil
+}
+
+// MayRead reports whether the caller may see a variable.
+func (c Caller) MayRead(key model.VariableKey) bool {
+	return c.Role >= model.Deploy || c.Task != nil && c.Task.MayRead(key)
+}
+
+// SeesPasswords reports whether the caller may see the registry passwords in a job.
+func (c Caller) SeesPasswords() bool { return c.Role >= model.Deploy }
+
+// denied begins as Nomad's refusals do, because some of its clients look for those words.
+func denied(format string, args ...any) error {
+	return model.Forbidden.Errorf("Permission denied: "+format, args...)
+}
+
+// RelayHeader carries a caller's rights from the node that took a request to the one that serves it. It counts
+// only on connections from peers, which hold the cluster key and so are root here anyway.
+const RelayHeader = "X-Caravan-Caller"
+
+const rawExecMark = "+raw_exec"
+
+// Relay returns the value for [RelayHeader].
+func (c Caller) Relay() string {
+	if c.RawExec {
+		return c.Role.String() + rawExecMark
+	}
+	return c.Role.String()
+}
+
+func relayed(header string) (Caller, error) {
+	name, rawExec := strings.CutSuffix(header, rawExecMark)
+	for role := model.ReadOnly; role <= model.Admin; role++ {
+		if role.String() == name {
+			return Caller{Role: role, RawExec: rawExec, Relayed: true}, nil
+		}
+	}
+	return Caller{}, denied("the node that passed this request on named no role that this one knows")
+}

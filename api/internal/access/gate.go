@@ -1,0 +1,131 @@
+package access
+
+import (
+	"context"
+	"net/http"
+	"strings"
+	"time"
+
+	"caravan/alloc/template"
+	"caravan/model"
+	"caravan/store"
+)
+
+// Door is the kind of listener that a request came through.
+type Door uint8
+
+// The doors.
+const (
+	// Network is TCP, where every request needs a token or a session.
+	Network Door = iota
+	// Socket is agent.sock. Whoever can open it is an admin, unless they show a lesser token.
+	Socket
+	// Peer connections come from other nodes, which have checked the token.
+	Peer
+	// TaskSocket is a task's secrets/api.sock, where every request needs a token.
+	TaskSocket
+)
+
+// Options is what a gate checks credentials against.
+type Options struct {
+	Store *store.Store
+	Now   func() time.Time
+	// AdminSecret is this node's own admin token.
+	AdminSecret string
+	// TaskOf says whose token a secret is, if it is a live task's.
+	TaskOf func(secret string) (alloc *model.Alloc, task string, ok bool)
+	// Cookie names the session's cookie. Browsers share cookies between the ports of a host, so each node
+	// needs a name of its own.
+	Cookie string
+}
+
+// Gate turns credentials into callers.
+type Gate struct {
+	store     *store.Store
+	now       func() time.Time
+	adminHash Hash
+	taskOf    func(secret string) (*model.Alloc, string, bool)
+	cookie    string
+
+	links, sessions passes
+}
+
+// NewGate returns a gate.
+func NewGate(o Options) *Gate {
+	return &Gate{store: o.Store, now: o.Now, adminHash: HashOf(o.AdminSecret), taskOf: o.TaskOf, cookie: o.Cookie}
+}
+
+// Identify returns who makes a request. Its errors are of the kind [model.Forbidden].
+func (g *Gate) Identify(door Door, r *http.Request) (Caller, error) {
+	if door == Peer {
+		return relayed(r.Header.Get(RelayHeader))
+	}
+	if secret := secretOf(r); secret != "" {
+		return g.bySecret(secret)
+	}
+	if door == Socket {
+		return admin(), nil
+	}
+	if cookie, err := r.Cookie(g.cookie); err == nil && door == Network {
+		return g.bySession(cookie.Value, r)
+	}
+	return Caller{}, denied("this request has no token; send one in the X-Nomad-Token header")
+}
+
+func secretOf(r *http.Request) string {
+	if secret := r.Header.Get("X-Nomad-Token"); secret != "" {
+		return strings.TrimSpace(secret)
+	}
+	if scheme, secret, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
+		return strings.TrimSpace(secret)
+	}
+	return ""
+}
+
+// bySecret compares hashes, so the time that it takes tells nothing about a secret.
+func (g *Gate) bySecret(secret string) (Caller, error) {
+	hash := HashOf(secret)
+	if hash == g.adminHash {
+		return admin(), nil
+	}
+	if token := g.token(hash); token != nil {
+		if g.expired(token.Expires) {
+			return Caller{}, denied("the token %q expired at %s", token.Name, token.Expires.UTC().Format(time.RFC3339))
+		}
+		rawExec := token.RawExec || token.Role == model.Admin
+		return Caller{Role: token.Role, RawExec: rawExec, Expires: token.Expires, Token: token}, nil
+	}
+	if alloc, task, ok := g.taskOf(secret); ok {
+		return Caller{Task: &Task{template.Workload{Job: alloc.Job, Group: alloc.Group, Task: task}, alloc.ID}}, nil
+	}
+	return Caller{}, denied("the token is not known: it is mistyped or revoked, or is another node's admin.token")
+}
+
+func (g *Gate) token(hash Hash) *model.Token {
+	return store.Get(g.store, func(v *store.View) *model.Token { return v.Token(hash) })
+}
+
+func (g *Gate) expired(expires time.Time) bool { return !expires.IsZero() && !g.now().Before(expires) }
+
+// While returns a context that ends when the caller's rights do, for answers that go on and on.
+func (g *Gate) While(parent context.Context, caller Caller) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(parent)
+	if !caller.Expires.IsZero() {
+		expiry := time.AfterFunc(caller.Expires.Sub(g.now()), cancel)
+		context.AfterFunc(ctx, func() { expiry.Stop() })
+	}
+	cancelOnce := func(over func(*store.View) bool, topic store.Topic) {
+		defer cancel()
+		g.store.Until(ctx, over, topic) //nolint:errcheck // Either way the context is to end.
+	}
+	switch token, task := caller.Token, caller.Task; {
+	case token != nil:
+		go cancelOnce(func(v *store.View) bool { return v.Token(token.Hash) == nil }, store.KindToken.Topic())
+	case task != nil:
+		go cancelOnce(func(v *store.View) bool {
+			report := v.Report(task.Alloc)
+			return report == nil || !report.Live()
+		}, store.JobTopic(task.Job))
+	}
+	return ctx, cancel
+}

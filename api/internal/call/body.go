@@ -1,0 +1,74 @@
+package call
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+
+	"caravan/model"
+)
+
+const (
+	// MaxBody is the size in bytes of the largest body that holds no job or snapshot.
+	MaxBody = 1 << 20
+	// MaxNesting is how deeply the JSON of a body may nest.
+	MaxNesting = 100
+)
+
+// Body returns the request's body, which may be no longer than limit.
+func (c *Call) Body(limit int64) ([]byte, error) {
+	if c.Request.ContentLength > limit {
+		return nil, tooLarge(limit)
+	}
+	body, err := io.ReadAll(http.MaxBytesReader(c.Writer, c.Request.Body, limit))
+	if _, over := errors.AsType[*http.MaxBytesError](err); over {
+		return nil, tooLarge(limit)
+	} else if err != nil {
+		return nil, model.Invalid.Errorf("the request's body did not arrive whole: %v", err)
+	}
+	return body, nil
+}
+
+func tooLarge(limit int64) error {
+	return &Error{http.StatusRequestEntityTooLarge, fmt.Sprintf("the request's body is over the limit of %d KiB", limit>>10)}
+}
+
+// Decode reads a JSON body of up to [MaxBody] bytes. An empty one stands for the zero value.
+func Decode[T any](c *Call) (T, error) { return DecodeUpTo[T](c, MaxBody) }
+
+// DecodeUpTo is [Decode] with another limit.
+func DecodeUpTo[T any](c *Call, limit int64) (value T, err error) {
+	body, err := c.Body(limit)
+	switch {
+	case err != nil || len(body) == 0:
+		return value, err
+	case nesting(body) > MaxNesting:
+		return value, model.Invalid.Errorf("the request's JSON nests deeper than %d levels", MaxNesting)
+	}
+	if err := json.Unmarshal(body, &value); err != nil {
+		return value, model.Invalid.Errorf("the request's body is not the JSON that this endpoint takes: %v", err)
+	}
+	return value, nil
+}
+
+// nesting returns the greatest depth of brackets in JSON text.
+func nesting(text []byte) (deepest int) {
+	depth, quoted := 0, false
+	for i := 0; i < len(text); i++ {
+		switch char := text[i]; {
+		case char == '"':
+			quoted = !quoted
+		case quoted && char == '\\':
+			i++
+		case quoted:
+		case char == '{' || char == '[':
+			depth++
+			deepest = max(deepest, depth)
+		case char == '}' || char == ']':
+			depth--
+		}
+	}
+	return deepest
+}

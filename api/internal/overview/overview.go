@@ -1,0 +1,93 @@
+// Package overview sums up the cluster as one node sees it, from memory alone.
+package overview
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"caravan/api/internal/render"
+	"caravan/api/wire"
+	"caravan/cluster"
+	"caravan/gc"
+	"caravan/model"
+	"caravan/store"
+)
+
+// Overview is the state of the cluster at one moment.
+type Overview struct {
+	Now    time.Time
+	Self   *model.NodeState
+	Nodes  []*model.NodeState // by name, Self among them
+	Allocs []*model.Alloc     // this node's
+	Jobs   []Job
+
+	// These are not in the store, so the caller of Gather fills them in.
+	Standing *cluster.Standing
+	GC       gc.Status
+}
+
+// Job is a job, and what its steward has to say about it.
+type Job struct {
+	*render.Job
+
+	Ledger     *model.Ledger
+	Deployment model.DeploymentStatus // of the current version
+}
+
+// Gather reads an overview from the store.
+func Gather(v *store.View, self model.NodeID, now time.Time) *Overview {
+	o := &Overview{Now: now, Self: v.Node(self), Nodes: render.Nodes(v)}
+	slices.SortFunc(o.Nodes, func(a, b *model.NodeState) int { return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.ID, b.ID)) })
+	o.Allocs = slices.DeleteFunc(v.AllocsOn(self), func(a *model.Alloc) bool { return !a.Listed() })
+	for _, current := range v.Jobs() {
+		job := Job{Job: render.GatherJob(v, current, now), Ledger: v.Ledger(current.Key)}
+		if latest := v.Deployments(current.Key); len(latest) > 0 && latest[0].Digest == current.Digest {
+			job.Deployment = latest[0].Status
+		}
+		o.Jobs = append(o.Jobs, job)
+	}
+	return o
+}
+
+// Census counts the roster, and the part of it that this node reaches.
+func Census(standing *cluster.Standing) wire.Roster {
+	roster := wire.Roster{Members: len(standing.Roster), Majority: standing.Majority(cluster.Fenced(0))}
+	for _, id := range standing.Roster {
+		if standing.Node(id).Liveness == model.Reachable {
+			roster.Reachable++
+		}
+	}
+	return roster
+}
+
+// Has reports whether this node has a condition.
+func (o *Overview) Has(code model.ConditionCode) bool {
+	return slices.ContainsFunc(o.Self.Health.Conditions, func(c model.Condition) bool { return c.Code == code })
+}
+
+// first returns the first few items in an order, without the cost of sorting them all.
+func first[T any](items []T, count int, order func(a, b T) int) []T {
+	best := make([]T, 0, min(len(items), count)+1)
+	for _, item := range items {
+		if len(best) == count && order(item, best[count-1]) >= 0 {
+			continue
+		}
+		at, _ := slices.BinarySearchFunc(best, item, order)
+		best = slices.Insert(best, at, item)
+		best = best[:min(len(best), count)]
+	}
+	return best
+}
+
+// before orders what holds ahead of what does not.
+func before(a, b bool) int {
+	switch {
+	case a == b:
+		return 0
+	case a:
+		return -1
+	default:
+		return 1
+	}
+}

@@ -1,0 +1,159 @@
+package overview
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"caravan/api/internal/render"
+	"caravan/api/wire"
+	"caravan/health"
+	"caravan/model"
+	"caravan/scheduler"
+)
+
+// Status returns the overview as `agent status` and the dashboard show it.
+func (o *Overview) Status() *wire.Status {
+	jobs := slices.DeleteFunc(slices.Clone(o.Jobs), func(j Job) bool { return j.Parent != "" })
+	waiting := o.waiting()
+	status := &wire.Status{
+		Node: o.node(o.Self), Peers: []wire.Node{},
+		Roster:         Census(o.Standing),
+		LimitsEnforced: !o.Has(health.LimitsOff),
+		GC: wire.GCActivity{
+			Backlog: o.GC.Backlog, Rate: o.GC.FilesPerSecond, FreedBytes: o.GC.BytesFreed,
+			LastRun: o.GC.LastRun, LastReason: string(o.GC.LastReason),
+		},
+		Allocs: render.Each(first(o.Allocs, wire.MaxListed, compareAllocs), o.alloc), AllocsTotal: len(o.Allocs),
+		Jobs: render.Each(first(jobs, wire.MaxListed, compareJobs), Job.brief), JobsTotal: len(jobs),
+		Waiting: first(waiting, wire.MaxListed, compareWaiting), WaitingTotal: len(waiting),
+	}
+	status.Node.GCBacklog = o.GC.Backlog
+	for _, node := range o.Nodes {
+		if node.ID != o.Self.ID {
+			status.Peers = append(status.Peers, o.node(node))
+		}
+	}
+	status.Attention = o.attention(status)
+	return status
+}
+
+func (o *Overview) node(n *model.NodeState) wire.Node {
+	node := wire.Node{
+		ID: n.ID, Name: n.Name, Datacenter: n.Datacenter, Address: n.PeerAddr.String(), Version: n.Version,
+		Started: n.Started, Phase: n.Phase, Eligible: n.Eligible(), Draining: n.Control.Drain != nil,
+		OnRoster: slices.Contains(o.Standing.Roster, n.ID),
+		Liveness: wire.Liveness(n.Liveness.String()), Relay: o.relayOf(n.ID),
+		Pressure: wire.Pressure(n.Health.Pressure.String()), Reason: n.Health.Reason(),
+		Conditions: render.Each(n.Health.Conditions, func(c model.Condition) wire.Condition {
+			return wire.Condition{
+				Code: c.Code, Severity: wire.Pressure(c.Severity.String()), Cause: c.Cause, Remedy: c.Remedy, Since: c.Since,
+			}
+		}),
+		Used: n.Usage.Resources, Total: n.Capacity(), Allocs: n.Usage.Allocs,
+	}
+	if !n.Silent.IsZero() {
+		node.ReportAge = o.Now.Sub(n.Silent)
+	}
+	return node
+}
+
+func (o *Overview) relayOf(id model.NodeID) string {
+	relay := o.Standing.Node(id).Relay
+	if relay == "" {
+		return ""
+	}
+	return o.Standing.Node(relay).Name
+}
+
+func compareAllocs(a, b *model.Alloc) int {
+	if a.Ended() && b.Ended() {
+		return b.Report.Ended.Compare(a.Report.Ended)
+	}
+	if order := before(!a.Ended(), !b.Ended()); order != 0 {
+		return order
+	}
+	return cmp.Or(a.Job.Compare(b.Job), cmp.Compare(a.Group, b.Group), cmp.Compare(a.Index, b.Index))
+}
+
+func (o *Overview) alloc(a *model.Alloc) wire.AllocBrief {
+	brief := wire.AllocBrief{
+		ID: a.ID, Namespace: a.Job.Namespace, Name: a.Name(), Status: a.Status(o.Self, o.Now),
+		Health: a.Health(), Cause: a.Cause(), Created: a.Created,
+	}
+	if a.Report != nil {
+		for i := range a.Report.Tasks {
+			brief.Restarts += a.Report.Tasks[i].Restarts
+		}
+	}
+	return brief
+}
+
+func (j Job) troubled() bool {
+	return !j.Stopped && (len(j.Ledger.Waiting) > 0 || j.Ledger.TickHeld != "" || j.Deployment == model.DeploymentFailed)
+}
+
+func compareJobs(a, b Job) int {
+	return cmp.Or(before(a.troubled(), b.troubled()),
+		before(a.Status != scheduler.JobDead, b.Status != scheduler.JobDead), a.Key.Compare(b.Key))
+}
+
+func (j Job) brief() wire.JobBrief {
+	n := j.Total()
+	brief := wire.JobBrief{
+		Namespace: j.Key.Namespace, ID: j.Key.ID, Type: j.Type, Status: string(j.Status), Stopped: j.Stopped,
+		Launches: j.Launches(), Version: j.Version, Deployment: j.Deployment,
+		Running: n.Running, Queued: n.Queued, Failed: n.Failed,
+	}
+	switch {
+	case j.Launches():
+		brief.Running = int(j.Children.Pending + j.Children.Running)
+	case j.Type.PerNode():
+		brief.Wanted = n.Running + n.Starting + n.Queued
+	default:
+		for _, group := range j.Groups {
+			brief.Wanted += group.Count
+		}
+	}
+	return brief
+}
+
+func (o *Overview) waiting() (waiting []wire.Waiting) {
+	for _, job := range o.Jobs {
+		if job.Ledger.TickHeld != "" {
+			waiting = append(waiting, wire.Waiting{
+				Namespace: job.Key.Namespace, JobID: job.Key.ID, Count: 1, Held: true, Reason: job.Ledger.TickHeld,
+			})
+		}
+		for _, short := range job.Ledger.Waiting {
+			waiting = append(waiting, wire.Waiting{
+				Namespace: job.Key.Namespace, JobID: job.Key.ID, Group: short.Group, Count: short.Count,
+				Held: short.Held != "", Reason: cmp.Or(short.Held, reasonFor(short)),
+			})
+		}
+	}
+	return waiting
+}
+
+func compareWaiting(a, b wire.Waiting) int {
+	return cmp.Or(before(a.Held, b.Held),
+		cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.JobID, b.JobID), cmp.Compare(a.Group, b.Group))
+}
+
+func reasonFor(short model.Shortfall) string {
+	var clauses []string
+	tell := func(format string, nodes map[string]int) {
+		for _, reason := range slices.Sorted(maps.Keys(nodes)) {
+			noun := "nodes"
+			if nodes[reason] == 1 {
+				noun = "node"
+			}
+			clauses = append(clauses, fmt.Sprintf(format, reason, nodes[reason], noun))
+		}
+	}
+	tell("no room (%s) on %d %s", short.Exhausted)
+	tell("%s rules out %d %s", short.Filtered)
+	return cmp.Or(strings.Join(clauses, "; "), "no node is eligible")
+}

@@ -1,0 +1,82 @@
+package render
+
+import (
+	"slices"
+	"strconv"
+
+	nomad "github.com/hashicorp/nomad/api"
+
+	"caravan/model"
+	"caravan/store"
+)
+
+// Registration converts an entry of the catalog.
+func Registration(e model.Endpoint) *nomad.ServiceRegistration {
+	return &nomad.ServiceRegistration{
+		ID: e.ID, ServiceName: e.Name, Namespace: e.Alloc.Job.Namespace, Tags: append([]string{}, e.Tags...),
+		NodeID: string(e.Node.ID), Datacenter: e.Node.Datacenter, JobID: e.Alloc.Job.ID, AllocID: string(e.Alloc.ID),
+		Address: e.Address, Port: e.Port,
+		CreateIndex: uint64(e.Alloc.Report.CreateIndex), ModifyIndex: uint64(e.Alloc.Report.ModifyIndex),
+	}
+}
+
+// JobEndpoints lists a job's entries in the catalog.
+func JobEndpoints(v *store.View, job model.JobKey) (endpoints []model.Endpoint) {
+	names := map[string]bool{}
+	for _, a := range v.Allocs(job) {
+		if a.Report != nil {
+			for i := range a.Report.Services {
+				names[a.Report.Services[i].Name] = true
+			}
+		}
+	}
+	for name := range names {
+		endpoints = append(endpoints, v.Endpoints(store.ServiceKey{Namespace: job.Namespace, Name: name})...)
+	}
+	return slices.DeleteFunc(endpoints, func(e model.Endpoint) bool { return e.Alloc.Job != job })
+}
+
+// Catalog groups entries by namespace and service. They must be in that order.
+func Catalog(registrations []*nomad.ServiceRegistration) []*nomad.ServiceRegistrationListStub {
+	var (
+		catalog   = []*nomad.ServiceRegistrationListStub{}
+		namespace *nomad.ServiceRegistrationListStub
+		service   *nomad.ServiceRegistrationStub
+	)
+	for _, r := range registrations {
+		if namespace == nil || namespace.Namespace != r.Namespace {
+			namespace, service = &nomad.ServiceRegistrationListStub{Namespace: r.Namespace}, nil
+			catalog = append(catalog, namespace)
+		}
+		if service == nil || service.ServiceName != r.ServiceName {
+			service = &nomad.ServiceRegistrationStub{ServiceName: r.ServiceName, Tags: []string{}}
+			namespace.Services = append(namespace.Services, service)
+		}
+		for _, tag := range r.Tags {
+			if !slices.Contains(service.Tags, tag) {
+				service.Tags = append(service.Tags, tag)
+			}
+		}
+	}
+	return catalog
+}
+
+// Checks returns the latest result of each of an alloc's checks.
+func Checks(a *model.Alloc, services []model.ServiceInstance) nomad.AllocCheckStatuses {
+	checks := nomad.AllocCheckStatuses{}
+	for _, service := range services {
+		for i, result := range service.Checks {
+			check := nomad.AllocCheckStatus{
+				ID: derivedID(service.ID, result.Name, strconv.Itoa(i)), Check: result.Name, Mode: "healthiness",
+				Group: a.Name(), Task: service.Task, Service: service.Name,
+				Status: string(result.Status), StatusCode: result.StatusCode, Output: result.Output,
+				Timestamp: max(result.Since.Unix(), 0),
+			}
+			if result.OnUpdate == model.IgnoreCheck {
+				check.Mode = "readiness"
+			}
+			checks[check.ID] = check
+		}
+	}
+	return checks
+}

@@ -1,0 +1,168 @@
+package api
+
+import (
+	"slices"
+
+	nomad "github.com/hashicorp/nomad/api"
+
+	"caravan/api/internal/call"
+	"caravan/api/internal/render"
+	"caravan/jobspec"
+	"caravan/model"
+	"caravan/store"
+)
+
+func (s *Server) listJobs(c *call.Call) error {
+	return s.replyJobs(c, func(*model.Job) bool { return true })
+}
+
+func (s *Server) replyJobs(c *call.Call, wanted func(*model.Job) bool) error {
+	now, withMeta := s.agent.Now(), c.Flag("meta", false)
+	jobs, err := call.Query(c, s.store, jobsTopics(), func(v *store.View) (jobs []*render.Job) {
+		for _, job := range v.Jobs() {
+			if c.Covers(job.Key.Namespace) && c.HasPrefix(job.Key.ID) && wanted(job) {
+				jobs = append(jobs, render.GatherJob(v, job, now))
+			}
+		}
+		return jobs
+	})
+	if err != nil {
+		return err
+	}
+	key := func(j *render.Job) call.Key { return call.Key{Namespace: j.Key.Namespace, ID: j.Key.ID} }
+	// A filter must not be a way to guess a password, so it sees the job as the caller would.
+	full := func(j *render.Job) any {
+		job, _ := j.Full(c.Caller.SeesPasswords())
+		return job
+	}
+	if jobs, err = call.Page(c, jobs, key, full); err != nil {
+		return err
+	}
+	return c.Reply(render.Each(jobs, func(j *render.Job) *render.JobStub { return j.Stub(withMeta) }))
+}
+
+func (s *Server) gatherJob(c *call.Call) (*render.Job, error) {
+	now := s.agent.Now()
+	return lookUpJob(s, c, func(v *store.View, job *model.Job) *render.Job { return render.GatherJob(v, job, now) })
+}
+
+func (s *Server) readJob(c *call.Call) error {
+	job, err := s.gatherJob(c)
+	if err != nil {
+		return err
+	}
+	full, err := job.Full(c.Caller.SeesPasswords())
+	if err != nil {
+		return err
+	}
+	return c.Reply(full)
+}
+
+func (s *Server) jobSummary(c *call.Call) error {
+	job, err := s.gatherJob(c)
+	if err != nil {
+		return err
+	}
+	return c.Reply(job.Summary())
+}
+
+func (s *Server) jobActions(c *call.Call) error {
+	job, err := s.findJob(c)
+	if err != nil {
+		return err
+	}
+	return c.Reply(render.Actions(job))
+}
+
+// history is a job's versions, the newest first, and which of them is current.
+type history struct {
+	current  *render.Job
+	versions []*model.Job
+}
+
+func (s *Server) findHistory(c *call.Call) (*history, error) {
+	now := s.agent.Now()
+	return lookUpJob(s, c, func(v *store.View, job *model.Job) *history {
+		return &history{render.GatherJob(v, job, now), v.Versions(job.Key)}
+	})
+}
+
+// numbered returns the versions with a number: two, if they were made on both sides of a partition.
+func (h *history) numbered(number uint64) ([]*model.Job, error) {
+	found := slices.DeleteFunc(slices.Clone(h.versions), func(j *model.Job) bool { return j.Version != number })
+	if len(found) == 0 {
+		return nil, model.NotFound.Errorf("version %d of job %s not found", number, h.current.Key)
+	}
+	return found, nil
+}
+
+// baseline returns the version that the call wants all others compared with, or nil for each one's predecessor.
+func (h *history) baseline(c *call.Call) (*model.Job, error) {
+	if tag := c.Text("diff_tag"); tag != "" {
+		at := slices.IndexFunc(h.versions, func(j *model.Job) bool { return j.Tag != nil && j.Tag.Name == tag })
+		if at < 0 {
+			return nil, model.NotFound.Errorf("tag %q of job %s not found", tag, h.current.Key)
+		}
+		return h.versions[at], nil
+	}
+	if c.Text("diff_version") == "" {
+		return nil, nil
+	}
+	found, err := h.numbered(c.Number("diff_version"))
+	if err != nil {
+		return nil, err
+	}
+	return found[0], c.Err()
+}
+
+func (s *Server) jobVersions(c *call.Call) error {
+	withDiffs := c.Flag("diffs", false)
+	h, err := s.findHistory(c)
+	if err != nil {
+		return err
+	}
+	baseline, err := h.baseline(c)
+	if err != nil {
+		return err
+	}
+	var reply nomad.JobVersionsResponse
+	for _, version := range h.versions {
+		job, err := render.Version(version, c.Caller.SeesPasswords())
+		if err != nil {
+			return err
+		}
+		if version.Revision == h.current.Revision {
+			job.Status = new(string(h.current.Status))
+		}
+		reply.Versions = append(reply.Versions, job)
+	}
+	for i, job := range reply.Versions {
+		switch {
+		case !withDiffs:
+		case baseline != nil:
+			reply.Diffs = append(reply.Diffs, jobspec.Diff(reply.Versions[slices.Index(h.versions, baseline)], job))
+		case i+1 < len(reply.Versions):
+			reply.Diffs = append(reply.Diffs, jobspec.Diff(reply.Versions[i+1], job))
+		}
+	}
+	return c.Reply(reply)
+}
+
+func (s *Server) jobSubmission(c *call.Call) error {
+	number := c.Number("version")
+	h, err := s.findHistory(c)
+	if err != nil {
+		return err
+	}
+	if c.Text("version") == "" {
+		number = h.current.Version
+	}
+	found, err := h.numbered(number)
+	if err != nil {
+		return err
+	}
+	if found[0].Submission == nil {
+		return model.NotFound.Errorf("job source not found: version %d was submitted without its file", number)
+	}
+	return c.Reply(found[0].Submission)
+}

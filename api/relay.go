@@ -1,0 +1,80 @@
+package api
+
+import (
+	"context"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/http/httputil"
+
+	"caravan/api/internal/access"
+	"caravan/api/internal/call"
+	"caravan/model"
+)
+
+// allocHandler answers a call on the node that holds its alloc.
+type allocHandler func(*call.Call, *model.Alloc) error
+
+func allocInPath(c *call.Call) model.AllocID    { return model.AllocID(c.ID) }
+func allocParameter(c *call.Call) model.AllocID { return model.AllocID(c.Text("allocID")) }
+
+// onAllocNode has a call answered by the node of the alloc that it names.
+func (s *Server) onAllocNode(idOf func(*call.Call) model.AllocID, handle allocHandler) handler {
+	return func(c *call.Call) error {
+		a, err := s.findAlloc(c, idOf(c))
+		switch {
+		case err != nil:
+			return err
+		case a.Node != s.agent.ID():
+			return s.relay(c, a.Node)
+		default:
+			return handle(c, a)
+		}
+	}
+}
+
+// onNode has a call answered by the node that its node_id names, or by this one.
+func (s *Server) onNode(handle handler) handler {
+	return func(c *call.Call) error {
+		if id := s.targetNode(c); id != s.agent.ID() {
+			return s.relay(c, id)
+		}
+		return handle(c)
+	}
+}
+
+// relay passes a call to another node, and its answer back. Streams and websockets pass too.
+func (s *Server) relay(c *call.Call, id model.NodeID) (err error) {
+	node := s.node(id)
+	switch {
+	case node == nil:
+		return model.NotFound.Errorf("node %s not found", id)
+	case node.Liveness == model.Unreachable:
+		return model.Unavailable.Errorf("node %s cannot be reached, and only it can answer this; see `agent status`", node.Name)
+	case c.Caller.Relayed:
+		return model.Unavailable.Errorf("a request for node %s was passed to another node; try again", node.Name)
+	}
+	proxy := httputil.ReverseProxy{
+		Rewrite: func(r *httputil.ProxyRequest) {
+			r.Out.URL.Scheme, r.Out.URL.Host, r.Out.Host = "http", "peer", ""
+			// These have been checked here, and mean nothing there.
+			for _, name := range []string{"X-Nomad-Token", "Authorization", "Cookie", "Origin"} {
+				r.Out.Header.Del(name)
+			}
+			r.Out.Header.Set(access.RelayHeader, c.Caller.Relay())
+		},
+		// A stream on the peer connection costs no handshake, so none is kept for later.
+		Transport: &http.Transport{
+			DialContext:        func(ctx context.Context, _, _ string) (net.Conn, error) { return s.agent.DialPeer(ctx, id) },
+			DisableKeepAlives:  true,
+			DisableCompression: true,
+		},
+		ErrorHandler: func(_ http.ResponseWriter, _ *http.Request, cause error) {
+			err = model.Unavailable.Errorf("node %s did not answer: %v", node.Name, cause)
+		},
+		ErrorLog: slog.NewLogLogger(s.log.Handler(), slog.LevelDebug),
+	}
+	clear(c.Writer.Header()) // the other node's answer brings its own
+	proxy.ServeHTTP(c.Writer, c.Request)
+	return err
+}

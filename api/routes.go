@@ -1,0 +1,135 @@
+package api
+
+import (
+	"net/http"
+
+	"caravan/api/wire"
+	"caravan/model"
+)
+
+// routes is every endpoint and the least role that it needs. PUT stands for POST too. Handlers that run code in
+// a task check the right to raw_exec as well, since that depends on the job.
+func (s *Server) routes() []endpoint {
+	const (
+		get, put, del       = http.MethodGet, http.MethodPut, http.MethodDelete
+		read, deploy, admin = model.ReadOnly, model.Deploy, model.Admin
+		people, tasksToo    = false, true
+	)
+	return []endpoint{
+		{get, "/v1/jobs", read, people, s.listJobs},
+		{put, "/v1/jobs", deploy, people, s.register},
+		{put, "/v1/jobs/parse", read, people, parseJob},
+		{put, "/v1/validate/job", read, people, validateJob},
+		{get, "/v1/job/{id}", read, people, s.readJob},
+		{put, "/v1/job/{id}", deploy, people, s.register},
+		{del, "/v1/job/{id}", deploy, people, s.stopJob},
+		{put, "/v1/job/{id}/plan", deploy, people, s.plan},
+		{get, "/v1/job/{id}/summary", read, people, s.jobSummary},
+		{get, "/v1/job/{id}/allocations", read, people, s.jobAllocs},
+		{get, "/v1/job/{id}/evaluations", read, people, s.jobEvals},
+		{get, "/v1/job/{id}/deployments", read, people, s.jobDeployments},
+		{get, "/v1/job/{id}/deployment", read, people, s.latestDeployment},
+		{get, "/v1/job/{id}/services", read, people, s.jobServices},
+		{get, "/v1/job/{id}/versions", read, people, s.jobVersions},
+		{put, "/v1/job/{id}/versions/{name}/tag", deploy, people, s.tagVersion},
+		{del, "/v1/job/{id}/versions/{name}/tag", deploy, people, s.untagVersion},
+		{get, "/v1/job/{id}/submission", deploy, people, s.jobSubmission},
+		{put, "/v1/job/{id}/revert", deploy, people, s.revertJob},
+		{put, "/v1/job/{id}/stable", deploy, people, s.stabilizeJob},
+		{put, "/v1/job/{id}/evaluate", deploy, people, s.evaluateJob},
+		{put, "/v1/job/{id}/dispatch", deploy, people, s.dispatchJob},
+		{put, "/v1/job/{id}/periodic/force", deploy, people, s.launchJob},
+		{get, "/v1/job/{id}/scale", read, people, s.scaleStatus},
+		{put, "/v1/job/{id}/scale", deploy, people, s.scaleJob},
+		{get, "/v1/job/{id}/actions", read, people, s.jobActions},
+		{get, "/v1/job/{id}/action", deploy, people, s.lasting(s.onAllocNode(allocParameter, s.runAction))},
+		{get, "/v1/scaling/policies", read, people, s.listPolicies},
+		{get, "/v1/scaling/policy/{id}", read, people, s.readPolicy},
+
+		{get, "/v1/allocations", read, people, s.listAllocs},
+		{get, "/v1/allocation/{id}", read, people, s.readAlloc},
+		{get, "/v1/allocation/{id}/services", read, people, s.allocServices},
+		{get, "/v1/allocation/{id}/checks", read, people, s.onAllocNode(allocInPath, s.allocChecks)},
+		{put, "/v1/allocation/{id}/stop", deploy, people, s.stopAlloc},
+		{get, "/v1/client/allocation/{id}/checks", read, people, s.onAllocNode(allocInPath, s.allocChecks)},
+		{get, "/v1/client/allocation/{id}/stats", read, people, s.onAllocNode(allocInPath, s.allocStats)},
+		{put, "/v1/client/allocation/{id}/signal", deploy, people, s.onAllocNode(allocInPath, s.signalAlloc)},
+		{put, "/v1/client/allocation/{id}/restart", deploy, people, s.onAllocNode(allocInPath, s.restartAlloc)},
+		{get, "/v1/client/allocation/{id}/exec", deploy, people, s.lasting(s.onAllocNode(allocInPath, s.exec))},
+		{get, "/v1/client/allocation/{id}/gc", deploy, people, s.onAllocNode(allocInPath, s.collectAlloc)},
+		{put, "/v1/client/allocation/{id}/gc", deploy, people, s.onAllocNode(allocInPath, s.collectAlloc)},
+		{get, "/v1/client/fs/logs/{id}", read, people, s.lasting(s.onAllocNode(allocInPath, s.logs))},
+		{get, "/v1/client/fs/ls/{id}", deploy, people, s.onAllocNode(allocInPath, s.listFiles)},
+		{get, "/v1/client/fs/stat/{id}", deploy, people, s.onAllocNode(allocInPath, s.statFile)},
+		{get, "/v1/client/fs/cat/{id}", deploy, people, s.onAllocNode(allocInPath, s.readFile)},
+		{get, "/v1/client/fs/readat/{id}", deploy, people, s.onAllocNode(allocInPath, s.readFile)},
+		{get, "/v1/client/fs/stream/{id}", deploy, people, s.lasting(s.onAllocNode(allocInPath, s.streamFile))},
+
+		{get, "/v1/evaluations", read, people, s.listEvals},
+		{get, "/v1/evaluations/count", read, people, s.countEvals},
+		{get, "/v1/evaluation/{id}", read, people, s.readEval},
+		{get, "/v1/evaluation/{id}/allocations", read, people, s.evalAllocs},
+		{get, "/v1/deployments", read, people, s.listDeployments},
+		{get, "/v1/deployment/{id}", read, people, s.readDeployment},
+		{get, "/v1/deployment/allocations/{id}", read, people, s.deploymentAllocs},
+		{put, "/v1/deployment/promote/{id}", deploy, people, s.promoteDeployment},
+		{put, "/v1/deployment/pause/{id}", deploy, people, s.pauseDeployment},
+		{put, "/v1/deployment/fail/{id}", deploy, people, s.failDeployment},
+		{put, "/v1/deployment/allocation-health/{id}", deploy, people, s.judgeAllocs},
+
+		{get, "/v1/nodes", read, people, s.listNodes},
+		{get, "/v1/node/{id}", read, people, s.readNode},
+		{get, "/v1/node/{id}/allocations", read, people, s.nodeAllocs},
+		{put, "/v1/node/{id}/drain", admin, people, s.drainNode},
+		{put, "/v1/node/{id}/eligibility", admin, people, s.setEligibility},
+		{put, "/v1/node/{id}/purge", admin, people, s.forgetNode},
+		{get, "/v1/node/pools", read, people, s.listPools},
+		{get, "/v1/node/pool/{id}", read, people, s.readPool},
+		{get, "/v1/node/pool/{id}/nodes", read, people, s.poolNodes},
+		{get, "/v1/node/pool/{id}/jobs", read, people, s.poolJobs},
+		{get, "/v1/client/metadata", read, people, s.readMeta},
+		{put, "/v1/client/metadata", admin, people, s.applyMeta},
+		{get, "/v1/client/stats", read, people, s.onNode(s.hostStats)},
+		{get, "/v1/client/gc", admin, people, s.onNode(s.collectNode)},
+		{put, "/v1/client/gc", admin, people, s.onNode(s.collectNode)},
+		{put, "/v1/system/gc", admin, people, s.collectRecords},
+		{put, "/v1/system/reconcile/summaries", admin, people, reconcileSummaries},
+
+		{get, "/v1/services", read, tasksToo, s.listServices},
+		{get, "/v1/service/{id}", read, tasksToo, s.readService},
+		{get, "/v1/vars", deploy, tasksToo, s.listVariables},
+		{get, "/v1/var/{id}", deploy, tasksToo, s.readVariable},
+		{put, "/v1/var/{id}", deploy, people, s.putVariable},
+		{del, "/v1/var/{id}", deploy, people, s.deleteVariable},
+		{get, "/v1/namespaces", read, people, s.listNamespaces},
+		{get, "/v1/namespace/{id}", read, people, s.readNamespace},
+		{put, "/v1/namespace", admin, people, s.applyNamespace},
+		{put, "/v1/namespace/{id}", admin, people, s.applyNamespace},
+		{del, "/v1/namespace/{id}", admin, people, s.deleteNamespace},
+
+		{put, "/v1/search", read, people, s.searchPrefix},
+		{put, "/v1/search/fuzzy", read, people, s.searchFuzzy},
+		{get, "/v1/event/stream", read, tasksToo, s.lasting(s.streamEvents)},
+		{get, "/v1/metrics", read, people, s.onNode(s.metrics)},
+		{get, "/v1/agent/self", read, people, s.agentSelf},
+		{get, "/v1/agent/members", read, people, s.agentMembers},
+		{get, "/v1/agent/health", read, people, s.agentHealth},
+		{get, "/v1/status/leader", read, people, s.leader},
+		{get, "/v1/status/peers", read, people, s.peers},
+		{get, "/v1/regions", read, people, regions},
+
+		{get, wire.StatusPath, read, people, s.onNode(s.status)},
+		{get, wire.WhyPath, read, people, s.why},
+		{put, wire.RebalancePath, deploy, people, s.rebalanceJob},
+		{put, wire.ForgetPath, admin, people, s.forgetNode},
+		{put, wire.GCPath, admin, people, s.onNode(s.collectWithProgress)},
+		{get, wire.TokensPath, admin, people, s.listTokens},
+		{put, wire.TokensPath, admin, people, s.createToken},
+		{del, wire.TokenPath, admin, people, s.revokeToken},
+		{get, wire.SnapshotPath, admin, people, s.saveSnapshot},
+		{put, wire.SnapshotPath, admin, people, s.restoreSnapshot},
+		{get, wire.SelfPath, read, people, describeCaller},
+		{put, wire.SignInPath, read, people, s.newSignIn},
+		{del, wire.SignInPath, read, people, s.signOut},
+	}
+}

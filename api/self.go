@@ -1,0 +1,142 @@
+package api
+
+import (
+	"cmp"
+	"net/http"
+	"runtime"
+	"slices"
+	"strconv"
+
+	nomad "github.com/hashicorp/nomad/api"
+
+	"caravan/api/internal/call"
+	"caravan/api/internal/metrics"
+	"caravan/api/internal/overview"
+	"caravan/api/internal/render"
+	"caravan/model"
+	"caravan/store"
+)
+
+func (s *Server) nodesByName(c *call.Call) []*model.NodeState {
+	nodes := call.Read(c, s.store, nodeTopics(), render.Nodes)
+	slices.SortFunc(nodes, func(a, b *model.NodeState) int { return cmp.Compare(a.Name, b.Name) })
+	return nodes
+}
+
+func (s *Server) agentSelf(c *call.Call) error {
+	self, census := s.self(), overview.Census(s.agent.Cluster().Standing())
+	c.SetIndex(s.index())
+	return c.Reply(nomad.AgentSelf{
+		Config: map[string]any{
+			"NodeName": self.Name, "Datacenter": self.Datacenter, "Region": model.Region,
+			"Version": map[string]string{"Version": self.Version},
+			"Server":  map[string]bool{"Enabled": true}, "Client": map[string]bool{"Enabled": true},
+		},
+		Member: *render.Member(self),
+		Stats: map[string]map[string]string{
+			"client": {"node_id": string(self.ID), "num_allocations": strconv.Itoa(self.Usage.Allocs)},
+			"caravan": {
+				"version": self.Version, "pressure": self.Health.Pressure.String(), "majority": strconv.FormatBool(census.Majority),
+				"roster_members": strconv.Itoa(census.Members), "roster_reachable": strconv.Itoa(census.Reachable),
+			},
+			"runtime": {
+				"kernel.name": runtime.GOOS, "arch": runtime.GOARCH, "version": runtime.Version(),
+				"cpu_count": strconv.Itoa(runtime.NumCPU()), "goroutines": strconv.Itoa(runtime.NumGoroutine()),
+			},
+		},
+	})
+}
+
+func (s *Server) agentMembers(c *call.Call) error {
+	self := s.self()
+	return c.Reply(nomad.ServerMembers{
+		ServerName: self.Name, ServerRegion: model.Region, ServerDC: self.Datacenter,
+		Members: render.Each(s.nodesByName(c), render.Member),
+	})
+}
+
+// agentHealth fails the client half while the node refuses work. The server half needs no peer, so an answer proves it.
+func (s *Server) agentHealth(c *call.Call) error {
+	ok := &nomad.AgentHealth{Ok: true, Message: "ok"}
+	status, reply := http.StatusOK, nomad.AgentHealthResponse{Client: ok, Server: ok}
+	if health := s.self().Health; health.Pressure == model.Critical {
+		reply.Client = &nomad.AgentHealth{Message: health.Reason()}
+	}
+	switch half := c.Text("type"); half {
+	case "client":
+		reply.Server = nil
+	case "server":
+		reply.Client = nil
+	case "":
+	default:
+		return model.Invalid.Errorf("the parameter type must be client or server, not %q", half)
+	}
+	if reply.Client != nil && !reply.Client.Ok {
+		status = http.StatusInternalServerError
+	}
+	return c.ReplyAs(status, reply)
+}
+
+// leader names this node: there is no leader, and whichever node is asked takes writes.
+func (s *Server) leader(c *call.Call) error {
+	c.SetIndex(s.index())
+	return c.Reply(s.self().PeerAddr)
+}
+
+func (s *Server) peers(c *call.Call) error {
+	return c.Reply(render.Each(s.nodesByName(c), func(n *model.NodeState) string { return n.PeerAddr.String() }))
+}
+
+func regions(c *call.Call) error {
+	c.SetIndex(1)
+	return c.Reply([]string{model.Region})
+}
+
+func (s *Server) hostStats(c *call.Call) error {
+	stats, err := s.agent.Meter().Stats(c.Context())
+	if err != nil {
+		return err
+	}
+	c.SetIndex(s.index())
+	return c.Reply(stats)
+}
+
+// overview is a blocking query for the whole cluster as this node sees it.
+func (s *Server) overview(c *call.Call) (*overview.Overview, error) {
+	o, err := call.Query(c, s.store, []store.Topic{{}}, func(v *store.View) *overview.Overview {
+		return overview.Gather(v, s.agent.ID(), s.agent.Now())
+	})
+	if err != nil {
+		return nil, err
+	}
+	o.Standing, o.GC = s.agent.Cluster().Standing(), s.agent.GC().Status()
+	return o, nil
+}
+
+func (s *Server) status(c *call.Call) error {
+	o, err := s.overview(c)
+	if err != nil {
+		return err
+	}
+	return c.Reply(o.Status())
+}
+
+func (s *Server) metrics(c *call.Call) error {
+	format := c.Text("format")
+	if format != "" && format != "prometheus" {
+		return model.Invalid.Errorf("the parameter format must be prometheus, or be left out for JSON, not %q", format)
+	}
+	o, err := s.overview(c)
+	if err != nil {
+		return err
+	}
+	host, err := s.agent.Meter().Stats(c.Context())
+	if err != nil {
+		return err
+	}
+	set := metrics.Collect(o, host, s.measure(c, o.Allocs...))
+	if format == "" {
+		return c.Reply(set.Summary(o.Now))
+	}
+	return c.Send(http.StatusOK, metrics.ContentType, set.Text())
+}

@@ -1,0 +1,104 @@
+// Package api serves a node's HTTP API: Nomad's paths and JSON, and Caravan's own endpoints from package wire.
+//
+// Every request takes one way: the gate says who makes it, the table in routes.go says which role it needs, and
+// a handler answers from the store, hands a write to the agent, or passes the request to the node that it is about.
+package api
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"caravan/agent"
+	"caravan/api/dns"
+	"caravan/api/internal/access"
+	"caravan/api/internal/listen"
+	"caravan/api/internal/render"
+	"caravan/api/internal/usage"
+	"caravan/store"
+)
+
+// The bounds on what a client may take before its request is whole. Package listen bounds the answer.
+const (
+	maxHeaderBytes = 64 << 10
+	headerTimeout  = 10 * time.Second
+	requestTimeout = 2 * time.Minute
+	idleTimeout    = 2 * time.Minute
+	// farewell is how long answers that are under way get when the agent stops.
+	farewell = time.Second
+)
+
+// Server is one node's API.
+type Server struct {
+	// Dashboard, if set before Run, serves the paths under /ui/. It is open to all, so it must hold no data.
+	Dashboard http.Handler
+
+	agent  *agent.Agent
+	store  *store.Store
+	log    *slog.Logger
+	router *router
+	stubs  render.Stubs
+	usage  usage.Meter
+
+	// Listen sets these.
+	gate   *access.Gate
+	socket net.Listener
+	tcp    *network
+	dns    *dns.Server
+}
+
+// New returns the API of an agent. Call Listen, then Run.
+func New(a *agent.Agent, log *slog.Logger) *Server {
+	s := &Server{agent: a, store: a.Store(), log: log}
+	s.router = newRouter(s.routes())
+	return s
+}
+
+// Run serves until the context ends, and then closes every listener and returns nil.
+func (s *Server) Run(ctx context.Context) error {
+	group, ctx := errgroup.WithContext(ctx)
+	serve := func(door access.Door, listener net.Listener) {
+		group.Go(func() error { return s.serve(ctx, door, listener) })
+	}
+	serve(access.Socket, listen.Guard(s.socket))
+	serve(access.Network, s.tcp.listener)
+	serve(access.Peer, listen.Guard(s.agent.PeerListener()))
+	serve(access.TaskSocket, listen.Guard(s.agent.TaskListener()))
+	group.Go(func() error { return s.dns.Run(ctx) })
+	return group.Wait()
+}
+
+func (s *Server) serve(ctx context.Context, door access.Door, listener net.Listener) error {
+	server := &http.Server{
+		Handler:           http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { s.handle(door, w, r) }),
+		BaseContext:       func(net.Listener) context.Context { return ctx },
+		MaxHeaderBytes:    maxHeaderBytes,
+		ReadHeaderTimeout: headerTimeout,
+		ReadTimeout:       requestTimeout,
+		IdleTimeout:       idleTimeout,
+		// What it reports are clients' mistakes, with which any stranger could fill the log.
+		ErrorLog: slog.NewLogLogger(s.log.Handler(), slog.LevelDebug),
+	}
+	defer server.Close()
+	failed := make(chan error, 1)
+	go func() { failed <- server.Serve(listener) }()
+	select {
+	case err := <-failed:
+		// The agent closes its own listeners when it stops, which may be a moment before this context ends.
+		if !errors.Is(err, net.ErrClosed) {
+			return fmt.Errorf("serve the API on %s: %w", listener.Addr(), err)
+		}
+	case <-ctx.Done():
+		last, cancel := context.WithTimeout(context.WithoutCancel(ctx), farewell)
+		defer cancel()
+		server.Shutdown(last) //nolint:errcheck // Close ends what is left.
+		<-failed
+	}
+	return nil
+}

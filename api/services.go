@@ -1,0 +1,99 @@
+package api
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"slices"
+	"strconv"
+	"strings"
+
+	nomad "github.com/hashicorp/nomad/api"
+
+	"caravan/api/internal/call"
+	"caravan/api/internal/render"
+	"caravan/model"
+	"caravan/store"
+)
+
+// registrations is a blocking query for entries of the catalog.
+func (s *Server) registrations(c *call.Call, pick func(*store.View) []model.Endpoint) ([]*nomad.ServiceRegistration, error) {
+	endpoints, err := call.Query(c, s.store, topicsOf(store.KindCatalog), pick)
+	return render.Each(endpoints, render.Registration), err
+}
+
+// endpointsOf returns a way to pick the instances of some services, in the namespaces that a call covers.
+func endpointsOf(c *call.Call, wanted func(name string) bool) func(*store.View) []model.Endpoint {
+	return func(v *store.View) (endpoints []model.Endpoint) {
+		for _, key := range v.Services() {
+			if c.Covers(key.Namespace) && wanted(key.Name) {
+				endpoints = append(endpoints, v.Endpoints(key)...)
+			}
+		}
+		return endpoints
+	}
+}
+
+func registrationKey(r *nomad.ServiceRegistration) call.Key {
+	return call.Key{Namespace: r.Namespace, ID: r.ID}
+}
+
+func (s *Server) listServices(c *call.Call) error {
+	found, err := s.registrations(c, endpointsOf(c, c.HasPrefix))
+	if err != nil {
+		return err
+	}
+	if found, err = call.Filter(c, found); err != nil {
+		return err
+	}
+	return c.Reply(render.Catalog(found))
+}
+
+func (s *Server) readService(c *call.Call) error {
+	found, err := s.registrations(c, endpointsOf(c, func(name string) bool { return name == c.ID }))
+	if err != nil {
+		return err
+	}
+	if found, err = call.Page(c, found, registrationKey, call.Itself); err != nil {
+		return err
+	}
+	if choice := c.Text("choose"); choice != "" {
+		if found, err = choose(found, choice); err != nil {
+			return err
+		}
+	}
+	return c.Reply(found)
+}
+
+// choose picks COUNT instances for a KEY by rendezvous hashing, so that one that comes or goes moves few keys.
+func choose(instances []*nomad.ServiceRegistration, choice string) ([]*nomad.ServiceRegistration, error) {
+	number, key, _ := strings.Cut(choice, "|")
+	count, err := strconv.Atoi(number)
+	if err != nil || count < 1 || key == "" {
+		return nil, model.Invalid.Errorf("the parameter choose must be COUNT|KEY, such as 2|abc, not %q", choice)
+	}
+	score := func(r *nomad.ServiceRegistration) []byte { return new(sha256.Sum256([]byte(key + "\x00" + r.ID)))[:] }
+	slices.SortFunc(instances, func(a, b *nomad.ServiceRegistration) int { return bytes.Compare(score(a), score(b)) })
+	return instances[:min(count, len(instances))], nil
+}
+
+func (s *Server) replyServices(c *call.Call, pick func(*store.View) []model.Endpoint) error {
+	found, err := s.registrations(c, pick)
+	if err != nil {
+		return err
+	}
+	return call.ReplyPage(c, found, registrationKey)
+}
+
+func (s *Server) jobServices(c *call.Call) error {
+	return s.replyServices(c, func(v *store.View) []model.Endpoint { return render.JobEndpoints(v, c.Job()) })
+}
+
+func (s *Server) allocServices(c *call.Call) error {
+	return s.replyServices(c, func(v *store.View) []model.Endpoint {
+		a := v.Alloc(model.AllocID(c.ID))
+		if a == nil {
+			return nil
+		}
+		return slices.DeleteFunc(render.JobEndpoints(v, a.Job), func(e model.Endpoint) bool { return e.Alloc.ID != a.ID })
+	})
+}

@@ -1,0 +1,176 @@
+package api
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	nomad "github.com/hashicorp/nomad/api"
+
+	"caravan/agent"
+	"caravan/agent/steward"
+	"caravan/api/internal/call"
+	"caravan/api/internal/render"
+	"caravan/api/wire"
+	"caravan/jobspec"
+	"caravan/model"
+)
+
+const (
+	// maxJobBody leaves room for a job, and for the file that it came from.
+	maxJobBody = 2 * jobspec.MaxFileSize
+	// maxSubmission bounds the file that is kept with each version, on every node.
+	maxSubmission = 1 << 20
+)
+
+// jobRequest is the body of a register, a plan or a validation. The job stays raw for package jobspec, which
+// refuses the fields that it does not know.
+type jobRequest struct {
+	wire.RegisterRequest
+
+	Job  json.RawMessage
+	Diff bool
+}
+
+func readJobRequest(c *call.Call) (*jobRequest, error) {
+	request, err := call.DecodeUpTo[jobRequest](c, maxJobBody)
+	switch {
+	case err != nil:
+		return nil, err
+	case len(request.Job) == 0 || string(request.Job) == "null":
+		return nil, model.Invalid.Errorf(`the request has no job; send {"Job": {...}}`)
+	case request.PreserveResources:
+		return nil, model.Invalid.Errorf("Caravan does not support PreserveResources: a task's resources come only from its job")
+	}
+	return &request, checkRegion(request.Region)
+}
+
+// compile returns the job of a request. The namespace of the URL beats that of the request, and that the job's.
+func (r *jobRequest) compile(c *call.Call) (*model.Job, jobspec.Problems, error) {
+	job, err := jobspec.DecodeJSON(r.Job)
+	if err != nil {
+		return nil, nil, err
+	}
+	if namespace := cmp.Or(c.Text("namespace"), r.Namespace); namespace != "" {
+		job.Namespace = &namespace
+	}
+	compiled, warnings, err := jobspec.Compile(job, agent.DriverChecks())
+	if err != nil {
+		return nil, nil, err
+	}
+	if c.ID != "" && c.ID != compiled.Key.ID {
+		return nil, nil, model.Invalid.Errorf("the URL names the job %q, but the body holds %q", c.ID, compiled.Key.ID)
+	}
+	return compiled, append(warnings, r.warnings()...), nil
+}
+
+func (r *jobRequest) warnings() (warnings jobspec.Problems) {
+	warnIf := func(holds bool, message string) {
+		if holds {
+			warnings = append(warnings, jobspec.Problem{Message: message})
+		}
+	}
+	warnIf(r.EvalPriority != 0, "the evaluation's priority has no effect: Caravan has no queue of evaluations")
+	warnIf(r.PolicyOverride, "the policy override has no effect: Caravan has no Sentinel policies")
+	warnIf(r.Submission != nil && !r.keepsSubmission(),
+		fmt.Sprintf("the job's file is not kept with it, because it is over %d KiB", maxSubmission>>10))
+	return warnings
+}
+
+func (r *jobRequest) keepsSubmission() bool {
+	if r.Submission == nil {
+		return false
+	}
+	size := len(r.Submission.Source) + len(r.Submission.Variables)
+	for name, value := range r.Submission.VariableFlags {
+		size += len(name) + len(value)
+	}
+	return size <= maxSubmission
+}
+
+func (r *jobRequest) submit(job *model.Job) *steward.Submit {
+	submit := &steward.Submit{
+		Job: job, PreserveCounts: r.PreserveCounts, PreserveGroups: r.PreserveGroups, ResetCounts: r.ResetCounts,
+	}
+	if r.EnforceIndex {
+		submit.CheckIndex = new(model.Index(r.JobModifyIndex))
+	}
+	return submit
+}
+
+func (s *Server) register(c *call.Call) error {
+	request, err := readJobRequest(c)
+	if err != nil {
+		return err
+	}
+	job, warnings, err := request.compile(c)
+	if err != nil {
+		return err
+	}
+	if err := c.Caller.NeedRawExec("submitting this job", job.Groups...); err != nil {
+		return err
+	}
+	if request.keepsSubmission() {
+		job.Submission = (*model.Submission)(request.Submission)
+	}
+	receipt, err := s.agent.Jobs().Do(c.Context(), steward.Request{Job: job.Key, Submit: request.submit(job)})
+	if fault, ok := errors.AsType[*model.Fault](err); ok && fault.Kind == model.Conflict && request.EnforceIndex {
+		// Nomad's CLI knows a stale -check-index by these words.
+		return model.Conflict.Errorf("%s %d: %s", nomad.RegisterEnforceIndexErrPrefix, request.JobModifyIndex, fault.Message)
+	} else if err != nil {
+		return err
+	}
+	reply := wire.RegisterResponse{JobRegisterResponse: registered(receipt), Counts: countChoices(receipt.Counts)}
+	reply.Warnings = warnings.String()
+	return s.written(c, reply)
+}
+
+func registered(receipt steward.Receipt) nomad.JobRegisterResponse {
+	return nomad.JobRegisterResponse{
+		EvalID: string(receipt.Eval), EvalCreateIndex: uint64(receipt.EvalIndex), JobModifyIndex: uint64(receipt.JobIndex),
+	}
+}
+
+func countChoices(choices []steward.CountChoice) []wire.CountChoice {
+	return render.Each(choices, func(choice steward.CountChoice) wire.CountChoice { return wire.CountChoice(choice) })
+}
+
+// validateJob answers 200 for an invalid job too, as Nomad does: the verdict is in the body.
+func validateJob(c *call.Call) error {
+	request, err := readJobRequest(c)
+	if err != nil {
+		return err
+	}
+	_, warnings, err := request.compile(c)
+	reply := nomad.JobValidateResponse{DriverConfigValidated: true, Warnings: warnings.String()}
+	if err != nil {
+		reply.Error, reply.ValidationErrors = err.Error(), []string{err.Error()}
+	}
+	if problems, ok := errors.AsType[jobspec.Problems](err); ok {
+		reply.ValidationErrors = render.Each(problems, jobspec.Problem.String)
+	}
+	return c.Reply(reply)
+}
+
+func parseJob(c *call.Call) error {
+	request, err := call.DecodeUpTo[nomad.JobsParseRequest](c, maxJobBody)
+	if err != nil {
+		return err
+	}
+	if request.JobHCL == "" {
+		return model.Invalid.Errorf(`the request has no job file; send {"JobHCL": "..."}`)
+	}
+	options := jobspec.Options{Sandbox: true}
+	if request.Variables != "" {
+		options.VarFiles = []jobspec.VarFile{{Name: "variables.hcl", Source: []byte(request.Variables)}}
+	}
+	file, err := jobspec.Parse("input.hcl", []byte(request.JobHCL), options)
+	if err != nil {
+		return model.Invalid.Errorf("%v", err)
+	}
+	if request.Canonicalize {
+		file.Job.Canonicalize()
+	}
+	return c.Reply(file.Job)
+}

@@ -1,0 +1,93 @@
+package api
+
+import (
+	"slices"
+	"strings"
+
+	"caravan/api/internal/access"
+	"caravan/api/internal/call"
+	"caravan/api/internal/render"
+	"caravan/api/wire"
+	"caravan/model"
+	"caravan/store"
+)
+
+func describeToken(t *model.Token) wire.Token {
+	return wire.Token{
+		ID: t.ID, Name: t.Name, Role: wire.Role(t.Role.String()), RawExec: t.RawExec, Created: t.Created, Expires: t.Expires,
+	}
+}
+
+func describeCaller(c *call.Call) error {
+	var self wire.Token
+	if c.Caller.Token != nil {
+		self = describeToken(c.Caller.Token)
+	}
+	self.Role, self.RawExec, self.Expires = wire.Role(c.Caller.Role.String()), c.Caller.RawExec, c.Caller.Expires
+	c.SetIndex(1) // Nomad's client wants one from every read, and this never changes
+	return c.Reply(self)
+}
+
+func (s *Server) listTokens(c *call.Call) error {
+	tokens, err := call.Query(c, s.store, topicsOf(store.KindToken), (*store.View).Tokens)
+	if err != nil {
+		return err
+	}
+	return call.ReplyPage(c, render.Each(tokens, describeToken), func(t wire.Token) call.Key {
+		return call.Key{Created: model.Index(t.Created.UnixMicro()), ID: string(t.ID)}
+	})
+}
+
+func (s *Server) createToken(c *call.Call) error {
+	request, err := call.Decode[wire.TokenRequest](c)
+	if err != nil {
+		return err
+	}
+	role, err := request.Role.Parse()
+	switch {
+	case err != nil:
+		return err
+	case strings.TrimSpace(request.Name) == "" || len(request.Name) > maxNameLength:
+		return model.Invalid.Errorf("a token needs a name of up to %d bytes, which says whom it is for", maxNameLength)
+	case request.TTL < 0:
+		return model.Invalid.Errorf("a token's TTL cannot be negative")
+	case request.RawExec && role == model.ReadOnly:
+		return model.Invalid.Errorf("a read-only token submits nothing, so it cannot have the right to raw_exec")
+	}
+	secret := access.NewSecret()
+	token := &model.Token{
+		ID: model.NewID[model.TokenID](), Name: request.Name, Hash: access.HashOf(secret),
+		Role: role, RawExec: request.RawExec || role == model.Admin, Created: s.agent.Now(),
+	}
+	if request.TTL > 0 {
+		token.Expires = token.Created.Add(request.TTL)
+	}
+	if err := s.agent.Write(c.Context(), func(tx *store.Tx) error {
+		tx.PutAsked(token)
+		return nil
+	}); err != nil {
+		return err
+	}
+	reply := wire.NewToken{Token: describeToken(token), Secret: secret, Address: s.URL()}
+	if s.tcp.secure() && s.agent.Config().TLS.CertFile == "" {
+		reply.CACert = string(s.agent.Keyring().Authority().PEM())
+	}
+	return s.written(c, reply)
+}
+
+func (s *Server) revokeToken(c *call.Call) error {
+	token, err := lookUp(s, c, "token "+c.ID, topicsOf(store.KindToken), func(v *store.View) *model.Token {
+		tokens := v.Tokens()
+		if at := slices.IndexFunc(tokens, func(t *model.Token) bool { return string(t.ID) == c.ID }); at >= 0 {
+			return tokens[at]
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	return s.write(c, func(tx *store.Tx) error {
+		tx.Delete(token)
+		return nil
+	})
+}

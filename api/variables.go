@@ -1,0 +1,144 @@
+package api
+
+import (
+	"cmp"
+	"net/http"
+	"slices"
+	"strings"
+
+	nomad "github.com/hashicorp/nomad/api"
+
+	"caravan/agent"
+	"caravan/alloc/template"
+	"caravan/api/internal/call"
+	"caravan/api/internal/render"
+	"caravan/model"
+	"caravan/store"
+)
+
+// maxVariable bounds the keys and values of one variable together.
+const maxVariable = 64 << 10
+
+func variableKey(c *call.Call) model.VariableKey {
+	return model.VariableKey{Namespace: c.Namespace(), Path: strings.Trim(c.ID, "/")}
+}
+
+func (s *Server) listVariables(c *call.Call) error {
+	variables, err := call.Query(c, s.store, topicsOf(store.KindVariable), (*store.View).Variables)
+	if err != nil {
+		return err
+	}
+	variables = slices.DeleteFunc(variables, func(v *model.Variable) bool {
+		return !c.Covers(v.Key.Namespace) || !c.Caller.MayRead(v.Key)
+	})
+	return call.ReplyPage(c, render.Each(variables, render.VariableStub), func(v *nomad.VariableMetadata) call.Key {
+		return call.Key{Namespace: v.Namespace, ID: v.Path}
+	})
+}
+
+func (s *Server) readVariable(c *call.Call) error {
+	key := variableKey(c)
+	if !c.Caller.MayRead(key) {
+		return c.Caller.Need(model.Deploy)
+	}
+	variable, err := lookUp(s, c, "variable "+key.Path, topicsOf(store.KindVariable), func(v *store.View) *model.Variable {
+		return v.Variable(key)
+	})
+	if err != nil {
+		return err
+	}
+	return c.Reply(render.Variable(variable))
+}
+
+func (s *Server) putVariable(c *call.Call) error {
+	asked, err := call.Decode[nomad.Variable](c)
+	if err != nil {
+		return err
+	}
+	if asked.Lock != nil || c.Has("lock-acquire") || c.Has("lock-renew") || c.Has("lock-release") {
+		return notImplemented("Caravan has no variable locks: both sides of a partition take writes, so two could hold one")
+	}
+	key := variableKey(c)
+	if !c.Has("namespace") {
+		key.Namespace = cmp.Or(asked.Namespace, key.Namespace)
+	}
+	if err := cmp.Or(checkNamespace(key.Namespace), checkVariablePath(key.Path), checkItems(asked.Items)); err != nil {
+		return err
+	}
+	return s.changeVariable(c, agent.VariableChange{Key: key, Items: asked.Items})
+}
+
+func (s *Server) deleteVariable(c *call.Call) error {
+	return s.changeVariable(c, agent.VariableChange{Key: variableKey(c)})
+}
+
+func (s *Server) changeVariable(c *call.Call, change agent.VariableChange) error {
+	if c.Text("cas") != "" {
+		change.CheckIndex = new(model.Index(c.Number("cas")))
+	}
+	if err := cmp.Or(c.Err(), s.mayChangeVariable(c, change.Key)); err != nil {
+		return err
+	}
+	result, err := s.agent.ChangeVariable(c.Context(), change)
+	if err != nil {
+		return err
+	}
+	c.SetIndex(s.index())
+	switch {
+	case result.Conflict:
+		return c.ReplyAs(http.StatusConflict, render.Variable(cmp.Or(result.Variable, &model.Variable{Key: change.Key})))
+	case change.Items == nil:
+		c.Writer.WriteHeader(http.StatusNoContent)
+		return nil
+	default:
+		return c.Reply(render.Variable(result.Variable))
+	}
+}
+
+// mayChangeVariable guards the variables that a raw_exec task's templates can read: one may be its script.
+func (s *Server) mayChangeVariable(c *call.Call, key model.VariableKey) error {
+	if c.Caller.RawExec {
+		return nil
+	}
+	for _, job := range store.Get(s.store, (*store.View).Jobs) {
+		for _, group := range job.Groups {
+			reads := func(task *model.Task) bool {
+				return len(task.Templates) > 0 && template.Workload{Job: job.Key, Group: group.Name, Task: task.Name}.MayRead(key)
+			}
+			if !slices.ContainsFunc(group.Tasks, reads) {
+				continue
+			}
+			if err := c.Caller.NeedRawExec("changing a variable that job "+job.Key.ID+" can read", group); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func checkVariablePath(path string) error {
+	if !isName(path, "-_~/") {
+		return model.Invalid.Errorf("a variable's path is 1 to %d letters, digits and the marks - _ ~ /, not %q", maxNameLength, path)
+	}
+	under := func(folder string) bool { return strings.HasPrefix(path+"/", folder+"/") }
+	if under("nomad") && !under("nomad/jobs") && !under("nomad/job-templates") {
+		return model.Invalid.Errorf("the paths under nomad/ are reserved, except nomad/jobs and nomad/job-templates")
+	}
+	return nil
+}
+
+// checkItems never quotes a value, which is a secret.
+func checkItems(items map[string]string) error {
+	size := 0
+	for name, value := range items {
+		size += len(name) + len(value)
+	}
+	switch {
+	case len(items) == 0:
+		return model.Invalid.Errorf(`a variable needs at least one item; send "Items": {"KEY": "VALUE"}`)
+	case size > maxVariable:
+		return model.Invalid.Errorf("the variable's items are %d bytes, over the limit of %d KiB", size, maxVariable>>10)
+	default:
+		return nil
+	}
+}
