@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"net/netip"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -103,7 +104,7 @@ func (o options) group(name string) *model.Group {
 			Survivor: model.Survivor(o.text("survivor", "best_score")),
 		},
 		RunDigest: o.digest(func(key string) bool {
-			return strings.Contains(" image mem cpu cores port ports sticky exclusive volume ", " "+key+" ")
+			return slices.Contains(strings.Fields("image mem cpu cores port ports sticky exclusive volume"), key)
 		}),
 	}
 	if o.has("update") {

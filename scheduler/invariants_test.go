@@ -105,7 +105,7 @@ func checkDropping(t tester, in scheduler.Input, plan scheduler.Plan) {
 // checkSettled checks that nothing is left to do once a plan is stored.
 func checkSettled(t tester, in scheduler.Input, stored scheduler.Plan) {
 	t.Helper()
-	in.Authority.Confirmed = func(id model.AllocID) bool { return false }
+	in.Authority.Confirmed = nil
 	again := scheduler.Reconcile(in)
 	want := scheduler.Plan{
 		Revert: stored.Revert, Deployment: stored.Deployment, Waiting: stored.Waiting, Pending: stored.Pending, Wake: stored.Wake,
@@ -132,6 +132,12 @@ func checkStart(t tester, in scheduler.Input, plan scheduler.Plan, p *model.Plac
 	}
 	checkFits(t, node, usage)
 
+	if original := before[p.Previous]; original != nil && !original.Ended() && !in.Job.Group(p.Group).Replicated(in.Job.Type) {
+		claimed := p.Claim != nil && p.Claim.Without == original.Node && in.Authority.Majority(original.Node)
+		if !claimed && !in.Authority.Waived && !nodeOf(in, original.Node).Control.Forgotten {
+			t.Fatalf("%s gets a stand-in without a claim", p.Name())
+		}
+	}
 	for _, attempt := range p.Reschedules {
 		if a := before[attempt.Alloc]; a != nil && !a.Cause().Failure() {
 			t.Fatalf("%s spent an attempt on an alloc that ended as %q", p.Name(), a.Cause())

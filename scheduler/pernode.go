@@ -59,7 +59,7 @@ func (g *groupPass) wantsAlloc(s *slot, node *model.NodeState) bool {
 	case joinedLater || !node.Eligible() || node.Liveness == model.Unreachable || s.has(g.run.closes):
 		return false
 	case node.Liveness == model.Away || node.Phase == model.Restarting:
-		g.pending = g.pending || s.head == nil
+		g.pending = g.pending || g.Job.Type.Finishes() && g.untouched(s)
 		return false
 	default:
 		return node.Phase == model.Serving

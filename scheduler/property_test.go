@@ -104,7 +104,7 @@ func upsetAlloc(h history) {
 }
 
 func orderNode(h history) {
-	words := []string{h.oneOf(h.nodeNames()...), h.oneOf("drain", "drain=30s", "ineligible", "eligible", "eligible", "busy", "critical", "calm", "shutdown", "serving")}
+	words := []string{h.oneOf(h.nodeNames()...), h.oneOf("drain", "drain=30s", "ineligible", "eligible", "eligible", "busy", "critical", "calm", "shutdown", "serving", "squatted")}
 	h.draw.Log(words)
 	h.changeNode(words[0], words[1])
 }
@@ -116,11 +116,17 @@ func loseNode(h history) {
 }
 
 func operate(h history) {
-	what := h.oneOf("promote", "promote", "pause", "resume", "fail", "rebalance", "collect", "term", "time", "time")
+	what := h.oneOf("promote", "promote", "pause", "resume", "fail", "rebalance", "collect", "term", "time", "time", "stall", "stall", "majority")
 	h.draw.Log(what)
 	switch what {
 	case "rebalance":
 		h.ledger.Rebalance = true
+	case "stall":
+		step := h.oneOf("confirm", "answer", "start", "judge", "end")
+		h.stalled[step] = !h.stalled[step]
+		h.draw.Log(h.stalled)
+	case "majority":
+		h.minority = !h.minority
 	case "collect":
 		h.collect()
 	case "term":
@@ -135,6 +141,8 @@ func operate(h history) {
 // expectConverged repairs all that is wrong, and expects exactly the allocs that the job asks for.
 func (h history) expectConverged() {
 	h.draw.Log("repair")
+	clear(h.stalled)
+	clear(h.squatted)
 	for _, name := range h.nodeNames() {
 		for _, state := range []string{"reachable", "eligible", "calm", "serving"} {
 			h.changeNode(name, state)
@@ -145,6 +153,7 @@ func (h history) expectConverged() {
 	}
 	h.submit(parseOptions("image=final stopped=- where=- mem=- port=-"))
 	h.settle()
+	h.pass(time.Minute)
 	if h.operate("promote") == nil {
 		h.settle()
 	}

@@ -69,7 +69,7 @@ func (w *world) stamp(s *model.Stamp) {
 
 func (w *world) addNode(name string, o options) {
 	w.nodes[name] = o.node(name)
-	w.stamp(&w.nodes[name].Node.Stamp)
+	w.stamp(&w.nodes[name].Stamp)
 }
 
 // editNode changes a copy of a node, since the other side of a partition may share the original.
@@ -139,7 +139,7 @@ func (w *world) input() scheduler.Input {
 		Authority: scheduler.Authority{
 			Term: w.term, Waived: w.waived, Predecessor: w.doubted,
 			Majority:  func(model.NodeID) bool { return !w.minority },
-			Confirmed: func(id model.AllocID) bool { return !w.stalled["confirm"] },
+			Confirmed: func(model.AllocID) bool { return !w.stalled["confirm"] },
 			Doubtful:  func(string, int) bool { return w.doubted != "" },
 		},
 	}
