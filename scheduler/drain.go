@@ -99,7 +99,7 @@ func (g *groupPass) moving(s *slot) bool {
 		return false
 	case s.keeper == nil:
 		// These moves stop before they start, so whatever else is down counts too, unless it is down for good.
-		return s.head != nil && g.run.successionOf(s.head, g.Job).never == ""
+		return s.held() && g.run.successionOf(s.head, g.Job).never == ""
 	default:
 		return !s.keeper.leaving() && !s.keeper.well()
 	}

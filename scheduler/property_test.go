@@ -148,7 +148,7 @@ func (h history) expectConverged() {
 			h.changeNode(name, state)
 		}
 	}
-	for i := range 20 {
+	for i := range 7 {
 		h.addNode(fmt.Sprint("spare", i), parseOptions(fmt.Sprint("rack=", i)))
 	}
 	h.submit(parseOptions("image=final stopped=- where=- mem=- port=-"))

@@ -1,6 +1,10 @@
 package scheduler
 
-import "caravan/model"
+import (
+	"slices"
+
+	"caravan/model"
+)
 
 // A run is the stretch of a job's versions since it was last changed or started again. Scaling goes on with the
 // same run. Work that finished, and attempts that were spent, count only within their run.
@@ -12,7 +16,10 @@ type run struct {
 func currentRun(job *model.Job, versions []*model.Job, allocs []*model.Alloc) run {
 	r := run{job: job}
 	for _, v := range versions {
-		if v.Version < job.Version && (v.Stopped || v.Digest != job.Digest) {
+		// Two sides of a partition may each have made a version of one number. The run is unbroken if either goes
+		// on with it: in doubt, finished work does not run again.
+		goesOn := func(w *model.Job) bool { return w.Version == v.Version && !w.Stopped && w.Digest == job.Digest }
+		if v.Version < job.Version && !goesOn(v) && !slices.ContainsFunc(versions, goesOn) {
 			r.first = max(r.first, v.Version+1)
 		}
 	}
