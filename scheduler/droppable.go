@@ -36,6 +36,11 @@ func Droppable(in Input) []model.AllocID {
 		}
 	}
 
+	if run.first > currentRun(in.Job, in.Versions, nil).first {
+		witnesses := filter(members, func(m *member) bool { return run.hearsFrom(&m.Alloc) && m.Run == run.first })
+		needed[slices.MaxFunc(witnesses, compareSeniority).ID] = true
+	}
+
 	var ids []model.AllocID
 	for _, m := range members {
 		deployment := findDeployment(in.Deployments, m.Deployment)

@@ -24,11 +24,16 @@ func currentRun(job *model.Job, versions []*model.Job, allocs []*model.Alloc) ru
 		}
 	}
 	for _, a := range allocs {
-		if a.Spec.Digest == job.Digest && a.Spec.Version <= job.Version {
+		if r.hearsFrom(a) {
 			r.first = max(r.first, a.Run)
 		}
 	}
 	return r
+}
+
+// hearsFrom reports whether an alloc bears witness to when the run began, should the versions no longer show it.
+func (r run) hearsFrom(a *model.Alloc) bool {
+	return a.Report != nil && !a.Refused() && a.Spec.Digest == r.job.Digest && a.Spec.Version <= r.job.Version
 }
 
 func (r run) includes(m *member) bool {
