@@ -5,7 +5,6 @@ import (
 
 	"caravan/api/internal/call"
 	"caravan/api/wire"
-	"caravan/model"
 )
 
 const (
@@ -25,10 +24,8 @@ func (s *Server) serveDashboard(c *call.Call) error {
 		fallthrough
 	case len(path) < len(dashboardPath):
 		http.Redirect(c.Writer, c.Request, dashboardPath, http.StatusSeeOther)
-	case s.Dashboard == nil:
-		return model.NotFound.Errorf("this agent serves no dashboard")
 	default:
-		s.Dashboard.ServeHTTP(c.Writer, c.Request)
+		s.pages().ServeHTTP(c.Writer, c.Request)
 	}
 	return nil
 }

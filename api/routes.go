@@ -18,7 +18,7 @@ func (s *Server) routes() []endpoint {
 	return []endpoint{
 		{get, "/v1/jobs", read, people, s.listJobs},
 		{put, "/v1/jobs", deploy, people, s.register},
-		{put, "/v1/jobs/parse", read, people, parseJob},
+		{put, "/v1/jobs/parse", read, people, s.parseJob},
 		{put, "/v1/validate/job", read, people, validateJob},
 		{get, "/v1/job/{id}", read, people, s.readJob},
 		{put, "/v1/job/{id}", deploy, people, s.register},

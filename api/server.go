@@ -11,9 +11,11 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
 
 	"caravan/agent"
 	"caravan/api/dns"
@@ -21,6 +23,7 @@ import (
 	"caravan/api/internal/listen"
 	"caravan/api/internal/render"
 	"caravan/api/internal/usage"
+	"caravan/api/ui"
 	"caravan/store"
 )
 
@@ -36,15 +39,16 @@ const (
 
 // Server is one node's API.
 type Server struct {
-	// Dashboard, if set before Run, serves the paths under /ui/. It is open to all, so it must hold no data.
-	Dashboard http.Handler
-
 	agent  *agent.Agent
 	store  *store.Store
 	log    *slog.Logger
 	router *router
 	stubs  render.Stubs
 	usage  usage.Meter
+	// pages is the dashboard, which costs nothing until it is first opened.
+	pages func() http.Handler
+	// parsing lets one job file be parsed at a time, since the worst of them take some hundred megabytes.
+	parsing *semaphore.Weighted
 
 	// Listen sets these.
 	gate   *access.Gate
@@ -55,7 +59,7 @@ type Server struct {
 
 // New returns the API of an agent. Call Listen, then Run.
 func New(a *agent.Agent, log *slog.Logger) *Server {
-	s := &Server{agent: a, store: a.Store(), log: log}
+	s := &Server{agent: a, store: a.Store(), log: log, pages: sync.OnceValue(ui.Handler), parsing: semaphore.NewWeighted(1)}
 	s.router = newRouter(s.routes())
 	return s
 }

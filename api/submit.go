@@ -153,14 +153,18 @@ func validateJob(c *call.Call) error {
 	return c.Reply(reply)
 }
 
-func parseJob(c *call.Call) error {
-	request, err := call.DecodeUpTo[nomad.JobsParseRequest](c, maxJobBody)
+func (s *Server) parseJob(c *call.Call) error {
+	request, err := call.DecodeUpTo[nomad.JobsParseRequest](c, 4*jobspec.MaxSandboxSize)
 	if err != nil {
 		return err
 	}
 	if request.JobHCL == "" {
 		return model.Invalid.Errorf(`the request has no job file; send {"JobHCL": "..."}`)
 	}
+	if err := s.parsing.Acquire(c.Context(), 1); err != nil {
+		return err
+	}
+	defer s.parsing.Release(1)
 	options := jobspec.Options{Sandbox: true}
 	if request.Variables != "" {
 		options.VarFiles = []jobspec.VarFile{{Name: "variables.hcl", Source: []byte(request.Variables)}}
