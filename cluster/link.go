@@ -107,7 +107,9 @@ func (l *link) serve(ctx context.Context, s stream) {
 	_, err := io.ReadFull(s, service[:])
 	handle := l.cluster.handlers[Service(service[0])]
 	if err != nil || handle == nil {
-		s.Close()
+		defer s.Close()
+		unknown := &model.Fault{Message: "the release on node " + l.cluster.options.Name + " cannot do this: upgrade it"}
+		l.cluster.frames.write(s, envelope[*struct{}]{Fault: unknown}) //nolint:errcheck // The caller notices.
 		return
 	}
 	handle(ctx, l, s)
