@@ -9,8 +9,10 @@ import (
 
 	"github.com/urfave/cli/v3"
 
+	"caravan/agent"
 	"caravan/cmd/agent/internal/admin"
 	"caravan/cmd/agent/internal/alloc"
+	"caravan/cmd/agent/internal/daemon"
 	"caravan/cmd/agent/internal/job"
 	"caravan/cmd/agent/internal/namespace"
 	"caravan/cmd/agent/internal/node"
@@ -20,6 +22,7 @@ import (
 	"caravan/cmd/agent/internal/status"
 	"caravan/cmd/agent/internal/variable"
 	"caravan/cmd/agent/internal/verb"
+	"caravan/drivers/plugin"
 	"caravan/version"
 )
 
@@ -28,6 +31,9 @@ const exitInterrupted = 130
 
 // Run runs the program with the arguments of its process, and returns its exit code.
 func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
+	if len(args) > 1 && args[1] == plugin.Verb {
+		return report(ctx, screen.New(stderr, false), agent.ServePlugin())
+	}
 	root := newRoot()
 	root.Reader, root.Writer, root.ErrWriter = stdin, stdout, stderr
 	err := root.Run(ctx, args)
@@ -61,6 +67,7 @@ func newRoot() *cli.Command {
 				service.Command(), variable.Command(), namespace.Command()),
 			section("Look after the cluster", node.Command(), admin.TokenCommand(), admin.SnapshotCommand(),
 				admin.GCCommand(), admin.SystemCommand()),
+			section("Run a node", daemon.Commands()...),
 			section(aboutSection, versionCommand()),
 		),
 		ConfigureShellCompletionCommand: describeCompletion,
