@@ -9,10 +9,6 @@ import (
 
 // fill gives a vacant slot an alloc, as soon as it may have one.
 func (g *groupPass) fill(s *slot) {
-	if g.ForceReschedule && s.held() && s.head.Ended() && s.head.Cause().Failure() && !s.head.stoppedByPerson() {
-		// The order is stored, so that it stands even if the replacement has to wait for room.
-		g.orderStop(s.head, model.CauseAllocStopped)
-	}
 	version := g.versionFor(s)
 	next, ok := g.succeed(s, version)
 	if !ok {

@@ -24,13 +24,10 @@ type Input struct {
 	Ledger *model.Ledger
 
 	// Nodes are all known nodes; one that is missing counts as unreachable. A node may be given as reachable
-	// only once it has stored the term and been read. Usage includes unanswered offers, but no claims.
+	// only once it has stored the term and been read. Usage includes unanswered offers and claims.
 	Nodes []*model.NodeState
 	// OnlySystemLeft has the draining nodes whose [DrainProgress] is [DrainSystemLeft].
 	OnlySystemLeft map[model.NodeID]bool
-
-	// ForceReschedule has the allocs that have failed replaced at once, whatever their policy says.
-	ForceReschedule bool
 
 	// Eval is put on new placements.
 	Eval      model.EvalID

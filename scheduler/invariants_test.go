@@ -121,7 +121,7 @@ func checkStart(t tester, in scheduler.Input, plan scheduler.Plan, p *model.Plac
 	}
 	usage := node.Usage
 	for _, id := range plan.Withdraw {
-		if a := before[id]; a.Node == p.Node && a.Report == nil && a.Claim == nil {
+		if a := before[id]; a.Node == p.Node && a.Report == nil {
 			usage = usage.Without(a.Asks)
 		}
 	}

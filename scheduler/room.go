@@ -163,7 +163,7 @@ func (r *reconciler) surveySites() *sites {
 			continue
 		}
 		site := s.of(m.Node)
-		inUsage := m.stored != nil && (m.stored.Claim == nil || m.Report != nil)
+		inUsage := m.stored != nil
 		if change := compareBool(!m.withdrawn, inUsage); change != 0 {
 			site.now.add(m.Asks, change)
 			site.soon.add(m.Asks, change)

@@ -158,10 +158,6 @@ func (s *scene) change(verb string, args []string) {
 		if err := s.operate(args[0]); err != nil {
 			s.say("refused: " + strings.ReplaceAll(err.Error(), model.Short(s.deployment().ID), "D"))
 		}
-	case "force-reschedule":
-		s.force = true
-		s.reconcile()
-		s.force = false
 	case "rebalance":
 		s.ledger.Rebalance = true
 	case "stall", "unstall":

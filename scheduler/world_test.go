@@ -40,7 +40,6 @@ type world struct {
 	term     model.Term
 	minority bool
 	waived   bool
-	force    bool
 	doubted  model.NodeID // an earlier steward that may have filled empty slots
 	// stalled has the steps that are not being taken: "confirm", "answer", "start", "judge" and "end".
 	stalled map[string]bool
@@ -133,7 +132,7 @@ func (w *world) allocsOn(node model.NodeID) []*model.Alloc {
 func (w *world) input() scheduler.Input {
 	ledger := w.ledger
 	in := scheduler.Input{
-		Now: w.now, Seed: uint64(*w.index), Job: w.job, Allocs: w.allocs(), Ledger: &ledger, ForceReschedule: w.force,
+		Now: w.now, Seed: uint64(*w.index), Job: w.job, Allocs: w.allocs(), Ledger: &ledger,
 		Versions: slices.Collect(maps.Values(w.versions)), Deployments: slices.Collect(maps.Values(w.deployments)),
 		OnlySystemLeft: map[model.NodeID]bool{},
 		Authority: scheduler.Authority{
@@ -147,7 +146,7 @@ func (w *world) input() scheduler.Input {
 		node := *w.nodes[name]
 		for _, a := range in.Allocs {
 			switch {
-			case a.Node != node.ID || a.Claim != nil && a.Report == nil:
+			case a.Node != node.ID:
 			case a.Report == nil:
 				node.Usage = node.Usage.With(a.Asks)
 			case a.Report.Live():
