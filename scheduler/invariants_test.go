@@ -139,7 +139,8 @@ func checkStart(t tester, in scheduler.Input, plan scheduler.Plan, p *model.Plac
 		}
 	}
 	for _, attempt := range p.Reschedules {
-		if a := before[attempt.Alloc]; a != nil && !a.Cause().Failure() {
+		// One side of a partition may collect a report while the other writes its placement anew.
+		if a := before[attempt.Alloc]; a != nil && a.Report != nil && !a.Cause().Failure() {
 			t.Fatalf("%s spent an attempt on an alloc that ended as %q", p.Name(), a.Cause())
 		}
 	}
