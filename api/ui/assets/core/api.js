@@ -1,0 +1,50 @@
+// The client of the node's HTTP API. The session is a cookie that scripts cannot read.
+
+/** How long a node gets to answer a read, beyond the wait of a blocking query. */
+const patience = 8_000;
+
+/** A request that the node answered with an error. Any other failure means that it did not answer. */
+export class Refusal extends Error {
+  constructor(status, message) {
+    super(message);
+    this.status = status;
+  }
+}
+
+/** A template tag that escapes each value put into a path. */
+export function path(parts, ...values) {
+  return String.raw(parts, ...values.map(encodeURIComponent));
+}
+
+/** Adds the parameters that have a value to a path. */
+export function withQuery(base, parameters = {}) {
+  const query = new URLSearchParams(Object.entries(parameters).filter(([, value]) => value));
+  return query.size ? `${base}?${query}` : base;
+}
+
+/** Sends a request, and returns the response once it has begun. */
+export async function request(base, parameters, options) {
+  const response = await fetch(withQuery(base, parameters), { cache: "no-store", ...options });
+  if (!response.ok) throw new Refusal(response.status, (await response.text()).trim());
+  return response;
+}
+
+/** Returns a function that reads JSON, for as long as the signal lasts. */
+export function reader(signal) {
+  return async (base, parameters) => (await request(base, parameters, { signal: inTime(signal, 0) })).json();
+}
+
+/** A blocking query: reads JSON once it has changed since the index, or after the wait in milliseconds. */
+export async function readChanged(base, index, wait, signal) {
+  const response = await request(base, { index, wait: `${wait}ms` }, { signal: inTime(signal, wait) });
+  return { value: await response.json(), index: response.headers.get("X-Nomad-Index") };
+}
+
+/** Sends a write, and returns the text of the answer. */
+export async function write(method, base, parameters, body = {}) {
+  return (await request(base, parameters, { method, body: JSON.stringify(body) })).text();
+}
+
+function inTime(signal, wait) {
+  return AbortSignal.any([signal, AbortSignal.timeout(wait + patience)]);
+}

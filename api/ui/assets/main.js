@@ -1,0 +1,48 @@
+// The dashboard's one loop: the address picks a view, the feed brings its data, and the page is drawn from both.
+
+import { Activity } from "./core/activity.js";
+import { render } from "./core/dom.js";
+import { feed } from "./core/feed.js";
+import { onNavigate } from "./core/location.js";
+import { restoreTheme } from "./core/theme.js";
+import { closeDialog } from "./parts/dialog.js";
+import { shell } from "./parts/shell.js";
+import { currentRoute } from "./routes.js";
+import { signedOut } from "./views/signed-out.js";
+
+const app = document.getElementById("app");
+
+/** All that is on the screen: the route, and the latest that the feed has said. */
+let page = {};
+
+function show(route, news) {
+  const arrived = route.path !== page.path;
+  const navigated = arrived && page.path;
+  // Neither another view's data nor an ended session's may stay.
+  page = news.denial ? { ...route, ...news } : { ...page, ...(arrived && { data: null, refusal: null }), ...route, ...news };
+  if (page.denial) closeDialog();
+  render(app, page.denial ? signedOut(page) : shell(page));
+  document.title = `${page.denial ? "Sign in" : page.view.title(page.params, page.data)} · Caravan`;
+  if (navigated) settle();
+}
+
+/** Starts a new view at its top, and puts the keyboard there unless it is on something that stayed. */
+function settle() {
+  scrollTo(0, 0);
+  if (document.activeElement === document.body) app.querySelector("main").focus({ preventScroll: true });
+}
+
+const updates = new Activity((signal) => {
+  const route = currentRoute();
+  return feed((read, status) => route.view.load(read, route.params, status), (news) => show(route, news), signal);
+});
+
+addEventListener("keydown", (event) => {
+  if (event.key !== "/" || event.target.closest("input, dialog")) return;
+  event.preventDefault();
+  document.getElementById("search")?.select();
+});
+
+restoreTheme();
+onNavigate(updates.start);
+updates.start();

@@ -1,0 +1,11 @@
+import { allocList, readAllocs } from "../parts/alloc-list.js";
+import { heading } from "../parts/basics.js";
+
+export const section = "Allocs";
+export const title = () => "Allocs";
+
+export const load = (read, params) => readAllocs(read, params);
+
+export function draw(page, { params }) {
+  return [heading({ title: "Allocs", details: ["On all nodes: live ones by name, then the latest to end"] }), allocList(page, params)];
+}

@@ -1,0 +1,63 @@
+// The cluster at a glance: its totals, what needs attention, a tile for each node, and the first few jobs.
+
+import { h } from "../core/dom.js";
+import { capitalized, number, plural } from "../core/format.js";
+import { urls } from "../core/location.js";
+import { badge, card, heading, link, notice } from "../parts/basics.js";
+import { jobTable, noJobs } from "../parts/job-list.js";
+import { isSilent, nodeTile, nodesOf, reservations } from "../parts/node-tile.js";
+import { inWords, liveOnly, total } from "../parts/states.js";
+import { reservationStat, stat } from "../parts/stats.js";
+
+const jobsShown = 10;
+const noticesShown = 6;
+
+export const section = "Cluster";
+export const title = () => "Cluster";
+
+export async function load(read) {
+  const [allocs, jobs] = await Promise.all([
+    read("/v1/caravan/allocs", { namespace: "*", by: "node", state: "failing", limit: 1 }),
+    read("/v1/caravan/jobs", { namespace: "*", limit: jobsShown }),
+  ]);
+  return { allocs, jobs };
+}
+
+export function draw({ allocs, jobs }, { status }) {
+  const nodes = nodesOf(status);
+  const notices = attention(status, allocs);
+  const hidden = notices.length - noticesShown;
+  return [
+    heading({ title: "Cluster", badges: notices.length > 0 ? badge("warn", "needs attention") : badge("good", "all is well") }),
+    totals(nodes, status, liveOnly(allocs.States)),
+    notices.length > 0 && h("section.notices", { "aria-label": "Needs attention" },
+      notices.slice(0, noticesShown),
+      hidden > 0 && notice("info", `And ${number(hidden)} more.`, "`agent status` lists them")),
+    h("section.tiles", { "aria-label": "Nodes" }, nodes.map((node) => nodeTile(node, allocs.By?.[node.ID], node === status.Node))),
+    card({ title: "Jobs", aside: jobs.Total > jobsShown && link(urls.jobs, `All ${number(jobs.Total)} jobs`) },
+      jobs.Total > 0 ? jobTable(jobs.Jobs) : noJobs()),
+  ];
+}
+
+function totals(nodes, status, live) {
+  const reached = nodes.filter((node) => !isSilent(node));
+  const [cpu, memory] = reservations(reached);
+  const silent = nodes.length - reached.length;
+  return h("section.stats", { "aria-label": "Totals" },
+    stat("Nodes", number(nodes.length), silent ? `${number(silent)} not answering` : "all reachable"),
+    stat("Jobs", number(status.JobsTotal), status.WaitingTotal ? `${plural(status.WaitingTotal, "group")} waiting` : "nothing waiting"),
+    stat("Live allocs", number(total(live)), inWords(live) || "none"),
+    reservationStat(cpu), reservationStat(memory));
+}
+
+/** The node's own notices, then failing allocs, then work that finds no room. Held work is among the first. */
+function attention(status, failing) {
+  const [example] = failing.Allocs;
+  return [
+    ...status.Attention.map((n) => notice(n.Critical ? "bad" : "warn", capitalized(n.Subject), n.Problem, n.Remedy)),
+    ...(example ? [notice("bad", link(`${urls.allocs}?state=failing`, `${plural(failing.Total, "alloc")} failing`),
+      `in ${example.Name}, ${example.Problem}`)] : []),
+    ...(status.Waiting ?? []).filter((w) => !w.Held).map((w) =>
+      notice("warn", link(urls.job(w.Namespace, w.JobID, "why"), `Job ${w.JobID}`), `${plural(w.Count, "alloc")} of group ${w.Group} cannot be placed: ${w.Reason}`)),
+  ];
+}
