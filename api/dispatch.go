@@ -98,7 +98,8 @@ func (s *Server) contained(door access.Door, c *call.Call) (err error) {
 
 func (s *Server) dispatch(door access.Door, c *call.Call) (err error) {
 	if path := c.Request.URL.Path; door == access.Network && (path == "/" || strings.HasPrefix(path+"/", dashboardPath)) {
-		return s.serveDashboard(c)
+		s.serveDashboard(c)
+		return nil
 	}
 	if c.Caller, err = s.gate.Identify(door, c.Request); err != nil {
 		return err

@@ -51,9 +51,9 @@ func (s *Server) statFile(c *call.Call, a *model.Alloc) error {
 	return c.Reply(reply)
 }
 
-// readFile serves both cat and readat: a limit of zero is none.
+// readFile serves both cat and readat. A limit that is not above zero is none.
 func (s *Server) readFile(c *call.Call, a *model.Alloc) error {
-	offset, limit := int64(c.Number("offset")), int64(c.Number("limit"))
+	offset, limit := int64(c.Number("offset")), c.Signed("limit")
 	if err := c.Err(); err != nil {
 		return err
 	}
@@ -63,7 +63,7 @@ func (s *Server) readFile(c *call.Call, a *model.Alloc) error {
 	}
 	defer tail.Close()
 	if limit > 0 {
-		return sendPlain(c, io.LimitReader(tail, limit))
+		return sendPlain(c, io.LimitReader(tail, int64(limit)))
 	}
 	return sendPlain(c, tail)
 }

@@ -119,6 +119,8 @@ func (s *Server) routes() []endpoint {
 		{get, "/v1/regions", read, people, regions},
 
 		{get, wire.StatusPath, read, people, s.onNode(s.status)},
+		{get, wire.JobsPath, read, people, s.browseJobs},
+		{get, wire.AllocsPath, read, people, s.browseAllocs},
 		{get, wire.WhyPath, read, people, s.why},
 		{put, wire.RebalancePath, deploy, people, s.rebalanceJob},
 		{put, wire.ForgetPath, admin, people, s.forgetNode},

@@ -22,17 +22,18 @@ func (g *Gate) NewLink(caller Caller) (code string, expires time.Time) {
 	return g.links.issue(pass{caller, expires}), expires
 }
 
-// SignIn uses up a link's code, and returns the cookie of a new session.
-func (g *Gate) SignIn(code string, secure bool) (*http.Cookie, error) {
+// SignIn uses up a link's code, and returns the cookie of a new session. It reports false if the link has expired
+// or has been used.
+func (g *Gate) SignIn(code string, secure bool) (*http.Cookie, bool) {
 	link, ok := g.links.take(code)
 	if !ok || !g.honours(link) {
-		return nil, denied("this sign-in link has expired or has been used; run `agent ui` for a new one")
+		return nil, false
 	}
 	caller := link.caller
 	caller.Expires = g.limit(caller, SessionLifetime)
 	cookie := g.newCookie(secure)
 	cookie.Value = g.sessions.issue(pass{caller, caller.Expires})
-	return cookie, nil
+	return cookie, true
 }
 
 // SignOut ends the request's session, if it has one, and returns the cookie that removes it from the browser.

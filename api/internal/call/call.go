@@ -72,6 +72,11 @@ func (c *Call) Number(name string) uint64 {
 	})
 }
 
+// Signed returns a parameter that is a whole number which may be negative, or zero.
+func (c *Call) Signed(name string) int {
+	return parameter(c, name, 0, "a whole number", strconv.Atoi)
+}
+
 // Duration returns a parameter such as "30s", or zero.
 func (c *Call) Duration(name string) time.Duration {
 	return parameter(c, name, 0, "a duration such as 30s", time.ParseDuration)

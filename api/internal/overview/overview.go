@@ -40,13 +40,7 @@ func Gather(v *store.View, self model.NodeID, now time.Time) *Overview {
 	o := &Overview{Now: now, Self: v.Node(self), Nodes: render.Nodes(v)}
 	slices.SortFunc(o.Nodes, func(a, b *model.NodeState) int { return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.ID, b.ID)) })
 	o.Allocs = slices.DeleteFunc(v.AllocsOn(self), func(a *model.Alloc) bool { return !a.Listed() })
-	for _, current := range v.Jobs() {
-		job := Job{Job: render.GatherJob(v, current, now), Ledger: v.Ledger(current.Key)}
-		if latest := v.Deployments(current.Key); len(latest) > 0 && latest[0].Digest == current.Digest {
-			job.Deployment = latest[0].Status
-		}
-		o.Jobs = append(o.Jobs, job)
-	}
+	o.Jobs = render.Each(v.Jobs(), func(job *model.Job) Job { return gatherJob(v, job, now) })
 	return o
 }
 

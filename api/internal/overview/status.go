@@ -52,7 +52,7 @@ func (o *Overview) node(n *model.NodeState) wire.Node {
 				Code: c.Code, Severity: wire.Pressure(c.Severity.String()), Cause: c.Cause, Remedy: c.Remedy, Since: c.Since,
 			}
 		}),
-		Used: n.Usage.Resources, Total: n.Capacity(), Allocs: n.Usage.Allocs,
+		Used: n.Usage.Resources, Total: n.Capacity(), Allocs: n.Usage.Allocs, GCBacklog: n.Health.GCBacklog,
 	}
 	if !n.Silent.IsZero() {
 		node.ReportAge = o.Now.Sub(n.Silent)

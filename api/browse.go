@@ -1,0 +1,92 @@
+package api
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"caravan/api/internal/call"
+	"caravan/api/internal/overview"
+	"caravan/api/wire"
+	"caravan/model"
+	"caravan/store"
+)
+
+func (s *Server) browseAllocs(c *call.Call) error {
+	window, windowErr := windowOf(c)
+	wanted, stateErr := wantedStates(c.Text("state"))
+	key, keyErr := tallyKey(c.Text("by"))
+	if err := cmp.Or(windowErr, stateErr, keyErr); err != nil {
+		return err
+	}
+	replicas, err := call.Query(c, s.store, allocTopics(), func(v *store.View) []overview.Replica {
+		if job := c.Text("job"); job != "" {
+			return overview.Replicas(v, v.Allocs(model.JobKey{Namespace: c.Namespace(), ID: job}), s.agent.Now())
+		}
+		return overview.Replicas(v, v.AllAllocs(), s.agent.Now())
+	})
+	if err != nil {
+		return err
+	}
+	node, search := model.NodeID(c.Text("node")), strings.ToLower(c.Text("search"))
+	replicas = slices.DeleteFunc(replicas, func(r overview.Replica) bool {
+		found := search == "" || strings.HasPrefix(string(r.ID), search) || mentions(r.Name(), search) || mentions(r.NodeName, search)
+		return !found || !c.Covers(r.Job.Namespace) || !c.HasPrefix(string(r.ID)) || node != "" && r.Node != node
+	})
+	return c.Reply(overview.AllocPage(replicas, wanted, key, window))
+}
+
+func (s *Server) browseJobs(c *call.Call) error {
+	window, err := windowOf(c)
+	if err != nil {
+		return err
+	}
+	id, parent, search := c.Text("job"), c.Text("parent"), strings.ToLower(c.Text("search"))
+	page, err := call.Query(c, s.store, append(jobsTopics(), store.KindDeployment.Topic()), func(v *store.View) *wire.JobPage {
+		return overview.JobPage(v, slices.DeleteFunc(v.Jobs(), func(job *model.Job) bool {
+			named := job.Key.ID == id || id == "" && job.Parent == parent
+			return !named || !c.Covers(job.Key.Namespace) || !mentions(job.Key.ID, search)
+		}), s.agent.Now(), window)
+	})
+	if err != nil {
+		return err
+	}
+	return c.Reply(page)
+}
+
+func mentions(name, lowerCase string) bool { return strings.Contains(strings.ToLower(name), lowerCase) }
+
+func windowOf(c *call.Call) (overview.Window, error) {
+	window := overview.Window{Offset: int(c.Number("offset")), Limit: int(cmp.Or(c.Number("limit"), wire.MaxRows))}
+	if window.Limit > wire.MaxRows {
+		return window, model.Invalid.Errorf("the parameter limit must be at most %d, not %d", wire.MaxRows, window.Limit)
+	}
+	return window, c.Err()
+}
+
+func wantedStates(name string) (func(wire.AllocState) bool, error) {
+	switch state := wire.AllocState(name); state {
+	case "":
+		return func(wire.AllocState) bool { return true }, nil
+	case "live":
+		return wire.AllocState.Live, nil
+	case wire.Starting, wire.Healthy, wire.Failing, wire.Stopping, wire.Unknown, wire.Lost, wire.Failed, wire.Complete:
+		return func(other wire.AllocState) bool { return other == state }, nil
+	default:
+		return nil, model.Invalid.Errorf(
+			"there is no state %q: use live, starting, healthy, failing, stopping, unknown, lost, failed or complete", name)
+	}
+}
+
+func tallyKey(by string) (func(overview.Replica) string, error) {
+	switch by {
+	case "":
+		return nil, nil
+	case "node":
+		return func(r overview.Replica) string { return string(r.Node) }, nil
+	case "group":
+		return func(r overview.Replica) string { return r.Group }, nil
+	default:
+		return nil, model.Invalid.Errorf("the parameter by must be node or group, not %q", by)
+	}
+}
