@@ -30,7 +30,7 @@ type GCEvent struct {
 type GCItem struct {
 	Kind   string // such as "alloc" or "image"
 	ID     string
-	Name   string `json:",omitempty"`
+	Name   string `json:",omitempty"` // the thing in words, with its kind
 	Reason string
 	Bytes  int64 `json:",omitempty"` // its size, where that is known without a walk
 }

@@ -15,11 +15,11 @@ type CountRules struct {
 	ResetCounts bool `json:",omitempty"`
 }
 
-// CountChoice says which count a group was given. There is one for each group whose live count and file differ.
+// CountChoice says which count a group was given.
 type CountChoice struct {
 	Group  string
 	Count  int
-	Reason string // a clause, such as "the scaled count is kept, as the file's has not changed"
+	Reason string // a sentence that names the group, the count and why
 }
 
 // RegisterRequest is the body of PUT /v1/jobs.

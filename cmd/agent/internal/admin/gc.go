@@ -1,11 +1,13 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"time"
 
 	"github.com/urfave/cli/v3"
 
@@ -15,6 +17,9 @@ import (
 	"caravan/cmd/agent/internal/verb"
 )
 
+// progressEvery keeps progress out of a short collection, and down to a readable pace in a long one.
+const progressEvery = time.Second
+
 // GCCommand returns "agent gc".
 func GCCommand() *cli.Command {
 	return verb.Verb{
@@ -23,7 +28,7 @@ func GCCommand() *cli.Command {
 		Examples: []string{"gc -dry-run", "gc"},
 		Flags: []cli.Flag{
 			verb.Bool("dry-run", "say what would go and why, and touch nothing"),
-			verb.Bool("json", "print each event as JSON"), verb.Verbose(),
+			verb.Bool("json", "print each event as JSON"),
 		},
 		Run: collect,
 	}.TopLevel()
@@ -35,7 +40,7 @@ func collect(ctx context.Context, c *verb.Call) error {
 		return err
 	}
 	defer stream.Close()
-	items := 0
+	items, quietSince := 0, time.Now()
 	for decoder := json.NewDecoder(stream); ; {
 		var event wire.GCEvent
 		if err := decoder.Decode(&event); errors.Is(err, io.EOF) {
@@ -46,9 +51,13 @@ func collect(ctx context.Context, c *verb.Call) error {
 		if event.Error != "" {
 			return errors.New(event.Error)
 		}
-		if event.Item != nil {
+		switch {
+		case event.Item != nil:
 			items++
+		case event.Progress != nil && time.Since(quietSince) < progressEvery:
+			continue
 		}
+		quietSince = time.Now()
 		if err := c.Show(event, func() { printGCEvent(c, event, items) }); err != nil || event.Done != nil {
 			return err
 		}
@@ -58,11 +67,7 @@ func collect(ctx context.Context, c *verb.Call) error {
 func printGCEvent(c *verb.Call, event wire.GCEvent, items int) {
 	switch item := event.Item; {
 	case item != nil:
-		id := item.ID
-		if item.Kind == "alloc" {
-			id = c.ID(id)
-		}
-		c.Out.Printf("%s %s%s: %s%s\n", item.Kind, id, screen.If(item.Name != "", " "+item.Name), item.Reason,
+		c.Out.Printf("%s: %s%s\n", cmp.Or(item.Name, item.Kind+" "+item.ID), item.Reason,
 			screen.If(item.Bytes > 0, " ("+screen.Bytes(item.Bytes)+")"))
 	case event.Progress != nil:
 		c.Err.Printf("%s so far; %d to go\n", freed(event.Progress), event.Progress.Remaining)

@@ -9,13 +9,11 @@ import (
 
 	"github.com/urfave/cli/v3"
 
+	"caravan/agent"
 	"caravan/api/wire"
 	"caravan/cmd/agent/internal/screen"
 	"caravan/cmd/agent/internal/verb"
-	"caravan/drivers/docker"
-	"caravan/drivers/rawexec"
 	"caravan/jobspec"
-	"caravan/model"
 )
 
 // fileFlags adds to a command's own flags those that readFile honours.
@@ -62,7 +60,7 @@ func readValidFile(ctx context.Context, c *verb.Call) (*jobspec.File, jobspec.Pr
 	if namespace := c.API.Namespace(); namespace != "" && !c.API.AllNamespaces() {
 		file.Job.Namespace = &namespace
 	}
-	job, warnings, err := file.Compile(jobspec.Drivers{model.RawExec: rawexec.CheckConfig, model.Docker: docker.CheckConfig})
+	job, warnings, err := file.Compile(agent.DriverChecks())
 	if err != nil {
 		return nil, nil, err
 	}
@@ -119,6 +117,6 @@ func (p *preserved) rules(c *verb.Call) wire.CountRules {
 
 func printCounts(c *verb.Call, counts []wire.CountChoice) {
 	for _, choice := range counts {
-		c.Out.Printf("Group %q has count %d: %s\n", choice.Group, choice.Count, choice.Reason)
+		c.Out.Printf("%s\n", choice.Reason)
 	}
 }

@@ -50,7 +50,7 @@ func (t *Tracker) observe(allocs []*wire.AllocStub, reportNew bool) {
 		for _, task := range screen.Keys(a.TaskStates) {
 			for _, event := range a.TaskStates[task].Events {
 				now.event = max(now.event, event.Time)
-				if (known || reportNew) && event.Time > before.event && notable(event) {
+				if (known || reportNew) && event.Time > before.event && notable(a, event) {
 					sayOf(t.call, a, screen.Plain.Paint("task "+task), view.EventText(event))
 				}
 			}
@@ -74,7 +74,10 @@ func stateOf(a *wire.AllocStub) screen.Styled {
 }
 
 // notable leaves out the events that every task has, and that the alloc's state already tells.
-func notable(event *nomad.TaskEvent) bool {
+func notable(a *wire.AllocStub, event *nomad.TaskEvent) bool {
+	if event.Type == nomad.TaskTerminated { // how a task exits when it is told to is no news
+		return a.DesiredStatus == nomad.AllocDesiredStatusRun || a.ClientStatus == nomad.AllocClientStatusFailed
+	}
 	routine := []string{nomad.TaskReceived, nomad.TaskSetup, nomad.TaskStarted, nomad.TaskKilling, nomad.TaskKilled}
 	return !slices.Contains(routine, event.Type)
 }
