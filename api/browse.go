@@ -42,16 +42,16 @@ func (s *Server) browseJobs(c *call.Call) error {
 		return err
 	}
 	id, parent, search := c.Text("job"), c.Text("parent"), strings.ToLower(c.Text("search"))
-	page, err := call.Query(c, s.store, append(jobsTopics(), store.KindDeployment.Topic()), func(v *store.View) *wire.JobPage {
-		return overview.JobPage(v, slices.DeleteFunc(v.Jobs(), func(job *model.Job) bool {
+	jobs, err := call.Query(c, s.store, append(jobsTopics(), store.KindDeployment.Topic()), func(v *store.View) []overview.JobHealth {
+		return overview.GatherHealth(v, slices.DeleteFunc(v.Jobs(), func(job *model.Job) bool {
 			named := job.Key.ID == id || id == "" && job.Parent == parent
 			return !named || !c.Covers(job.Key.Namespace) || !mentions(job.Key.ID, search)
-		}), s.agent.Now(), window)
+		}), s.agent.Now())
 	})
 	if err != nil {
 		return err
 	}
-	return c.Reply(page)
+	return c.Reply(overview.JobPage(jobs, window))
 }
 
 func mentions(name, lowerCase string) bool { return strings.Contains(strings.ToLower(name), lowerCase) }

@@ -74,7 +74,7 @@ type AllocRow struct {
 	Ended     time.Time `json:",omitzero"`
 }
 
-// JobPage is part of a list of jobs: troubled ones first, then live ones, then by key.
+// JobPage is part of a list of jobs: failing ones first, then troubled ones, then live ones, then by key.
 type JobPage struct {
 	Jobs  []JobRow
 	Total int
@@ -84,6 +84,8 @@ type JobPage struct {
 type JobRow struct {
 	JobBrief
 
-	States    Tally
+	States Tally
+	// Down counts, by group, the replicas of a service or system job that have failed and are not replaced yet.
+	Down      map[string]int `json:",omitempty"`
 	Submitted time.Time
 }

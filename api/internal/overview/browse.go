@@ -134,15 +134,6 @@ func (r Replica) row() wire.AllocRow {
 	return row
 }
 
-// JobPage lists a window of the jobs.
-func JobPage(v *store.View, current []*model.Job, now time.Time, w Window) *wire.JobPage {
-	jobs := render.Each(current, func(job *model.Job) Job { return gatherJob(v, job, now) })
-	slices.SortFunc(jobs, compareJobs)
-	return &wire.JobPage{Total: len(jobs), Jobs: render.Each(cut(jobs, w), func(j Job) wire.JobRow {
-		return wire.JobRow{JobBrief: j.brief(), States: tally(Replicas(v, v.Allocs(j.Key), now)), Submitted: j.SubmitTime}
-	})}
-}
-
 func gatherJob(v *store.View, current *model.Job, now time.Time) Job {
 	job := Job{Job: render.GatherJob(v, current, now), Ledger: v.Ledger(current.Key)}
 	if latest := v.Deployments(current.Key); len(latest) > 0 && latest[0].Digest == current.Digest {

@@ -24,7 +24,7 @@ export function allocTable(allocs, { nodes = true } = {}) {
 }
 
 /** A card with a page of allocs, and the means to narrow the list and to page through it. */
-export function allocList(page, params, options) {
+export function allocList(page, params, { title = "Allocs", nodes } = {}) {
   const choice = (state, label, count) => ({
     key: label, href: amended({ state, page: null }), current: params.state === state, label: [label, h("small", number(count))],
   });
@@ -34,9 +34,9 @@ export function allocList(page, params, options) {
     : empty("No allocs", "An alloc appears here as soon as it is placed.");
   return card(
     {
-      key: "allocs", title: "Allocs",
+      key: "allocs", title,
       aside: [choices("segments", "State", [choice(undefined, "all", total(page.States)), ...states]), filterField(params, "Filter allocs")],
     },
-    page.Total > 0 ? allocTable(page.Allocs, options) : none,
+    page.Total > 0 ? allocTable(page.Allocs, { nodes }) : none,
     pager(params, page.Total));
 }

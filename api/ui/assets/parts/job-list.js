@@ -5,6 +5,9 @@ import { badge, empty, link, tag, when } from "./basics.js";
 import { cells, liveOnly } from "./states.js";
 import { table } from "./table.js";
 
+/** Counts the replicas of a job that have failed and are not replaced yet. */
+export const downOf = (job) => Object.values(job.Down ?? {}).reduce((sum, count) => sum + count, 0);
+
 /** Says in a word how a job is doing, from its row in a list. */
 export function jobBadge(job) {
   const { failing, unknown, failed } = job.States;
@@ -12,7 +15,7 @@ export function jobBadge(job) {
   if (job.Launches) return badge("info", "launches jobs");
   if (job.Status === "dead") return failed ? badge("bad", "failed") : badge("quiet", "finished");
   if (job.Deployment === "failed") return badge("bad", "rollout failed");
-  if (failing) return badge("bad", "failing");
+  if (failing || job.Down) return badge("bad", "failing");
   if (job.Queued) return badge("warn", "waiting");
   if (job.Deployment === "paused") return badge("warn", "rollout paused");
   if (job.Deployment === "running") return badge("info", "rolling out");
@@ -30,7 +33,7 @@ export function jobTable(jobs) {
   return table([
     { title: "Job", kind: "name", cell: name },
     { title: "Status", cell: jobBadge },
-    { title: "Replicas", kind: "minor wide", cell: (job) => cells({ ...liveOnly(job.States), queued: job.Queued }, 20) },
+    { title: "Replicas", kind: "minor wide", cell: (job) => cells({ ...liveOnly(job.States), queued: job.Queued, down: downOf(job) }, 20) },
     { title: "Running", kind: "figure", cell: running },
     { title: "Type", kind: "minor figure", cell: (job) => job.Type },
     { title: "Version", kind: "minor figure", cell: (job) => `v${job.Version}` },

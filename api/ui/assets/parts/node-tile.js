@@ -1,8 +1,8 @@
 import { h } from "../core/dom.js";
-import { duration, mebibytes, megahertz, millis, number, percent, plural } from "../core/format.js";
+import { duration, mebibytes, megahertz, millis, number, percent } from "../core/format.js";
 import { urls } from "../core/location.js";
 import { badge, link, meter, tag } from "./basics.js";
-import { cells, liveOnly, total } from "./states.js";
+import { cells, inWords, liveOnly, total } from "./states.js";
 
 export const pressureTones = { calm: "good", busy: "warn", critical: "bad" };
 
@@ -16,10 +16,12 @@ export function nodesOf(status) {
 
 export const isSilent = (node) => node.Liveness !== "reachable";
 
+export const silenceTone = (node) => (node.Liveness === "away" ? "warn" : "bad");
+
 export function nodeBadges(node) {
   return [
     node.Draining ? badge("info", "draining") : !node.Eligible && badge("quiet", "ineligible"),
-    isSilent(node) ? badge(node.Liveness === "away" ? "warn" : "bad", node.Liveness) : badge(pressureTones[node.Pressure], node.Pressure),
+    isSilent(node) ? badge(silenceTone(node), node.Liveness) : badge(pressureTones[node.Pressure], node.Pressure),
   ];
 }
 
@@ -43,12 +45,11 @@ export function nodeTile(node, tally, isSelf) {
     h("p.where", [node.Datacenter, node.Address, node.Relay && `through ${node.Relay}`].filter(Boolean).join(" · ")),
     h("div.bars", reservations([node]).map(({ name, share, text }) => [
       h("span", name), meter(`${name} reserved`, share), h("span.figure", { title: `${text} reserved` }, percent(share)),
-    ])),
-    cells(live, 60),
+    ]), h("span", "Allocs"), cells(live, 32), h("span.figure", number(total(live)))),
     h("ul.conditions", isSilent(node)
-      ? h("li.bad", `Last heard ${duration(millis(node.ReportAge))} ago; these figures are from then`)
+      ? h("li", { class: silenceTone(node) }, `Last heard ${duration(millis(node.ReportAge))} ago; these figures are from then`)
       : node.Conditions.map((c) => h("li", { class: conditionTone(c), title: c.Cause }, c.Cause))),
     h("footer",
-      h("span", plural(total(live), "alloc")),
+      h("span", inWords(live) || "no allocs"),
       h("span", { class: node.GCBacklog > 0 && "behind" }, `GC backlog ${number(node.GCBacklog)}`)));
 }

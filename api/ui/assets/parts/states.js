@@ -4,9 +4,9 @@ import { h } from "../core/dom.js";
 import { number } from "../core/format.js";
 import { badge } from "./basics.js";
 
-/** Each state's tone, in the order in which they are listed. Work that is queued or to come has no alloc yet. */
+/** Each state's tone, in the order in which they are listed. Work that is down, queued or to come has no live alloc. */
 export const tones = {
-  failing: "bad", unknown: "warn", queued: "warn", starting: "info", healthy: "good", stopping: "quiet", "to come": "blank",
+  down: "bad", failing: "bad", unknown: "warn", queued: "warn", starting: "info", healthy: "good", stopping: "quiet", "to come": "blank",
   failed: "bad", lost: "warn", complete: "quiet",
 };
 

@@ -47,18 +47,26 @@ function plot(title, points, reserved, format) {
   const end = points.at(-1)?.time ?? 0;
   const span = Math.max(leastSpan, end - (points[0]?.time ?? end));
   const peak = Math.max(0, ...points.map((point) => point.value));
-  const top = 1.12 * Math.max(reserved, peak, 1);
+  const guide = guideFor(peak, reserved);
+  const top = Math.max(guide, peak);
   const x = (time) => (100 - (100 * (end - time)) / span).toFixed(2);
   const y = (value) => (100 - (100 * value) / top).toFixed(2);
   const line = (run) => run.map((point) => `${x(point.time)},${y(point.value)}`).join(" ");
   return h("figure.plot",
+    h("span.guide", { vars: { at: guide / top } }, guide === reserved ? "reserved" : format(guide)),
     h("svg", { viewBox: "0 0 100 100", preserveAspectRatio: "none", role: "img", "aria-label": `${title}, at most ${format(peak)}` },
-      h("path.limit", { d: `M0,${y(reserved)}H100` }),
       unbroken(points).map((run) => [
         h("polygon", { points: `${x(run[0].time)},100 ${line(run)} ${x(run.at(-1).time)},100` }),
         h("polyline", { points: line(run) }),
       ])),
     h("figcaption", h("span", `${duration(span)} ago`), h("span", `peak ${format(peak)}`), h("span", "now")));
+}
+
+/** Returns the height of a plot's one rule: the reservation, or a part of it if use would be a flat line below that. */
+function guideFor(peak, reserved) {
+  let guide = Math.max(reserved, 1);
+  while (guide / 4 > Math.max(peak, 0.5)) guide /= 4;
+  return guide;
 }
 
 function unbroken(points) {

@@ -1,3 +1,4 @@
+import { plural } from "../core/format.js";
 import { allocList, readAllocs } from "../parts/alloc-list.js";
 import { heading } from "../parts/basics.js";
 
@@ -7,5 +8,5 @@ export const title = () => "Allocs";
 export const load = (read, params) => readAllocs(read, params);
 
 export function draw(page, { params }) {
-  return [heading({ title: "Allocs", details: ["On all nodes: live ones by name, then the latest to end"] }), allocList(page, params)];
+  return [heading({ title: "Allocs", details: ["On all nodes: live ones by name, then the latest to end"] }), allocList(page, params, { title: plural(page.Total, "alloc") })];
 }

@@ -4,7 +4,7 @@ import { h } from "../core/dom.js";
 import { capitalized, number, plural } from "../core/format.js";
 import { urls } from "../core/location.js";
 import { badge, card, heading, link, notice } from "../parts/basics.js";
-import { jobTable, noJobs } from "../parts/job-list.js";
+import { downOf, jobTable, noJobs } from "../parts/job-list.js";
 import { isSilent, nodeTile, nodesOf, reservations } from "../parts/node-tile.js";
 import { inWords, liveOnly, total } from "../parts/states.js";
 import { reservationStat, stat } from "../parts/stats.js";
@@ -25,14 +25,14 @@ export async function load(read) {
 
 export function draw({ allocs, jobs }, { status }) {
   const nodes = nodesOf(status);
-  const notices = attention(status, allocs);
+  const notices = attention(status, jobs.Jobs, allocs);
   const hidden = notices.length - noticesShown;
   return [
     heading({ title: "Cluster", badges: notices.length > 0 ? badge("warn", "needs attention") : badge("good", "all is well") }),
     totals(nodes, status, liveOnly(allocs.States)),
     notices.length > 0 && h("section.notices", { "aria-label": "Needs attention" },
       notices.slice(0, noticesShown),
-      hidden > 0 && notice("info", `And ${number(hidden)} more.`, "`agent status` lists them")),
+      hidden > 0 && notice("info", `And ${number(hidden)} more.`, "the tiles and the jobs below show them")),
     h("section.tiles", { "aria-label": "Nodes" }, nodes.map((node) => nodeTile(node, allocs.By?.[node.ID], node === status.Node))),
     card({ title: "Jobs", aside: jobs.Total > jobsShown && link(urls.jobs, `All ${number(jobs.Total)} jobs`) },
       jobs.Total > 0 ? jobTable(jobs.Jobs) : noJobs()),
@@ -50,14 +50,20 @@ function totals(nodes, status, live) {
     reservationStat(cpu), reservationStat(memory));
 }
 
-/** The node's own notices, then failing allocs, then work that finds no room. Held work is among the first. */
-function attention(status, failing) {
-  const [example] = failing.Allocs;
+/** The node's own notices, which include held work, and then what a look at nodes, jobs and allocs adds to them. */
+function attention(status, jobs, failing) {
+  const why = (namespace, id) => link(urls.job(namespace, id, "why"), `Job ${id}`);
   return [
-    ...status.Attention.map((n) => notice(n.Critical ? "bad" : "warn", capitalized(n.Subject), n.Problem, n.Remedy)),
-    ...(example ? [notice("bad", link(`${urls.allocs}?state=failing`, `${plural(failing.Total, "alloc")} failing`),
-      `in ${example.Name}, ${example.Problem}`)] : []),
-    ...(status.Waiting ?? []).filter((w) => !w.Held).map((w) =>
-      notice("warn", link(urls.job(w.Namespace, w.JobID, "why"), `Job ${w.JobID}`), `${plural(w.Count, "alloc")} of group ${w.Group} cannot be placed: ${w.Reason}`)),
-  ];
+    status.Attention.map((n) => notice(n.Critical ? "bad" : "warn", capitalized(n.Subject), n.Problem, n.Remedy)),
+    jobs.filter((job) => job.Down).map((job) =>
+      notice("bad", why(job.Namespace, job.ID), `${plural(downOf(job), "replica")} failed, with no replacement yet`)),
+    jobs.filter((job) => job.Deployment === "failed" && !job.Stopped).map((job) =>
+      notice("bad", why(job.Namespace, job.ID), `the rollout of version ${job.Version} failed`)),
+    failing.Allocs.map((example) =>
+      notice("bad", link(`${urls.allocs}?state=failing`, `${plural(failing.Total, "alloc")} failing`), `in ${example.Name}, ${example.Problem}`)),
+    status.Peers.filter((node) => node.Liveness === "away").map((node) =>
+      notice("warn", link(urls.node(node.ID), `Node ${node.Name}`), "it does not answer just now; its allocs still count as running")),
+    (status.Waiting ?? []).filter((w) => !w.Held).map((w) =>
+      notice("warn", why(w.Namespace, w.JobID), `${plural(w.Count, "alloc")} of group ${w.Group} cannot be placed: ${w.Reason}`)),
+  ].flat();
 }

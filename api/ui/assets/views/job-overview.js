@@ -5,10 +5,10 @@ import { h } from "../core/dom.js";
 import { mebibytes, megahertz, number, plural, shortID } from "../core/format.js";
 import { urls } from "../core/location.js";
 import { allocList, readAllocs } from "../parts/alloc-list.js";
-import { card, empty, link, notice, pairsCard } from "../parts/basics.js";
+import { card, empty, pairsCard } from "../parts/basics.js";
 import { actionButton } from "../parts/dialog.js";
 import { jobTable } from "../parts/job-list.js";
-import { cells, inWords, liveOnly, tones } from "../parts/states.js";
+import { cells, entries, inWords, liveOnly, tones } from "../parts/states.js";
 import { pageQuery, pager } from "../parts/table.js";
 import { rolloutCard } from "./job-rollout.js";
 
@@ -32,10 +32,8 @@ export async function load({ read, about, row, params }) {
 export function draw({ children, row, rollout, summary, replicas, allocs }, job, { self, params }) {
   if (children) return [launched(children, params), pairsCard("Meta", job.Meta)];
   return [
-    row.Queued > 0 && h("section.notices", notice("warn",
-      [`${plural(row.Queued, "alloc")} cannot be placed. `, link(urls.job(job.Namespace, job.ID, "why"), "See why")])),
     row.Deployment && rollout && rolloutCard(rollout, self),
-    job.TaskGroups.map((group) => groupCard(job, group, replicas, summary[group.Name]?.Queued, self)),
+    job.TaskGroups.map((group) => groupCard(job, group, replicas, { down: row.Down?.[group.Name], queued: summary[group.Name]?.Queued }, self)),
     allocList(allocs, params),
     pairsCard("Meta", job.Meta),
   ];
@@ -47,9 +45,11 @@ function launched({ Jobs, Total }, params) {
     pager(params, Total));
 }
 
-function groupCard(job, group, replicas, queued, self) {
-  const tally = { ...liveOnly(replicas.By?.[group.Name]), queued };
+/** The missing are a tally of the replicas that have no live alloc. */
+function groupCard(job, group, replicas, missing, self) {
+  const tally = { ...liveOnly(replicas.By?.[group.Name]), ...missing };
   const scalable = !job.Stop && (job.Type === "service" || job.Type === "batch");
+  const why = urls.job(job.Namespace, job.ID, "why");
   const named = replicas.Allocs.filter((alloc) => alloc.Group === group.Name);
   return card(
     {
@@ -58,7 +58,8 @@ function groupCard(job, group, replicas, queued, self) {
     },
     h("div.body.replicas", replicas.Total > mostNamed ? cells(tally, 600) : [
       named.map(replica),
-      queued > 0 && h("span.replica.warn.queued", h("strong", `${number(queued)} queued`), h("small", "not placed")),
+      entries(missing).map(([state, count]) => h("a.replica.missing", { key: state, class: tones[state], href: why },
+        h("strong", `${number(count)} ${state}`), h("small", "see why"))),
     ]),
     h("ul.tasks", group.Tasks.map(task)));
 }

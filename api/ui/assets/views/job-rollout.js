@@ -2,7 +2,7 @@
 
 import { failRollout, promote } from "../actions.js";
 import { h } from "../core/dom.js";
-import { duration, millis, number, plural, sentence } from "../core/format.js";
+import { duration, millis, number, sentence } from "../core/format.js";
 import { badge, card } from "../parts/basics.js";
 import { actionButton } from "../parts/dialog.js";
 import { cells } from "../parts/states.js";
@@ -33,7 +33,7 @@ function progress(name, group, active) {
   const notes = [
     `${number(healthy)} of ${number(wanted)} healthy`,
     failing > 0 && `${number(failing)} unhealthy`,
-    awaitsPromotion(group) && `${plural(group.DesiredCanaries, "alloc")} as canary`,
+    awaitsPromotion(group) && `${number(group.DesiredCanaries)} canary`,
     active && placed > healthy && left > 0 && `${duration(left)} to make progress`,
   ];
   return h("div.progress", { key: name },

@@ -8,7 +8,7 @@ import { urls } from "../core/location.js";
 import { allocList, readAllocs } from "../parts/alloc-list.js";
 import { card, empty, facts, heading, link, notice, pairsCard, tag, when } from "../parts/basics.js";
 import { actionButton } from "../parts/dialog.js";
-import { conditionTone, isSilent, nodeBadges, nodesOf, reservations } from "../parts/node-tile.js";
+import { conditionTone, isSilent, nodeBadges, nodesOf, reservations, silenceTone } from "../parts/node-tile.js";
 import { reservationStat, stat } from "../parts/stats.js";
 import { Ambiguous } from "./problem.js";
 
@@ -42,9 +42,9 @@ export function draw({ node, record, allocs }, { status, self, params }) {
     }),
     notices.length > 0 && h("section.notices", { "aria-label": "Conditions" }, notices),
     h("section.stats", { "aria-label": "Totals" },
-      stat("Live allocs", number(node.Allocs), node.Eligible ? "takes new work" : "takes no new work"),
-      reservations([node]).map(reservationStat),
-      stat("GC backlog", number(node.GCBacklog), node.GCBacklog ? "waiting to be deleted" : "nothing to delete")),
+      stat("Live allocs", number(node.Allocs), takesWork(node) ? "takes new work" : "takes no new work"),
+      stat("GC backlog", number(node.GCBacklog), node.GCBacklog ? "waiting to be deleted" : "nothing to delete"),
+      reservations([node]).map(reservationStat)),
     allocList(allocs, params, { nodes: false }),
     h("div.halves",
       h("div.column", about(node, record), events(record.Events), pairsCard("Meta", record.Meta)),
@@ -52,10 +52,12 @@ export function draw({ node, record, allocs }, { status, self, params }) {
   ];
 }
 
+const takesWork = (node) => node.Eligible && !isSilent(node) && node.Pressure !== "critical";
+
 function noticesOf(node, { DrainStrategy }) {
   const deadline = DrainStrategy && millis(DrainStrategy.ForceDeadline) - Date.now();
   return [
-    isSilent(node) && notice("bad", "This node does not answer.",
+    isSilent(node) && notice(silenceTone(node), "This node does not answer.",
       `it was last heard ${duration(millis(node.ReportAge))} ago, and all that is shown here is from then`,
       `if it is gone for good, run \`agent node forget ${node.Name}\``),
     DrainStrategy && notice("info", "Draining.", deadline > 0 && `allocs that are left in ${duration(deadline)} will be stopped`),

@@ -1,0 +1,71 @@
+package overview
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"caravan/api/internal/render"
+	"caravan/api/wire"
+	"caravan/model"
+	"caravan/store"
+)
+
+// JobHealth is a job, and how each of its allocs is doing.
+type JobHealth struct {
+	Job
+
+	replicas []Replica
+}
+
+// GatherHealth reads the health of some jobs from the store.
+func GatherHealth(v *store.View, jobs []*model.Job, now time.Time) []JobHealth {
+	return render.Each(jobs, func(job *model.Job) JobHealth {
+		return JobHealth{gatherJob(v, job, now), Replicas(v, v.Allocs(job.Key), now)}
+	})
+}
+
+// JobPage lists a window of the jobs.
+func JobPage(jobs []JobHealth, w Window) *wire.JobPage {
+	type listed struct {
+		job Job
+		row wire.JobRow
+	}
+	all := render.Each(jobs, func(j JobHealth) listed {
+		return listed{j.Job, wire.JobRow{JobBrief: j.brief(), States: tally(j.replicas), Down: j.down(), Submitted: j.SubmitTime}}
+	})
+	failing := func(l listed) bool { return l.row.States[wire.Failing] > 0 || len(l.row.Down) > 0 }
+	slices.SortFunc(all, func(a, b listed) int { return cmp.Or(before(failing(a), failing(b)), compareJobs(a.job, b.job)) })
+	return &wire.JobPage{Total: len(all), Jobs: render.Each(cut(all, w), func(l listed) wire.JobRow { return l.row })}
+}
+
+// down counts, by group, the replicas of a service or system job that have failed and have no successor yet.
+func (j JobHealth) down() map[string]int {
+	if j.Stopped || j.Type != model.Service && j.Type != model.System {
+		return nil
+	}
+	type slot struct {
+		group string
+		index int
+		node  model.NodeID
+	}
+	latest := map[slot]Replica{}
+	for _, r := range j.replicas {
+		at := slot{group: r.Group, index: r.Index}
+		if j.Type.PerNode() {
+			at = slot{group: r.Group, node: r.Node}
+		}
+		if other, taken := latest[at]; !taken || cmp.Or(before(r.State.Live(), other.State.Live()), cmp.Compare(other.CreateIndex, r.CreateIndex)) < 0 {
+			latest[at] = r
+		}
+	}
+	down := map[string]int{}
+	for at, r := range latest {
+		// A slot that was scaled away keeps its failed alloc, so a group is only as far down as it is short.
+		group, n := j.Group(at.group), j.Counts[at.group]
+		if r.State == wire.Failed && group != nil && (j.Type.PerNode() || n.Running+n.Starting+n.Unknown+n.Queued+down[at.group] < group.Count) {
+			down[at.group]++
+		}
+	}
+	return down
+}
