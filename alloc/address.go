@@ -31,7 +31,11 @@ type aim struct {
 func (p locator) instance(env taskenv.Env) (model.ServiceInstance, error) {
 	a, spec := p.scope.Alloc, p.spec
 	name, label := env.Expand(spec.Name), env.Expand(spec.Port)
-	host, port, err := p.locate(spec.AddressMode, label)
+	mode := spec.AddressMode
+	if mode == model.AddressAuto && p.run.Advertise && spec.Address == "" {
+		mode = model.AddressDriver
+	}
+	host, port, err := p.locate(mode, label)
 	tags, meta := spec.Tags, spec.Meta
 	if a.Canary && len(spec.CanaryTags) > 0 {
 		tags = spec.CanaryTags

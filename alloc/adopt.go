@@ -140,9 +140,6 @@ func (r *Runner) resume(t *task) {
 	if t.kill.reason != notKilled {
 		r.condemn(t, t.kill.reason)
 	}
-	if r.note.about(t).Stale {
-		t.stale = staleness{restart: true, at: r.now}
-	}
 	l := r.newLaunch(t)
 	if r.sandbox != nil && !r.report.Address.IsValid() && r.alloc.GroupSpec().Network.Mode == model.BridgeNetworking {
 		if _, err := l.enterSandbox(r.crew.ctx); err != nil {
@@ -151,12 +148,6 @@ func (r *Runner) resume(t *task) {
 		r.report.Address = l.scope.Address
 	}
 	if needsKit(t.spec) && r.isWanted(t) {
-		var changed []model.Template
-		var err error
-		t.kit, changed, err = l.resumeKit(r.crew.ctx)
-		r.keepKit(t)
-		if r.crew.ctx.Err() == nil {
-			r.templatesChanged(t, changed, err)
-		}
+		r.resumeTemplates(t, l)
 	}
 }

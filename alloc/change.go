@@ -49,18 +49,56 @@ func (s staleness) with(changed model.Template, now time.Time, chance float64) s
 func (r *Runner) followTemplates(t *task, k *kit) {
 	defer k.templates.Close()
 	for k.templates.Live() {
-		changed, err := k.templates.Next(k.ctx)
-		if k.ctx.Err() != nil {
+		heralded := 0
+		changed, err := k.templates.Next(k.ctx, func(changing model.Template) error {
+			noted := make(chan struct{})
+			if !r.crew.post(func() { t.changing++; r.noteChange(t, changing); close(noted) }) {
+				return r.crew.ctx.Err()
+			}
+			<-noted
+			heralded++
+			return nil
+		})
+		if r.crew.ctx.Err() != nil {
 			return
 		}
 		r.crew.post(func() {
-			if k.isKept() {
+			if t.changing -= heralded; k.isKept() {
 				r.templatesChanged(t, changed, err)
 			}
 		})
 		if err != nil {
 			return
 		}
+	}
+}
+
+// resumeTemplates takes up a running task's kit. The task is owed what changed while no runner was there, and what
+// the last one did not get to tell it.
+func (r *Runner) resumeTemplates(t *task, l *launch) {
+	var templates []model.Template
+	var err error
+	if t.kit, templates = l.resumeKit(); t.kit.templates != nil {
+		_, err = t.kit.templates.Resume(r.crew.ctx, func(changing model.Template) error {
+			r.noteChange(t, changing)
+			return nil
+		})
+	}
+	if r.keepKit(t); r.crew.ctx.Err() == nil {
+		r.templatesChanged(t, r.note.owed(t, templates), err)
+	}
+}
+
+// noteChange writes down that a file is about to change, so that its change_mode outlives a crash of the agent.
+func (r *Runner) noteChange(t *task, changing model.Template) {
+	r.note.owe(t, changing)
+	r.saveNote()
+}
+
+// settleChanges strikes a task's changes from the note once all have been dealt with.
+func (r *Runner) settleChanges(t *task) {
+	if t.stale.at.IsZero() && t.changing == 0 {
+		r.note.settle(t)
 	}
 }
 
@@ -75,10 +113,6 @@ func (r *Runner) templatesChanged(t *task, changed []model.Template, err error) 
 	for _, spec := range changed {
 		t.stale = t.stale.with(spec, r.now, rand.Float64())
 	}
-	// The files are up to date now, so a later runner could not tell that a restart is still owed.
-	if t.stale.restart && t.stage == running {
-		r.note.editTask(t).Stale = true
-	}
 }
 
 func (r *Runner) runFirstScripts(t *task) {
@@ -87,36 +121,51 @@ func (r *Runner) runFirstScripts(t *task) {
 	}
 }
 
-// reactToTemplates gives the running tasks what they are owed. A restart makes the rest needless.
+// reactToTemplates gives the running tasks what they are owed.
 func (r *Runner) reactToTemplates() {
 	for _, t := range r.tasks {
-		if t.stale.at.IsZero() || !t.isUp() || r.isWindingDown() || !r.due(t.stale.at) {
-			continue
+		if !t.stale.at.IsZero() && t.isUp() && !r.isWindingDown() && r.due(t.stale.at) {
+			r.applyChanges(t)
 		}
-		owed := t.stale
-		if t.stale = (staleness{}); owed.restart {
-			r.tell(t, EventRestartSignaled, "A template with change_mode restart has changed")
-			r.condemn(t, killedForTemplates)
-			continue
-		}
-		for _, name := range owed.signals {
-			signal, err := parseSignal(name)
-			if err != nil {
-				r.fail(t, model.CauseTaskFailed, EventTemplate, err.Error())
-				break
-			}
-			r.tell(t, EventSignaling, "A template has changed; sending %s", name)
-			r.crew.spawn(r.signaller(t, signal))
-		}
-		for _, script := range owed.scripts {
-			r.runScript(t, script)
-		}
+		r.settleChanges(t)
 	}
 }
 
-func (r *Runner) runScript(t *task, script model.Script) {
+// applyChanges restarts a task, which makes the rest needless, or else sends its signals and runs its scripts.
+func (r *Runner) applyChanges(t *task) {
+	owed := t.stale
+	if t.stale = (staleness{}); owed.restart {
+		r.tell(t, EventRestartSignaled, "A template with change_mode restart has changed")
+		r.condemn(t, killedForTemplates)
+		return
+	}
+	for _, name := range owed.signals {
+		signal, err := parseSignal(name)
+		if err != nil {
+			r.fail(t, model.CauseTaskFailed, EventTemplate, err.Error())
+			return
+		}
+		r.tell(t, EventSignaling, "A template has changed; sending %s", name)
+		r.deliver(t, r.signaller(t, signal))
+	}
+	for _, script := range owed.scripts {
+		r.deliver(t, r.changeScript(t, script))
+	}
+}
+
+// deliver has a helper tell a task of a change, which stays in the note until that is done.
+func (r *Runner) deliver(t *task, work func(context.Context)) {
+	t.changing++
+	r.crew.spawn(func(ctx context.Context) {
+		if work(ctx); ctx.Err() == nil {
+			r.crew.post(func() { t.changing-- })
+		}
+	})
+}
+
+func (r *Runner) changeScript(t *task, script model.Script) func(context.Context) {
 	run := t.runCtx
-	r.crew.spawn(func(context.Context) {
+	return func(context.Context) {
 		ctx, cancel := context.WithTimeout(run, script.Timeout)
 		defer cancel()
 		exit, err := t.driver.Exec(ctx, t.id, drivers.Command{Argv: append([]string{script.Command}, script.Args...)})
@@ -137,5 +186,5 @@ func (r *Runner) runScript(t *task, script model.Script) {
 				r.tell(t, EventHookFailed, "The template's script %s failed: %v", script.Command, err)
 			}
 		})
-	})
+	}
 }

@@ -110,10 +110,31 @@ func TestTemplateAcrossAnAgentRestart(t *testing.T) {
 		w.crash()
 		w.run()
 		w.crash()
+		template.Splay = 0
+		w.run()
+		w.crash()
 		w.run()
 		w.expect("0s signal main", "0s start main")
 		w.expectWord("three")
 	})
+}
+
+func TestSignalsAndScriptsOutliveACrash(t *testing.T) {
+	for mode, want := range map[model.ChangeMode]string{model.ChangeSignal: "0s hangup main", model.ChangeScript: "0s exec reload"} {
+		simulateTemplate(t, mode, func(w *world, template *model.Template) {
+			template.ChangeSignal, template.ChangeScript = "SIGHUP", &model.Script{Command: "reload", Timeout: second}
+			template.Splay = 1000 * time.Hour
+			w.run()
+			w.host.setWord("two")
+			w.expect("0s start main")
+			w.crash()
+			template.Splay = 0
+			w.run()
+			w.crash()
+			w.run()
+			w.expect(want)
+		})
+	}
 }
 
 func TestChangeDoesNotKeepAStoppingAllocAlive(t *testing.T) {

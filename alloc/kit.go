@@ -130,18 +130,16 @@ func (l *launch) makeKit(ctx context.Context) error {
 	return nil
 }
 
-// resumeKit takes up the kit of a task that runs already, and returns the templates that changed meanwhile.
-func (l *launch) resumeKit(ctx context.Context) (k *kit, changed []model.Template, err error) {
+// resumeKit takes up the kit of a task that runs already, and returns it with the task's templates.
+func (l *launch) resumeKit() (*kit, []model.Template) {
 	task, env := l.scope.Task, taskenv.New(l.scope)
 	owner, ownerErr := allocdir.OwnerOf(task)
-	k = &kit{templates: l.newTemplates(env, expandTemplates(env, task.Templates), owner)}
+	templates := expandTemplates(env, task.Templates)
+	k := &kit{templates: l.newTemplates(env, templates, owner)}
 	if err := errors.Join(ownerErr, l.listen(k)); err != nil {
 		l.runner.warn("cannot restore all that a running task was given", err)
 	}
-	if k.templates != nil {
-		changed, err = k.templates.Resume(ctx)
-	}
-	return k, changed, err
+	return k, templates
 }
 
 func (l *launch) listen(k *kit) error {

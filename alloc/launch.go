@@ -68,9 +68,10 @@ func (r *Runner) start(t *task) {
 	if t.spec.Restart.RenderTemplates {
 		t.kit.drop()
 	}
+	t.stale = staleness{} // the new run reads its files afresh
+	r.settleChanges(t)
 	r.saveNote()
 	t.enter(starting)
-	t.stale = staleness{} // the new run reads its files afresh
 	l, broken := r.newLaunch(t), r.ground.broken
 	t.interrupt = r.crew.spawnUntil(func(ctx context.Context) {
 		var run drivers.Run

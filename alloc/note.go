@@ -2,6 +2,7 @@ package alloc
 
 import (
 	"encoding/json"
+	"slices"
 
 	"caravan/model"
 )
@@ -16,13 +17,14 @@ type noteContent struct {
 	Cause     model.Cause          `json:",omitempty"`
 	Inherited bool                 `json:",omitempty"` // the previous alloc's data has been dealt with
 	Tasks     map[string]*taskNote `json:",omitempty"`
+	// Owed holds, by task, the destinations of the templates whose change_mode has yet to be applied in full.
+	Owed map[string][]string `json:",omitempty"`
 }
 
 // taskNote is about one run of a task.
 type taskNote struct {
 	Run    int
 	Reason killReason `json:",omitempty"`
-	Stale  bool       `json:",omitempty"` // a template has changed, and a restart is owed
 }
 
 // edit returns the content for changing.
@@ -47,6 +49,30 @@ func (n *note) editTask(t *task) *taskNote {
 	}
 	n.edit().Tasks[t.id.Name] = &noted
 	return &noted
+}
+
+// owe notes that one of a task's templates changes.
+func (n *note) owe(t *task, changing model.Template) {
+	owed := n.Owed[t.id.Name]
+	if slices.Contains(owed, changing.Destination) {
+		return
+	}
+	if n.Owed == nil {
+		n.Owed = map[string][]string{}
+	}
+	n.edit().Owed[t.id.Name] = append(owed, changing.Destination)
+}
+
+// owed picks those of a task's templates whose change it has yet to be told of.
+func (n *note) owed(t *task, templates []model.Template) []model.Template {
+	return slices.DeleteFunc(templates, func(spec model.Template) bool { return !slices.Contains(n.Owed[t.id.Name], spec.Destination) })
+}
+
+// settle notes that a task is owed nothing.
+func (n *note) settle(t *task) {
+	if len(n.Owed[t.id.Name]) > 0 {
+		delete(n.edit().Owed, t.id.Name)
+	}
 }
 
 // saveNote writes the note if it has changed. A stop must work on any disk, so a failure holds nothing up.

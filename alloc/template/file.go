@@ -57,11 +57,11 @@ func (f *file) ripe(now time.Time) bool {
 }
 
 // update renders the template, and reports whether that changed the file.
-func (f *file) update(ctx context.Context) (wrote bool, err error) {
+func (f *file) update(ctx context.Context, herald Herald) (wrote bool, err error) {
 	f.due = time.Time{}
 	content, err := f.render(ctx)
 	if err == nil && len(f.missing) == 0 {
-		wrote, err = f.store(content)
+		wrote, err = f.store(content, herald)
 	}
 	if err != nil {
 		return false, fmt.Errorf("template for %s: %w", f.spec.Destination, err)
@@ -89,11 +89,16 @@ func (f *file) render(ctx context.Context) ([]byte, error) {
 	return content, err
 }
 
-func (f *file) store(content []byte) (wrote bool, err error) {
+func (f *file) store(content []byte, herald Herald) (wrote bool, err error) {
 	if err := f.defineEnv(content); err != nil {
 		return false, err
 	}
 	if old, err := f.task.readFile(f.spec.Destination); err != nil || !bytes.Equal(old, content) {
+		if herald != nil {
+			if err := herald(f.spec); err != nil {
+				return false, err
+			}
+		}
 		if err := f.write(content); err != nil {
 			return false, err
 		}

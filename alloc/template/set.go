@@ -26,6 +26,10 @@ type Task struct {
 	UID, GID *int
 }
 
+// Herald is called just before a running task's file is replaced. Afterwards the file no longer shows that there
+// was a change, so this is the moment to record it. An error leaves the file as it is.
+type Herald func(changing model.Template) error
+
 // Set manages the templates of one task. Its methods are for one goroutine at a time, except Env.
 // Its errors hold no secret values.
 type Set struct {
@@ -64,7 +68,7 @@ func (s *Set) Render(ctx context.Context, waiting func(missing []string)) ([]mod
 				missing = append(missing, f.missing...)
 				continue
 			}
-			wrote, err := f.update(ctx)
+			wrote, err := f.update(ctx, nil)
 			if err != nil {
 				return nil, err
 			}
@@ -89,11 +93,11 @@ func (s *Set) Render(ctx context.Context, waiting func(missing []string)) ([]mod
 
 // Resume is Render for a task that runs already: it never blocks, and leaves alone the files of templates
 // that say once or that miss a value.
-func (s *Set) Resume(ctx context.Context) ([]model.Template, error) {
+func (s *Set) Resume(ctx context.Context, herald Herald) ([]model.Template, error) {
 	for _, f := range s.files {
 		f.adopt()
 	}
-	return s.update(ctx, func(f *file) bool { return !f.settled() })
+	return s.update(ctx, herald, func(f *file) bool { return !f.settled() })
 }
 
 // Live reports whether any template can still change, so that Next is worth calling.
@@ -103,10 +107,10 @@ func (s *Set) Live() bool {
 
 // Next blocks until a change in the cluster has changed some files, and returns their templates.
 // A template that comes to miss a value keeps its file until the value is back.
-func (s *Set) Next(ctx context.Context) ([]model.Template, error) {
+func (s *Set) Next(ctx context.Context, herald Herald) ([]model.Template, error) {
 	for ctx.Err() == nil {
 		now := time.Now()
-		changed, err := s.update(ctx, func(f *file) bool { return f.ripe(now) })
+		changed, err := s.update(ctx, herald, func(f *file) bool { return f.ripe(now) })
 		if len(changed) > 0 || err != nil {
 			return changed, err
 		}
@@ -134,12 +138,12 @@ func (s *Set) alarm() <-chan time.Time {
 }
 
 // update renders the files that it picks. Even with an error, it returns the templates of those it wrote.
-func (s *Set) update(ctx context.Context, picks func(*file) bool) (changed []model.Template, err error) {
+func (s *Set) update(ctx context.Context, herald Herald, picks func(*file) bool) (changed []model.Template, err error) {
 	for _, f := range s.files {
 		if !picks(f) {
 			continue
 		}
-		wrote, err := f.update(ctx)
+		wrote, err := f.update(ctx, herald)
 		if err != nil {
 			return changed, err
 		}

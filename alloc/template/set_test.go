@@ -28,7 +28,7 @@ func follow(c *cluster, set *Set) func() int {
 	go func() {
 		defer close(done)
 		for {
-			if _, err := set.Next(c.tb.Context()); err != nil {
+			if _, err := set.Next(c.tb.Context(), nil); err != nil {
 				return
 			}
 			changes <- struct{}{}
@@ -136,7 +136,7 @@ func TestAgentRestartReportsAChangeOnceOrNotAtAll(t *testing.T) {
 	}{{[]string{"a=1"}, 0, "1"}, {[]string{"a=2"}, 1, "2"}, {[]string{"a=2"}, 0, "2"}, {nil, 0, "2"}} {
 		c.put("nomad/jobs/shop", step.items...)
 		set := c.set(greeting(), once)
-		changed, err := set.Resume(t.Context())
+		changed, err := set.Resume(t.Context(), nil)
 		if env := set.Env(); err != nil || len(changed) != step.changed || env["A"] != step.a || env["B"] != "1" || !set.Live() {
 			t.Errorf("step %d: changed %v, %v, with the environment %v", i, changed, err, env)
 		}
