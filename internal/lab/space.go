@@ -1,0 +1,112 @@
+package lab
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/netip"
+	"os"
+	"os/exec"
+	"runtime"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+// space is a set of namespaces. A shell holds them until its input ends, as it does when this process dies.
+type space struct {
+	kinds  int // CLONE_NEW flags
+	holder *exec.Cmd
+	input  io.Closer
+}
+
+// newSpace makes namespaces, and prepares them with a script.
+func newSpace(kinds int, script string, args ...string) (*space, error) {
+	// While the shell waits for cat it collects orphans, which is the duty of a PID namespace's first process.
+	holder := shellCommand(script+"\necho\ncat\nexit", args)
+	holder.SysProcAttr = &syscall.SysProcAttr{Cloneflags: uintptr(kinds), Setsid: true}
+	var complaint bytes.Buffer
+	holder.Stderr = &complaint
+	input, inputErr := holder.StdinPipe()
+	ready, outputErr := holder.StdoutPipe()
+	if err := errors.Join(inputErr, outputErr, holder.Start()); err != nil {
+		return nil, fmt.Errorf("cannot make namespaces, which takes root: %w", err)
+	}
+	if _, err := ready.Read(make([]byte, 1)); err != nil {
+		err = holder.Wait()
+		return nil, fmt.Errorf("cannot prepare namespaces: %w: %s", err, &complaint)
+	}
+	return &space{kinds, holder, input}, nil
+}
+
+func shellCommand(script string, args []string) *exec.Cmd {
+	return exec.Command("sh", append([]string{"-ec", script, "sh"}, args...)...)
+}
+
+func (s *space) pid() int { return s.holder.Process.Pid }
+
+func (s *space) close() {
+	s.input.Close()
+	_ = s.holder.Process.Kill() // it may be frozen
+	_ = s.holder.Wait()
+}
+
+// do calls f on a thread that has entered the namespaces. The thread ends with the call.
+func (s *space) do(f func() error) error {
+	result := make(chan error)
+	go func() {
+		runtime.LockOSThread()
+		if unix.Gettid() == os.Getpid() {
+			// The main thread never ends, so it must stay outside. While it is held, the next try gets another.
+			defer runtime.UnlockOSThread()
+			result <- s.do(f)
+		} else if err := s.enter(); err != nil {
+			result <- fmt.Errorf("cannot enter namespaces: %w", err)
+		} else {
+			result <- f()
+		}
+	}()
+	return <-result
+}
+
+func (s *space) enter() error {
+	holder, err := unix.PidfdOpen(s.pid(), 0)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(holder)
+	// A thread cannot change its mounts while it shares its root and working folder with the others.
+	if err := unix.Unshare(unix.CLONE_FS); err != nil {
+		return err
+	}
+	return unix.Setns(holder, s.kinds)
+}
+
+func (s *space) shell(script string, args ...string) error {
+	cmd := shellCommand(script, args)
+	var output bytes.Buffer
+	cmd.Stdout, cmd.Stderr = &output, &output
+	err := s.do(cmd.Start)
+	if err == nil {
+		err = cmd.Wait()
+	}
+	if err != nil {
+		return fmt.Errorf("%s: %w: %s", script, err, &output)
+	}
+	return nil
+}
+
+func (s *space) dial(ctx context.Context, network, address string) (conn net.Conn, err error) {
+	// A name would be looked up and dialled by other threads, which are outside.
+	if _, err := netip.ParseAddrPort(address); err != nil {
+		return nil, err
+	}
+	err = s.do(func() error {
+		conn, err = new(net.Dialer).DialContext(ctx, network, address)
+		return err
+	})
+	return conn, err
+}
