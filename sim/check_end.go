@@ -1,0 +1,237 @@
+package sim
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"caravan/model"
+	"caravan/store"
+)
+
+const (
+	convergeWithin = 30 * time.Second
+	// quietFor spans a comparison of digests, and every retry that has a fixed interval.
+	quietFor = 12 * time.Second
+)
+
+// outcome is the state that a node has arrived at.
+type outcome struct {
+	jobs   map[model.JobKey]*model.Job
+	allocs map[model.AllocID]*model.Alloc
+	nodes  map[model.NodeID]*model.NodeState
+	// halted has the jobs whose rollouts have failed.
+	halted map[model.JobKey]bool
+}
+
+func outcomeIn(v *store.View) *outcome {
+	o := &outcome{map[model.JobKey]*model.Job{}, map[model.AllocID]*model.Alloc{}, map[model.NodeID]*model.NodeState{}, map[model.JobKey]bool{}}
+	for _, job := range v.Jobs() {
+		o.jobs[job.Key] = job
+		o.halted[job.Key] = slices.ContainsFunc(v.Deployments(job.Key), func(d *model.Deployment) bool {
+			return d.Digest == job.Digest && d.Status == model.DeploymentFailed
+		})
+	}
+	for _, a := range v.AllAllocs() {
+		o.allocs[a.ID] = a
+	}
+	for _, node := range v.Nodes() {
+		o.nodes[node.ID] = node
+	}
+	return o
+}
+
+// Converge is for when all faults are over. It waits until the nodes agree and run exactly what they should, and
+// judges the way there and what became of every write.
+func (w *World) Converge() {
+	w.t.Helper()
+	healed := time.Now()
+	w.history.add("", "the cluster should now converge")
+	for err := w.unsettled(); err != nil; err = w.unsettled() {
+		if time.Since(healed) >= convergeWithin {
+			w.mu.Lock()
+			w.violate(converges, "after %v, %v", convergeWithin, err)
+			w.mu.Unlock()
+			w.t.FailNow()
+		}
+		time.Sleep(pollEvery)
+	}
+	w.history.add("", "the cluster has converged")
+
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for s := range w.writes {
+		w.checkOutcome(s, w.up()[0].life.sees[s])
+	}
+	for job := range w.processes {
+		w.checkNoDip(job, healed)
+	}
+}
+
+// unsettled says what keeps the cluster from having converged.
+func (w *World) unsettled() error {
+	w.mu.Lock()
+	up := w.up()
+	w.mu.Unlock()
+	for _, n := range up {
+		if n.Agent().Store().Digest() != up[0].Agent().Store().Digest() {
+			return fmt.Errorf("the states of %v and %v differ", up[0], n)
+		}
+		standing := n.Agent().Cluster().Standing()
+		for _, other := range up {
+			if standing.Node(other.ID).Liveness != model.Reachable {
+				return fmt.Errorf("%v does not reach %v", n, other)
+			}
+			if !slices.Contains(standing.Roster, other.ID) {
+				return fmt.Errorf("%v is not on the roster", other)
+			}
+		}
+	}
+	state := Read(up[0], outcomeIn)
+
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	var faults []error
+	for _, n := range up {
+		for _, p := range n.tasks {
+			if a := state.allocs[p.Alloc]; a == nil || a.Report == nil || a.Cause() != "" || !p.serving() {
+				faults = append(faults, fmt.Errorf("%v holds the task %v, whose alloc is not running", n, p))
+			}
+		}
+	}
+	for _, a := range state.allocs {
+		runs := w.offers[a.ID].runs
+		if a.Listed() && !a.Ended() && !w.byID[a.Node].retired && state.jobs[a.Job] != nil && !slices.ContainsFunc(runs, (*Process).serving) {
+			faults = append(faults, fmt.Errorf("%v has neither ended nor a task", w.offers[a.ID]))
+		}
+	}
+	for _, key := range slices.SortedFunc(maps.Keys(state.jobs), model.JobKey.Compare) {
+		if err := w.unmet(state.jobs[key], state); err != nil {
+			faults = append(faults, fmt.Errorf("job %v %w", key, err))
+		}
+	}
+	return errors.Join(faults...)
+}
+
+// unmet says how a job's processes differ from what it should have.
+func (w *World) unmet(job *model.Job, state *outcome) error {
+	all := filter(w.processes[job.Key.Family()], func(p *Process) bool { return p.Job == job.Key })
+	serving, count := filter(all, (*Process).serving), job.Group(group).Count
+	roomy := filter(w.up(), func(n *Node) bool { return state.nodes[n.ID].Eligible() && n.fits(job) })
+	switch {
+	case job.Stopped || job.Launches():
+		count = 0
+	case job.Type.Finishes():
+		return w.unfinished(job, all, len(roomy) > 0)
+	case job.Type == model.System:
+		for _, n := range w.up() {
+			here := len(filter(serving, func(p *Process) bool { return p.Node == n }))
+			if here > 1 || here == 0 && slices.Contains(roomy, n) {
+				return fmt.Errorf("has %d tasks on %v", here, n)
+			}
+		}
+		return nil
+	case state.halted[job.Key]:
+		// The canaries of a rollout that has failed stay, beside the count.
+		serving = filter(serving, func(p *Process) bool { return state.allocs[p.Alloc] == nil || !state.allocs[p.Alloc].Canary })
+	case len(roomy) == 0:
+		// So do those of a rollout that has no room to go on.
+		serving = serving[:min(len(serving), max(count, len(serving)-canaries(job)))]
+	case slices.ContainsFunc(serving, func(p *Process) bool { return p.program.Edition != editionOf(job) }):
+		return fmt.Errorf("runs another edition than %d: %v", editionOf(job), serving)
+	}
+	if len(serving) > count || len(serving) < count && len(roomy) > 0 {
+		return fmt.Errorf("should have %d tasks, and has %v", count, serving)
+	}
+	return nil
+}
+
+func canaries(job *model.Job) int {
+	if update := job.Group(group).Update; update != nil {
+		return update.Canary
+	}
+	return 0
+}
+
+// fits reports whether a node has the room for one more task of a job.
+func (n *Node) fits(job *model.Job) bool {
+	var static []int
+	for _, port := range job.Group(group).Network.Ports {
+		static = append(static, port.Static)
+	}
+	return n.hasRoom(job.Group(group).Needs().MemoryMB, static)
+}
+
+// unfinished says which of a batch job's work is neither done, nor cut short by a drain, nor short of room.
+func (w *World) unfinished(job *model.Job, all []*Process, room bool) error {
+	for index := range job.Group(group).Count {
+		done := slices.ContainsFunc(all, func(p *Process) bool { return p.Index == index && p.fate == finished })
+		for _, o := range w.offersOf[job.Key] {
+			done = done || o.Index == index && o.cause == model.CauseDrainDeadline
+		}
+		going := slices.ContainsFunc(all, func(p *Process) bool { return p.Index == index && p.serving() })
+		// A schedule never ends, so it is enough that its latest launches are under way.
+		if job.Type == model.Batch && !done && (going && job.Dispatch == nil && job.Parent == "" || !going && room) {
+			return fmt.Errorf("has not finished index %d", index)
+		}
+	}
+	return nil
+}
+
+// checkNoDip judges the tasks that were stopped to bring a service back to its count after a time.
+func (w *World) checkNoDip(job model.JobKey, healed time.Time) {
+	all := w.processes[job]
+	if all[0].offer.job.Type != model.Service {
+		return
+	}
+	surplus := func(p *Process) bool {
+		return p.signalled.After(healed) && (p.stoppedFor == model.CauseDuplicate || p.stoppedFor == model.CauseScaledDown)
+	}
+	// What was lost since in other ways, as to a rollout, is not held against the healing.
+	standing := func(at time.Time) int {
+		return len(filter(all, func(p *Process) bool {
+			goneBefore := !p.signalled.IsZero() && !p.signalled.After(healed) || p.fate != running && !p.ended.After(healed)
+			return !p.Started.After(at) && !goneBefore && (!surplus(p) || p.signalled.After(at))
+		}))
+	}
+	floor := min(standing(healed), w.leastCount[job])
+	for _, p := range filter(all, surplus) {
+		if left := standing(p.signalled); left < floor {
+			w.violate(noDip, "stopping %v left %d of %d", p, left, floor)
+		}
+	}
+}
+
+// StayIdle is for a cluster that has converged, and has no schedule. It must then write, start and stop nothing.
+func (w *World) StayIdle() {
+	w.t.Helper()
+	changes := func() int {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		count := w.changes
+		for _, n := range w.nodes {
+			count += n.disk.commits
+		}
+		return count
+	}
+	// Verdicts on health and conditions that clear are still to come.
+	deadline := time.Now().Add(convergeWithin)
+	for seen, since := changes(), time.Now(); time.Since(since) < quietFor; time.Sleep(time.Second) {
+		if now := changes(); now != seen {
+			seen, since = now, time.Now()
+		}
+		if since.After(deadline) {
+			w.mu.Lock()
+			defer w.mu.Unlock()
+			w.violate(idleWritesNothing, "it has not been quiet for %v on end", quietFor)
+			return
+		}
+	}
+	if err := w.unsettled(); err != nil {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		w.violate(converges, "it had converged, and now %v", err)
+	}
+}

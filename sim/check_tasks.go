@@ -1,0 +1,155 @@
+package sim
+
+import (
+	"slices"
+	"time"
+
+	"caravan/model"
+)
+
+// These checks judge what tasks really do. Their callers hold the world's mutex.
+
+// aloneAfter is how long a rebooted node waits for a peer.
+const aloneAfter = 10 * time.Second
+
+// checkStart judges a process that is about to start.
+func (w *World) checkStart(l *life, p *Process) {
+	w.checkRoom(p)
+	w.checkRestart(p)
+	if l.afterBoot && l.knewPeers && time.Since(l.began) < aloneAfter && !l.synced {
+		w.violate(syncBeforeStart, "%v starts %v", l.node, p)
+	}
+	for _, other := range w.processes[p.Job.Family()] {
+		if other.Alloc != p.Alloc && other.offer.slot() == p.offer.slot() {
+			w.checkRival(p, other)
+		}
+	}
+}
+
+func (w *World) checkRoom(p *Process) {
+	if !p.Node.hasRoom(p.spec.Resources.MemoryMB, nil) {
+		w.violate(noOvercommit, "%v lacks the memory for %v", p.Node, p)
+	}
+	for _, port := range p.spec.Ports {
+		if !p.Node.hasRoom(0, []int{port.Port}) {
+			w.violate(noOvercommit, "%v gives %v the port %d, which is in use", p.Node, p, port.Port)
+		}
+	}
+}
+
+// hasRoom reports whether the processes on a node leave some memory and some ports free.
+func (n *Node) hasRoom(memoryMB int, ports []int) bool {
+	for _, p := range n.tasks {
+		if p.fate != running {
+			continue
+		}
+		memoryMB += p.spec.Resources.MemoryMB
+		if slices.ContainsFunc(p.spec.Ports, func(b model.PortBinding) bool { return slices.Contains(ports, b.Port) }) {
+			return false
+		}
+	}
+	return memoryMB <= n.Config.Client.MemoryTotalMB
+}
+
+// checkRestart judges a further run of one alloc. No job here allows restarts, so only a reboot calls for one.
+func (w *World) checkRestart(p *Process) {
+	if p.Node.ID != p.offer.Node || p.Node.clone {
+		w.violate(tasksAreAccounted, "%v runs %v, which is another machine's", p.Node, p)
+	}
+	if len(p.offer.runs) == 0 {
+		return
+	}
+	switch last := p.offer.runs[len(p.offer.runs)-1]; {
+	case last.fate == running:
+		w.violate(tasksAreAccounted, "%v starts while it is running", p)
+	case p.Node.disk.lost.After(last.Started): // With its state, the node may have lost all trace of the run.
+	case last.fate == finished:
+		w.violate(finishedStaysDone, "%v starts again", p)
+	case last.boot == p.boot:
+		w.violate(nothingMoves, "%v starts again without a reboot", p)
+	}
+}
+
+// slot is a piece of work that one alloc at a time should do.
+type slot struct {
+	job   model.JobKey
+	life  model.Index
+	order string
+	run   uint64
+	index int
+	node  model.NodeID
+}
+
+func (o *offer) slot() slot {
+	switch {
+	case o.job.Dispatch != nil:
+		// A request that is carried out twice makes two children.
+		return slot{job: o.Job.Family(), order: o.job.Meta["order"], index: o.Index}
+	case o.job.Type == model.System:
+		return slot{job: o.Job, life: o.job.Registered, node: o.Node}
+	case o.job.Type == model.SysBatch:
+		return slot{job: o.Job, life: o.job.Registered, run: o.Run, node: o.Node}
+	case o.job.Type == model.Batch:
+		return slot{job: o.Job, life: o.job.Registered, run: o.Run, index: o.Index}
+	case o.job.Group(group).Count <= 1:
+		return slot{job: o.Job, life: o.job.Registered}
+	default:
+		return slot{job: o.Job, life: o.job.Registered, index: o.Index}
+	}
+}
+
+func (o *offer) replicated() bool { return o.job.Group(group).Replicated(o.job.Type) }
+
+// checkRival judges a process against an earlier one of another alloc in its slot.
+func (w *World) checkRival(p, other *Process) {
+	mine, theirs := p.offer, other.offer
+	if mine.replicated() || theirs.replicated() || w.excused() {
+		return
+	}
+	if mine.job.Type.Finishes() && other.fate == finished && !other.exit.Unknown && other.signalled.IsZero() {
+		if w.calmFrom(theirs.made) {
+			w.violate(batchOnce, "%v starts, though %v finished and all nodes were in reach", p, other)
+		}
+	}
+	if mine.overrules && theirs.overrules && mine.Previous == theirs.Previous && mine.Job == theirs.Job &&
+		!slices.Contains(mine.knew, theirs.ID) && !slices.Contains(theirs.knew, mine.ID) {
+		w.violate(replacedOnce, "%v and %v both replace %v", p, other, w.offers[mine.Previous])
+	}
+	switch {
+	case other.fate != running:
+	case w.calmFrom(theirs.made) && w.calmFrom(mine.made):
+		w.violate(batchOnce, "%v starts beside %v, though all nodes were in reach", p, other)
+	case mine.Job == theirs.Job && !w.overruled[mine.slot()] && !theirs.deleted:
+		w.violate(needsMajority, "%v starts beside %v, and no majority has stored a claim to the slot", p, other)
+	}
+}
+
+// excused reports whether work that must not run twice may do so: the operator has said so, or a node has forgotten
+// what it had vouched for.
+func (w *World) excused() bool { return w.waived || w.amnesia }
+
+// checkSignal judges the first signal that a process gets.
+func (w *World) checkSignal(l *life, p *Process) {
+	p.stoppedFor = p.offer.cause
+	switch {
+	case p.offer.cause == "" && !l.halting && !p.offer.deleted && !p.Node.disk.lost.After(p.offer.made):
+		w.violate(tasksAreAccounted, "%v is killed for no cause", p)
+	case p.offer.cause == model.CauseDuplicate && w.options.Gentle:
+		w.violate(nothingMoves, "%v is killed as a duplicate", p)
+	}
+}
+
+// checkCause judges what a node says of an alloc's end against what happened to its task.
+func (w *World) checkCause(o *offer, report *model.Report) {
+	met := func(how fate) bool {
+		return slices.ContainsFunc(o.runs, func(p *Process) bool { return p.fate == how && !p.exit.Unknown })
+	}
+	switch {
+	case report.Cause.Failure() && !met(failed):
+		w.violate(killIsNoFailure, "%v is said to have failed, and has not", o)
+	case report.Cause == model.CauseFinished && !met(finished):
+		w.violate(tasksAreAccounted, "%v is said to have finished, and is not known to have", o)
+	case !report.Ended.IsZero() && met(running):
+		w.violate(tasksAreAccounted, "%v is said to have ended, and is running", o)
+	}
+}

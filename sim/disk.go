@@ -1,0 +1,130 @@
+package sim
+
+import (
+	"encoding/binary"
+	"errors"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"syscall"
+	"time"
+
+	"caravan/model"
+	"caravan/store"
+)
+
+// disk is a machine's state file. The world's mutex guards it.
+type disk struct {
+	entries map[string][]byte
+	latency time.Duration
+	commits int
+	// fault is the error of every commit, or nil, and soundSince when it last became nil.
+	fault      error
+	soundSince time.Time
+	damaged    bool
+	// lost is when some or all of the entries were last lost.
+	lost time.Time
+}
+
+// holds reports whether a record is on the disk.
+func (d *disk) holds(kind store.Kind, name string) bool {
+	return d.entries[string(rune(kind))+name] != nil
+}
+
+// covers reports whether a write, and all before it by the same writer, are on the disk.
+func (d *disk) covers(write store.Dot) bool {
+	index := d.entries[string(binary.BigEndian.AppendUint64([]byte{0}, uint64(write.Writer)))]
+	return index != nil && model.Index(binary.BigEndian.Uint64(index)) >= write.Index
+}
+
+// Commits returns how many commits the node's disk has made.
+func (n *Node) Commits() int {
+	n.world.mu.Lock()
+	defer n.world.mu.Unlock()
+	return n.disk.commits
+}
+
+// SetDiskLatency sets how long each commit takes.
+func (n *Node) SetDiskLatency(latency time.Duration) {
+	n.say("has a disk that takes %v to commit", latency)
+	n.world.mu.Lock()
+	defer n.world.mu.Unlock()
+	n.disk.latency = latency
+}
+
+// BreakDisk has every commit fail until mend is called. With syscall.ENOSPC the disk also reads as full.
+func (n *Node) BreakDisk(fault syscall.Errno) (mend func()) {
+	set := func(fault error) {
+		n.world.mu.Lock()
+		defer n.world.mu.Unlock()
+		n.disk.fault, n.disk.soundSince = fault, time.Now()
+	}
+	n.say("FAULT: its disk fails: %v", fault)
+	set(fault)
+	return func() {
+		n.say("has a working disk again")
+		set(nil)
+	}
+}
+
+// DamageState loses a share of the entries of a node whose agent is down. Losing them all is like deleting the file.
+func (n *Node) DamageState(share float64, random *rand.Rand) {
+	n.say("FAULT: loses %.0f%% of its stored state", 100*share)
+	n.world.mu.Lock()
+	defer n.world.mu.Unlock()
+	for _, key := range slices.Sorted(maps.Keys(n.disk.entries)) {
+		if random.Float64() < share {
+			delete(n.disk.entries, key)
+		}
+	}
+	n.disk.damaged, n.disk.lost, n.world.amnesia = share < 1, time.Now(), true
+}
+
+// openDisk is the disk as one run of the agent has it. It is a store.Disk.
+type openDisk struct{ *life }
+
+var errDead = errors.New("the process is dead")
+
+func (o openDisk) Load() (entries []store.Entry, damage string, err error) {
+	o.node.world.mu.Lock()
+	defer o.node.world.mu.Unlock()
+	d := &o.node.disk
+	for key, value := range d.entries {
+		entries = append(entries, store.Entry{Key: []byte(key), Value: slices.Clone(value)})
+	}
+	if d.damaged {
+		d.entries, d.damaged, damage = map[string][]byte{}, false, "state.db was damaged"
+	}
+	return entries, damage, nil
+}
+
+func (o openDisk) Commit(changes []store.Entry) error {
+	w, d := o.node.world, &o.node.disk
+	w.mu.Lock()
+	latency := d.latency
+	w.mu.Unlock()
+	if err := o.work(latency); err != nil {
+		return err
+	}
+
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if o.pass(BeforeCommit); o.over() {
+		return errDead
+	}
+	if d.fault != nil {
+		return d.fault
+	}
+	for _, change := range changes {
+		if change.Value == nil {
+			delete(d.entries, string(change.Key))
+		} else {
+			d.entries[string(change.Key)] = slices.Clone(change.Value)
+		}
+	}
+	d.commits++
+	o.pass(AfterCommit)
+	return nil
+}
+
+func (openDisk) Close() error { return nil }

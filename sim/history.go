@@ -1,0 +1,62 @@
+package sim
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"strings"
+	"sync"
+	"time"
+)
+
+// history is what has happened in a world, for a person to read after a failure.
+type history struct {
+	began time.Time
+
+	mu     sync.Mutex
+	events []event
+}
+
+// event is formatted only if it is ever read, so its arguments must not change.
+type event struct {
+	at     time.Duration
+	actor  string
+	format string
+	args   []any
+}
+
+func (h *history) add(actor, format string, args ...any) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.events = append(h.events, event{time.Since(h.began), actor, format, args})
+}
+
+func (h *history) String() string {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	var text strings.Builder
+	for _, e := range h.events {
+		fmt.Fprintf(&text, "%9.4f %-5s %s\n", e.at.Seconds(), e.actor, fmt.Sprintf(e.format, e.args...))
+	}
+	return text.String()
+}
+
+// logbook puts an agent's warnings and errors into the history.
+type logbook struct{ life *life }
+
+func (l logbook) Enabled(_ context.Context, level slog.Level) bool {
+	return level >= slog.LevelWarn && !l.life.over()
+}
+
+func (l logbook) Handle(_ context.Context, record slog.Record) error {
+	var attrs []slog.Attr
+	record.Attrs(func(attr slog.Attr) bool {
+		attrs = append(attrs, attr)
+		return true
+	})
+	l.life.node.say("logs %q %v", record.Message, attrs)
+	return nil
+}
+
+func (l logbook) WithAttrs([]slog.Attr) slog.Handler { return l }
+func (l logbook) WithGroup(string) slog.Handler      { return l }

@@ -1,0 +1,96 @@
+package sim
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"strings"
+	"time"
+
+	"caravan/jobspec"
+	"caravan/model"
+)
+
+// Job describes a job of one group with one task.
+type Job struct {
+	Name string
+	Type model.JobType // a service unless it says otherwise
+	// Count is one if left out.
+	Count int
+	// Edition stands for the task's settings: another one needs new allocs.
+	Edition  int
+	MemoryMB int
+	// RunsFor is how long the task takes to finish, or zero if it never does. Lingers is how long it takes to die.
+	RunsFor, Lingers time.Duration
+	// InJob and InGroup are further lines for those blocks.
+	InJob, InGroup string
+}
+
+// group is the name of every job's group.
+const group = "g"
+
+// Failures are not retried in place and are always rescheduled, so that each shows, and none is the end of its slot.
+const (
+	jobFile = `job %q {
+  type = %q
+  %s
+  group "g" {
+    count = %d
+    %s
+    restart {
+      attempts = 0
+      mode     = "fail"
+    }
+    task "t" {
+      driver       = "raw_exec"
+      kill_timeout = "2s"
+      config {
+        edition    = %d
+        runs_ms    = %d
+        lingers_ms = %d
+      }
+      resources { memory = %d }
+    }
+  }
+}`
+	rescheduleBlock = `reschedule {
+  attempts       = 0
+  unlimited      = true
+  delay          = "5s"
+  delay_function = "constant"
+}`
+	migrateBlock = `migrate { min_healthy_time = "1s" }`
+	updateBlock  = `update { min_healthy_time = "1s" }`
+)
+
+func keyOf(job string) model.JobKey { return model.JobKey{Namespace: model.DefaultNamespace, ID: job} }
+
+func (j Job) compile() (*model.Job, error) {
+	jobType, lines := cmp.Or(j.Type, model.Service), []string{j.InGroup}
+	if !jobType.PerNode() {
+		lines = append(lines, rescheduleBlock)
+	}
+	if jobType == model.Service {
+		lines = append(lines, migrateBlock)
+	}
+	if !jobType.Finishes() && !strings.Contains(j.InGroup, "update {") {
+		lines = append(lines, updateBlock)
+	}
+	source := fmt.Sprintf(jobFile, j.Name, jobType, j.InJob, cmp.Or(j.Count, 1), strings.Join(lines, "\n"),
+		j.Edition, j.RunsFor.Milliseconds(), j.Lingers.Milliseconds(), cmp.Or(j.MemoryMB, 100))
+	file, err := jobspec.Parse(j.Name+".nomad.hcl", []byte(source), jobspec.Options{Sandbox: true})
+	if err != nil {
+		return nil, err
+	}
+	job, _, err := file.Compile(jobspec.Drivers{
+		model.RawExec: func(config json.RawMessage) ([]string, error) { return nil, json.Unmarshal(config, new(program)) },
+	})
+	return job, err
+}
+
+// editionOf returns the edition of a compiled job.
+func editionOf(job *model.Job) int {
+	var p program
+	json.Unmarshal(job.Group(group).Tasks[0].Config, &p) //nolint:errcheck // Compiling has tried it.
+	return p.Edition
+}

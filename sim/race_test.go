@@ -1,0 +1,9 @@
+//go:build race
+
+package sim_test
+
+// The race detector makes a seed several times dearer, and finds most if goroutines really run side by side.
+const (
+	defaultSeeds = 40
+	processors   = "2"
+)
