@@ -13,6 +13,7 @@ import (
 	"caravan/cmd/agent/internal/admin"
 	"caravan/cmd/agent/internal/alloc"
 	"caravan/cmd/agent/internal/daemon"
+	"caravan/cmd/agent/internal/install"
 	"caravan/cmd/agent/internal/job"
 	"caravan/cmd/agent/internal/namespace"
 	"caravan/cmd/agent/internal/node"
@@ -67,7 +68,7 @@ func newRoot() *cli.Command {
 				service.Command(), variable.Command(), namespace.Command()),
 			section("Look after the cluster", node.Command(), admin.TokenCommand(), admin.SnapshotCommand(),
 				admin.GCCommand(), admin.SystemCommand()),
-			section("Run a node", daemon.Commands()...),
+			section("Run a node", append(install.Commands(), daemon.Commands()...)...),
 			section(aboutSection, versionCommand()),
 		),
 		ConfigureShellCompletionCommand: describeCompletion,

@@ -1,0 +1,127 @@
+package install
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	nomad "github.com/hashicorp/nomad/api"
+
+	"caravan/agent/config"
+	"caravan/api/wire"
+	"caravan/cmd/agent/internal/client"
+	"caravan/cmd/agent/internal/monitor"
+	"caravan/cmd/agent/internal/screen"
+	"caravan/cmd/agent/internal/verb"
+	"caravan/model"
+	"caravan/systemd"
+)
+
+func uninstall(ctx context.Context, c *verb.Call) error {
+	if c.Duration("deadline") <= 0 {
+		return c.Misusef("-deadline must be above zero")
+	}
+	unit, err := inspect(ctx, c)
+	if err != nil {
+		return err
+	}
+	cfg := config.Default()
+	if exists(config.DefaultPath) {
+		if cfg, err = config.Load(config.DefaultPath); err != nil {
+			return fmt.Errorf("%w\n  Mend %s first: it says where the node's data is", err, config.DefaultPath)
+		}
+	}
+	var steps plan
+	if unit.Enabled || unit.Ready || unit.Processes || exists(localUnit) {
+		if steps, err = leaveSteps(ctx, c, cfg, unit); err != nil {
+			return err
+		}
+		steps = append(steps, dismantleSteps(cfg)...)
+	}
+	if c.Bool("purge") {
+		steps = append(steps, purgeSteps(cfg)...)
+	}
+	if len(steps) == 0 {
+		c.Out.Printf("Caravan is not installed as a service here.\n")
+		return nil
+	}
+	if c.Bool("purge") && !c.Bool("dry-run") {
+		if err := c.Confirm(ctx, fmt.Sprintf("Delete %s, with every alloc's files, and the cluster key?", cfg.DataDir)); err != nil {
+			return err
+		}
+	}
+	if err := steps.carryOut(ctx, c); err != nil || c.Bool("dry-run") {
+		return err
+	}
+	c.Out.Printf("\nThe service is gone.\n")
+	if !c.Bool("purge") {
+		c.Out.Printf("%s and %s are kept: `agent install` brings this node back, and `agent uninstall -purge` deletes them.\n",
+			cfg.DataDir, config.DefaultPath)
+	}
+	if c.Bool("force") {
+		c.Out.Printf("If it had peers, run this on one of them:  agent node forget %s\n", cfg.Name)
+	}
+	return nil
+}
+
+// leaveSteps empties the node and takes it off the roster, so that the others need not wonder where it went.
+func leaveSteps(ctx context.Context, c *verb.Call, cfg *config.Config, unit systemd.State) (plan, error) {
+	if c.Bool("force") {
+		return nil, nil
+	}
+	if !unit.Ready {
+		return nil, errors.New("the agent does not run, so it can neither move its work nor leave the cluster\n" +
+			"  Start it first:       sudo systemctl start caravan\n" +
+			"  Or kill its tasks:    sudo agent uninstall -force")
+	}
+	read, err := connect(c, cfg)
+	if err != nil {
+		return nil, err
+	}
+	status, err := read.Get(ctx)
+	if err != nil {
+		return nil, err
+	}
+	id, allocs, deadline := string(status.Node.ID), screen.Count(status.Node.Allocs, "alloc"), c.Duration("deadline")
+	what := fmt.Sprintf("Drain this node's %s, for up to %s", allocs, deadline)
+	if !slices.ContainsFunc(status.Peers, takesWork) && !c.IsSet("deadline") {
+		what, deadline = fmt.Sprintf("Stop this node's %s, which no other node can take", allocs), -1
+	}
+	return plan{
+		{what: what, do: func(ctx context.Context) error { return drain(ctx, c, id, deadline) }},
+		{what: "Leave the cluster", do: func(ctx context.Context) error {
+			_, err := client.Put[struct{}](ctx, c.API, wire.Path(wire.ForgetPath, id), struct{}{})
+			return err
+		}},
+	}, nil
+}
+
+func takesWork(n wire.Node) bool {
+	return n.Liveness != wire.Unreachable && n.Eligible && n.Phase != model.ShuttingDown
+}
+
+// drain reports on the node's allocs until none is live.
+func drain(ctx context.Context, c *verb.Call, id string, deadline time.Duration) error {
+	allocs := c.API.AllocsOf(client.OfNode, id)
+	tracker, err := monitor.TrackFrom(ctx, c, allocs)
+	if err != nil {
+		return err
+	}
+	options := &nomad.DrainOptions{DrainSpec: &nomad.DrainSpec{Deadline: deadline}, Meta: map[string]string{"message": "agent uninstall"}}
+	if _, err := c.API.Nodes().UpdateDrainOpts(id, options, client.Write(ctx)); err != nil {
+		return err
+	}
+	return monitor.During(ctx, allocs, tracker.Changes, func() error {
+		node, err := client.Of(c.API.Nodes().Info, id).Until(ctx, func(n *nomad.Node) bool { return n.DrainStrategy == nil })
+		if err != nil {
+			return err
+		}
+		if node.LastDrain != nil && node.LastDrain.Status == nomad.DrainStatusCanceled {
+			return errors.New("somebody has cancelled the drain")
+		}
+		_, err = allocs.Until(ctx, func(all []*wire.AllocStub) bool { return !slices.ContainsFunc(all, client.Stopping) })
+		return err
+	})
+}
