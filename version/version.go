@@ -28,7 +28,7 @@ func Current() Build {
 	}
 	return Build{
 		Version:  strings.TrimPrefix(cmp.Or(number, recorded.Version, development), "v"),
-		Commit:   cmp.Or(commit, recorded.Commit),
+		Commit:   cmp.Or(commit, recorded.Commit, fromArchive(archived)),
 		Modified: recorded.Modified,
 	}
 }
