@@ -22,6 +22,7 @@ import (
 	"caravan/drivers/rawexec"
 	"caravan/gc"
 	"caravan/health"
+	"caravan/jobspec"
 	"caravan/model"
 	"caravan/store"
 )
@@ -145,4 +146,9 @@ func portFree(addr netip.AddrPort) bool {
 	}
 	tcp.Close()
 	return true
+}
+
+// DriverChecks returns what judges the config block of each driver's tasks.
+func DriverChecks() jobspec.Drivers {
+	return jobspec.Drivers{model.RawExec: rawexec.CheckConfig, model.Docker: docker.CheckConfig}
 }

@@ -4,12 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"caravan/agent/config"
 	"caravan/model"
+	"caravan/store"
 )
 
 // farewellTimeout bounds how long a stopping agent waits for its peers to hear of it.
@@ -112,11 +114,24 @@ func (a *Agent) PowerOff(ctx context.Context) {
 	a.admission.PowerOff(ctx)
 }
 
-// Discard kills every task and ends the plugins, for a node that will not come back. Call it after Run.
+// Discard kills every task, ends the plugins and undoes every mount, for a node that will not come back. Call it after Run.
 func (a *Agent) Discard(ctx context.Context) (err error) {
 	for _, driver := range a.parts.Drivers {
 		if host, ok := driver.(interface{ Shutdown(context.Context) error }); ok {
 			err = errors.Join(err, host.Shutdown(ctx))
+		}
+	}
+	for _, live := range store.Get(a.store, func(v *store.View) []*model.Alloc { return v.AllocsOn(a.ID()) }) {
+		if live.Report == nil || !live.Report.Live() {
+			continue
+		}
+		for _, task := range live.GroupSpec().Tasks {
+			if failure := a.runners.Dir(live.ID).DropSecrets(task.Name); !errors.Is(failure, fs.ErrNotExist) {
+				err = errors.Join(err, failure)
+			}
+		}
+		if live.GroupSpec().Network.Mode != model.HostNetworking {
+			err = errors.Join(err, a.parts.Sandboxer.DestroySandbox(ctx, live.ID))
 		}
 	}
 	return err

@@ -57,9 +57,11 @@ func dev(ctx context.Context, cmd *cli.Command) (err error) {
 	if err != nil {
 		return err
 	}
-	// Closing the terminal, or the pipe that is read, must leave no more behind than Ctrl-C does.
-	ctx, release := signal.NotifyContext(ctx, syscall.SIGHUP, syscall.SIGPIPE)
+	// Closing the terminal must leave no more behind than Ctrl-C does, and nor may a closed pipe kill the
+	// process. That signal is caught rather than ignored, which tasks would inherit.
+	ctx, release := signal.NotifyContext(ctx, syscall.SIGHUP)
 	defer release()
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	c := new(devCluster)
 	defer func() { err = errors.Join(err, c.remove(context.WithoutCancel(ctx))) }()
 	failed, err := c.start(ctx, size, cmd.Root().ErrWriter)

@@ -1,0 +1,148 @@
+package config
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+
+	"caravan/model"
+)
+
+const sample = `
+name      = "café-1"
+bind_addr = "192.0.2.11"
+ports { http = 8080 }
+
+cluster {
+  join = ["192.0.2.12", "node3.example.com:4648", "[2001:db8::1]:1", "2001:db8::2"]
+}
+
+client {
+  gc_max_allocs = 7
+  meta = { "rack.row" = "3" }
+  meta {
+    owner = "ops"
+  }
+  reserved {
+    reserved_ports = "22, 8000-8080"
+  }
+  host_volume "data" {
+    path = "/srv/data"
+  }
+}
+
+health {
+  queued_starts = 9
+}
+
+plugin "raw_exec" {
+  config {
+    enabled = false
+  }
+}
+`
+
+func parse(t *testing.T, text string) *Config {
+	t.Helper()
+	c, err := Parse("agent.hcl", []byte(text))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return c
+}
+
+func TestWhatIsGivenAppliesAndTheRestKeepsItsDefault(t *testing.T) {
+	want := Default()
+	want.Name, want.BindAddr, want.Ports.HTTP = "café-1", "192.0.2.11", 8080
+	want.Cluster.Join = []string{"192.0.2.12", "node3.example.com:4648", "[2001:db8::1]:1", "2001:db8::2"}
+	want.Client.GCMaxAllocs, want.Client.Meta = 7, map[string]string{"rack.row": "3", "owner": "ops"}
+	want.Client.Reserved.Ports = "22, 8000-8080"
+	want.Client.HostVolumes = []HostVolume{{Name: "data", Path: "/srv/data"}}
+	want.Health.QueuedStarts, want.RawExec.Enabled = 9, new(false)
+	for name, text := range map[string]string{
+		"clean":           sample,
+		"as Notepad does": "\ufeff" + strings.ReplaceAll(strings.ReplaceAll(sample, "  ", "\t"), "\n", "\r\n"),
+	} {
+		if diff := cmp.Diff(want, parse(t, text)); diff != "" {
+			t.Errorf("%s: %s", name, diff)
+		}
+	}
+	c := parse(t, sample)
+	if got := c.Client.Reserved.Ports.Value(); !slices.Equal(got, []model.PortRange{{Min: 22, Max: 22}, {Min: 8000, Max: 8080}}) {
+		t.Errorf("the reserved ports are %v", got)
+	}
+	if got := c.Client.GC().MaxAge; got != 24*time.Hour {
+		t.Errorf("gc_max_age is %v", got)
+	}
+}
+
+func TestMistakesAreNamedAllAtOnce(t *testing.T) {
+	for text, wants := range map[string][]string{
+		"nmae = \"x\"\nclient {\n  gc_max_alocs = 1\n}":   {`agent.hcl:1`, `Did you mean "name"`, `agent.hcl:3`, `"gc_max_allocs"`},
+		`server { enabled = true }`:                       {`"server"`},
+		`plugin "podman" {}`:                              {`not "podman"`},
+		"plugin \"docker\" {\n config {\n nope = 1\n}\n}": {`agent.hcl:3`, `"nope"`},
+		`ports { http = 70000 }`:                          {`agent.hcl:1`, `65535`},
+		"bind_addr = \"eth0\"\nlog_level = \"loud\"":      {`bind_addr: "eth0"`, `log_level: "loud"`},
+		`cluster { join = ["http://a"] }`:                 {`cluster.join: "http://a"`},
+		`cluster { takeover = "never" }`:                  {`cluster.takeover`},
+		`client { gc_interval = "5" }`:                    {`client.gc_interval: "5"`},
+		`client { gc_disk_usage_threshold = 180 }`:        {`gc_disk_usage_threshold`},
+		`tls { cert_file = "a.pem" }`:                     {`cert_file and key_file`},
+		"client {\n host_network \"vpn\" {}\n}":           {`needs a cidr or an interface`},
+		"client {\n reserved { cores = \"3-1\" }\n}":      {`client.reserved.cores`},
+		"name = " + strings.Repeat("[", 100_000):          {`nested more than`},
+		"name = " + strings.Repeat("!", 200_000) + "true": {`agent.hcl`},
+	} {
+		_, err := Parse("agent.hcl", []byte(text))
+		for _, want := range wants {
+			if err == nil || !strings.Contains(err.Error(), want) {
+				t.Errorf("%.60q gave %.300v, which lacks %q", text, err, want)
+			}
+		}
+	}
+}
+
+func TestPathsAreRelativeToTheFile(t *testing.T) {
+	dir := t.TempDir()
+	path := filepath.Join(dir, "agent.hcl")
+	if err := os.WriteFile(path, []byte("data_dir = \"data\"\ncluster { key_file = \"cluster.key\" }"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	c, err := Load(path)
+	if err != nil || c.DataDir != filepath.Join(dir, "data") {
+		t.Fatalf("got %+v, %v", c, err)
+	}
+	if _, err := c.LoadKeyring(); err == nil || !strings.Contains(err.Error(), filepath.Join(dir, "cluster.key")) || !strings.Contains(err.Error(), "agent keygen") {
+		t.Errorf("a missing key file gave %v", err)
+	}
+	if _, err := Load("/dev/zero"); err == nil || !strings.Contains(err.Error(), "larger than") {
+		t.Errorf("an endless file gave %v", err)
+	}
+}
+
+func TestAReloadHoldsBackWhatNeedsARestart(t *testing.T) {
+	running := parse(t, sample)
+	live, waiting := running.Reload(parse(t, strings.NewReplacer("8080 }", "9090 }", "= 7", "= 8", "false", "true").Replace(sample)))
+	if live.Ports.HTTP != 8080 || *live.RawExec.Enabled || live.Client.GCMaxAllocs != 8 || running.Client.GCMaxAllocs != 7 {
+		t.Errorf("after the reload: %+v", live)
+	}
+	if want := []string{"ports", `plugin "raw_exec"`}; !slices.Equal(waiting, want) {
+		t.Errorf("%q wait, want %q", waiting, want)
+	}
+}
+
+func FuzzParse(f *testing.F) {
+	f.Add([]byte(sample))
+	f.Fuzz(func(t *testing.T, source []byte) {
+		c, err := Parse("agent.hcl", source)
+		if err == nil && (!c.HTTPAddr().IsValid() || c.Client.GC().Validate() != nil) {
+			t.Errorf("accepted %+v", c)
+		}
+	})
+}
