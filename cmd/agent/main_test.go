@@ -30,6 +30,8 @@ func TestScripts(t *testing.T) {
 		Setup: func(env *testscript.Env) error {
 			// A script must never fall back on the default address, where a real agent may listen.
 			env.Setenv("NOMAD_ADDR", "unix://"+filepath.Join(env.WorkDir, "absent.sock"))
+			// Under the race detector, every process would otherwise linger for a second.
+			env.Setenv("GORACE", "atexit_sleep_ms=0")
 			env.Values[environ{}] = env.Vars
 			return nil
 		},
