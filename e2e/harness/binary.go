@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -78,16 +79,7 @@ func Root(tb testing.TB) string {
 	return ""
 }
 
-// environment returns this process's environment, without what could lead a child to a real cluster or engine.
-func environment(dir string) []string {
-	var kept []string
-	for _, variable := range os.Environ() {
-		if !strings.HasPrefix(variable, "NOMAD_") && !strings.HasPrefix(variable, "DOCKER_") {
-			kept = append(kept, variable)
-		}
-	}
-	return append(kept, "DOCKER_HOST="+noDocker(dir))
+// environment returns this process's environment, without what could lead a child to a real cluster.
+func environment() []string {
+	return slices.DeleteFunc(os.Environ(), func(variable string) bool { return strings.HasPrefix(variable, "NOMAD_") })
 }
-
-// noDocker returns an endpoint at which no engine will ever be.
-func noDocker(dir string) string { return "unix://" + filepath.Join(dir, "no-docker.sock") }

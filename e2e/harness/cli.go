@@ -36,7 +36,7 @@ func (r Result) Err() error {
 func (c *Cluster) Command(args ...string) *exec.Cmd {
 	cmd := exec.Command(c.binary, args...)
 	cmd.Dir = c.Dir
-	cmd.Env = append(environment(c.Dir), markVariable+"="+c.Dir+"/", "NOMAD_ADDR=unix://"+filepath.Join(c.Dir, "no-agent.sock"))
+	cmd.Env = append(environment(), markVariable+"="+c.Dir+"/", "NOMAD_ADDR=unix://"+filepath.Join(c.Dir, "no-agent.sock"))
 	return cmd
 }
 

@@ -70,7 +70,7 @@ func (n *Node) WriteConfig() string {
 	// Nor may a node find that machine's Docker.
 	rest := n.Config
 	if !strings.Contains(rest, `plugin "docker"`) {
-		rest += fmt.Sprintf("\nplugin \"docker\" {\n  config { endpoint = %q }\n}", noDocker(n.cluster.Dir))
+		rest += fmt.Sprintf("\nplugin \"docker\" {\n  config { endpoint = %q }\n}", "unix://"+filepath.Join(n.cluster.Dir, "no-docker.sock"))
 	}
 	join, _ := json.Marshal(append([]string{}, n.Join...))
 	return n.cluster.Write(n.Name+".hcl", fmt.Sprintf(`name = %q
@@ -113,7 +113,7 @@ func (n *Node) Launch() {
 	Must(tb, err)
 	defer log.Close()
 	agent, ended := command(n.cluster.binary, "start", "-config", n.WriteConfig()), make(chan struct{})
-	agent.Env = append(environment(n.cluster.Dir), markVariable+"="+n.mark())
+	agent.Env = append(environment(), markVariable+"="+n.mark())
 	agent.Stdout, agent.Stderr = log, log
 	Must(tb, n.start(agent))
 	n.agent, n.ended = agent, ended
@@ -234,3 +234,6 @@ func (n *Node) Log() string {
 	text, _ := os.ReadFile(n.logPath())
 	return string(text)
 }
+
+// URL returns where a node on loopback serves its API over TCP.
+func (n *Node) URL() string { return "http://" + netip.AddrPortFrom(n.Addr, HTTPPort).String() }

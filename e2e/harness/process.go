@@ -80,3 +80,10 @@ func unmountUnder(dir string) error {
 	}
 	return err
 }
+
+// Crash ends the agent, its plugins and every task. On loopback it is the nearest thing to a power cut.
+func (n *Node) Crash() {
+	n.cluster.tb.Helper()
+	n.Kill()
+	Must(n.cluster.tb, kill(func() []lab.Process { return n.processes(func(lab.Process) bool { return true }) }))
+}
