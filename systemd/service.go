@@ -7,6 +7,7 @@ import (
 	"os"
 	"strings"
 	"time"
+	"unicode"
 
 	"github.com/coreos/go-systemd/v22/daemon"
 )
@@ -38,7 +39,7 @@ func (s Service) Stopping(needs time.Duration) {
 func (s Service) Status(text string) {
 	// A second line would be another message, and systemd drops a status that is not UTF-8 or fills its buffer.
 	const maxBytes = 2048
-	line := strings.Join(strings.Fields(text), " ")
+	line := strings.Join(strings.FieldsFunc(text, unicode.IsControl), " ")
 	s.notify("STATUS=" + strings.ToValidUTF8(line[:min(len(line), maxBytes)], ""))
 }
 

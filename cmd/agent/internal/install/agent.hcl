@@ -40,10 +40,10 @@ client {
   # host_volume "data" { path = "/srv/data" }
 }
 
-plugin "docker" {
-  config {
-    # Either of these makes whoever may submit a Docker job root on this machine.
-    # allow_privileged = false
-    # volumes { enabled = false }
-  }
-}
+# An example that lets Docker jobs reach the host, which makes whoever may submit one root on this machine.
+# plugin "docker" {
+#   config {
+#     allow_privileged = true
+#     volumes { enabled = true }
+#   }
+# }

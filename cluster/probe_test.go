@@ -1,0 +1,31 @@
+package cluster
+
+import (
+	"errors"
+	"strings"
+	"testing"
+)
+
+func TestProbeTriesAKeyWithoutJoining(t *testing.T) {
+	key := ring(t, NewKey())
+	node := startNode(t, "n1", key, nil)
+	node.awaitRoster(t, 1)
+	target := node.gossip.Addr().String()
+
+	local, err := Probe(t.Context(), key, target)
+	if err != nil || !local.IsLoopback() {
+		t.Fatalf("with the right key: %v, %v", local, err)
+	}
+	if _, err := Probe(t.Context(), ring(t, NewKey()), target); !errors.Is(err, ErrForeignKey) {
+		t.Errorf("with another key: %v", err)
+	}
+	if _, err := Probe(t.Context(), key, node.options.Addr.String()); err == nil || errors.Is(err, ErrForeignKey) {
+		t.Errorf("at a port that is not for gossip: %v", err)
+	}
+
+	// From here on the node's gossip takes the key, and its port for peers does not.
+	node.keyring.Store(ring(t, NewKey()))
+	if _, err := Probe(t.Context(), key, target); err == nil || !strings.Contains(err.Error(), "port for peers") {
+		t.Errorf("with no way in for peers: %v", err)
+	}
+}
