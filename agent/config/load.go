@@ -23,9 +23,9 @@ const (
 )
 
 type plugin struct {
-	Name   model.DriverName `hcl:"name,label"`
-	Range  hcl.Range        `hcl:"name,label_range"`
-	Config *metaBlock       `hcl:"config,block"`
+	Name   string     `hcl:"name,label"`
+	Range  hcl.Range  `hcl:"name,label_range"`
+	Config *metaBlock `hcl:"config,block"`
 }
 
 // Load reads and checks a configuration file. Relative paths in it are taken from the file's folder.
@@ -118,7 +118,7 @@ func (c *Config) decodePlugins() (diagnostics hcl.Diagnostics) {
 		if p.Config != nil {
 			body = p.Config.Body
 		}
-		switch p.Name {
+		switch model.DriverName(p.Name) {
 		case model.RawExec:
 			diagnostics = diagnostics.Extend(gohcl.DecodeBody(body, nil, &c.RawExec))
 		case model.Docker:
