@@ -1,0 +1,198 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/hashicorp/nomad/api"
+)
+
+type workload struct {
+	name string
+	run  func(*trial, context.Context) error
+}
+
+func workloads() []workload {
+	return []workload{
+		{"start", (*trial).start}, {"latency", (*trial).latency}, {"burst", (*trial).burst},
+		{"density", (*trial).density}, {"failover", (*trial).failover}, {"rollout", (*trial).rollout},
+	}
+}
+
+// start takes the best of three cold starts. Nomad's client sometimes misses its own server and backs off.
+func (t *trial) start(ctx context.Context) error {
+	var samples []time.Duration
+	for range 3 {
+		if err := t.withHosts(1, func(c *cluster) error {
+			job, ran := c.clockJob("first")
+			began := time.Now()
+			if err := c.start(c.nodes[0]); err != nil {
+				return err
+			}
+			if err := until(ctx, "the API", 2*time.Millisecond, func() bool { return c.nodes[0].submit(job) == nil }); err != nil {
+				return err
+			}
+			at, err := ran(ctx)
+			samples = append(samples, at.Sub(began))
+			return err
+		}); err != nil {
+			return err
+		}
+	}
+	t.report("cold start to first task, ms", milliseconds(slices.Min(samples)))
+	return nil
+}
+
+func (t *trial) latency(ctx context.Context) error {
+	for _, size := range []int{1, 3} {
+		var running, complete []time.Duration
+		if err := t.withCluster(ctx, size, func(c *cluster) error {
+			for i := range t.scaled(25) {
+				n, id := c.nodes[i%size], "job"+strconv.Itoa(i)
+				job, ran := c.clockJob(id)
+				began := time.Now()
+				if err := n.submit(job); err != nil {
+					return err
+				}
+				at, err := ran(ctx)
+				err = errors.Join(err, until(ctx, "completion", 2*time.Millisecond, func() bool { return n.summary(id).Complete == 1 }))
+				running, complete = append(running, at.Sub(began)), append(complete, time.Since(began))
+				if err := errors.Join(err, pause(ctx, 100*time.Millisecond)); err != nil {
+					return err
+				}
+			}
+			return nil
+		}); err != nil {
+			return err
+		}
+		if size == 1 {
+			t.report("submit to running, ms", median(running))
+			t.report("submit to seen complete, ms", median(complete))
+		} else {
+			t.report("3 nodes: submit to running, ms", median(running))
+		}
+	}
+	return nil
+}
+
+func (t *trial) burst(ctx context.Context) error {
+	return t.withCluster(ctx, 1, func(c *cluster) error {
+		n, count, path := c.nodes[0], t.scaled(200), filepath.Join(c.dir, "ran")
+		began := time.Now()
+		if err := n.submit(newJob("burst", api.JobTypeBatch, count, "echo $NOMAD_ALLOC_INDEX >> "+path)); err != nil {
+			return err
+		}
+		err := until(ctx, "the burst", 10*time.Millisecond, func() bool { return n.summary("burst").Complete == count })
+		t.report("batch burst, ms a task", milliseconds(time.Since(began))/float64(count))
+		text, _ := os.ReadFile(path)
+		ran := strings.Fields(string(text))
+		if slices.Sort(ran); err == nil && (len(ran) != count || len(slices.Compact(ran)) != count) {
+			return errors.New("not every task ran exactly once")
+		}
+		return err
+	})
+}
+
+func (t *trial) density(ctx context.Context) error {
+	const settle, watch = 4 * time.Second, 10 * time.Second
+	return t.withCluster(ctx, 1, func(c *cluster) error {
+		n, count := c.nodes[0], t.scaled(100)
+		err := pause(ctx, settle)
+		idle, began := n.overhead(), time.Now()
+		t.report("idle memory, MB", idle.memoryKB/1024)
+		if err = errors.Join(err, n.submit(newService(count, count, "v1"))); err != nil {
+			return err
+		}
+		err = until(ctx, "every task", 10*time.Millisecond, func() bool { return n.summary("web").Running == count })
+		t.report("start services, ms a task", milliseconds(time.Since(began))/float64(count))
+		err = errors.Join(err, pause(ctx, settle))
+		before := n.overhead()
+		err = errors.Join(err, pause(ctx, watch))
+		after := n.overhead()
+		t.report("memory a running task, KB", (after.memoryKB-idle.memoryKB)/float64(count))
+		t.report("CPU with tasks idle, ms a second", milliseconds(after.cpu-before.cpu)/watch.Seconds())
+		if err != nil {
+			return err
+		}
+		return t.restart(ctx, c, count)
+	})
+}
+
+// restart kills the agent under its tasks. Only a task that is managed again can be sent a signal.
+func (t *trial) restart(ctx context.Context, c *cluster, count int) error {
+	n := c.nodes[0]
+	allocs, _, err := n.api.Jobs().Allocations("web", false, nil)
+	if err = errors.Join(err, n.agent.Process.Kill()); err != nil {
+		return err
+	}
+	<-n.exited
+	began := time.Now()
+	if err := c.start(n); err != nil {
+		return err
+	}
+	for some := range slices.Chunk(allocs, 10) {
+		if err := until(ctx, "a managed task", 2*time.Millisecond, func() bool {
+			return n.api.Allocations().Signal(&api.Allocation{ID: some[0].ID}, nil, "t", "SIGCONT") == nil
+		}); err != nil {
+			return err
+		}
+	}
+	t.report("agent restart to all tasks managed, ms", milliseconds(time.Since(began)))
+	if running := sleepers(n); running != count {
+		return fmt.Errorf("%d of %d tasks run after the restart", running, count)
+	}
+	return nil
+}
+
+func (t *trial) failover(ctx context.Context) error {
+	return t.withCluster(ctx, 3, func(c *cluster) error {
+		// Nomad's leader is spared: after an election it would wait minutes before it gave a node up.
+		leader, err := c.nodes[0].api.Status().Leader()
+		victim := c.nodes[slices.IndexFunc(c.nodes, func(n *node) bool { return !strings.HasPrefix(leader, n.host.Addr.String()+":") })]
+		job := newService(1, 1, "v1").AddAffinity(api.NewAffinity("${node.unique.name}", "=", victim.name, 100))
+		if err = errors.Join(err, c.nodes[0].deploy(ctx, job, 0), pause(ctx, 2*time.Second)); err != nil {
+			return err
+		}
+		if sleepers(victim) != 1 {
+			return errors.New("the service is not on the node that it prefers")
+		}
+		began := time.Now()
+		if err := victim.host.PowerOff(); err != nil {
+			return err
+		}
+		err = until(ctx, "the replacement", 10*time.Millisecond, func() bool { return sleepers(c.nodes...) == 1 })
+		t.report("node death to replacement running, ms", milliseconds(time.Since(began)))
+		return err
+	})
+}
+
+func (t *trial) rollout(ctx context.Context) error {
+	return t.withCluster(ctx, 3, func(c *cluster) error {
+		n, count := c.nodes[0], t.scaled(12)
+		nodes, _, err := n.api.Nodes().List(nil)
+		if err = errors.Join(err, n.deploy(ctx, newService(count, 1, "v1"), 0)); err != nil {
+			return err
+		}
+		began := time.Now()
+		if err := n.deploy(ctx, newService(count, 1, "v2"), 1); err != nil {
+			return err
+		}
+		t.report("rolling update, ms", milliseconds(time.Since(began)))
+
+		id := nodes[slices.IndexFunc(nodes, func(listed *api.NodeListStub) bool { return listed.Name == n.name })].ID
+		began = time.Now()
+		if _, err := n.api.Nodes().UpdateDrain(id, &api.DrainSpec{Deadline: time.Hour}, false, nil); err != nil {
+			return err
+		}
+		err = until(ctx, "the drain", 10*time.Millisecond, func() bool { return sleepers(n) == 0 && sleepers(c.nodes...) == count })
+		t.report("drain, ms", milliseconds(time.Since(began)))
+		return err
+	})
+}
