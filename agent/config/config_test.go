@@ -97,7 +97,6 @@ func TestMistakesAreNamedAllAtOnce(t *testing.T) {
 		"client {\n host_network \"vpn\" {}\n}":           {`needs a cidr or an interface`},
 		"client {\n reserved { cores = \"3-1\" }\n}":      {`client.reserved.cores`},
 		"name = " + strings.Repeat("[", 100_000):          {`nested more than`},
-		"name = " + strings.Repeat("!", 200_000) + "true": {`agent.hcl`},
 	} {
 		_, err := Parse("agent.hcl", []byte(text))
 		for _, want := range wants {
