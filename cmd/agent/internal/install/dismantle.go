@@ -21,7 +21,8 @@ func dismantleSteps(cfg *config.Config) plan {
 	return plan{
 		{what: "Stop " + systemd.UnitName, do: stop},
 		{what: "End the plugins and any task that is left", do: func(ctx context.Context) error {
-			return errors.Join(discard(ctx, *cfg), killStrays(ctx), unmountBelow(cfg.DataDir))
+			// Where tasks have no cgroups of their own, the unit's still has the processes that got away from them.
+			return errors.Join(discard(ctx, *cfg), signalRest(ctx, "KILL"), unmountBelow(cfg.DataDir))
 		}},
 		{what: "Remove the service", do: func(ctx context.Context) error {
 			return errors.Join(control("disable", "--no-reload")(ctx), removeIfThere(localUnit), reloadUnits(ctx))
@@ -44,17 +45,6 @@ func discard(ctx context.Context, cfg config.Config) error {
 		return err
 	}
 	return errors.Join(node.Discard(ctx), node.Close())
-}
-
-// killStrays ends what is still in the unit's cgroup: where tasks have no cgroups of their own, the processes
-// that left their task's process group.
-func killStrays(ctx context.Context) error {
-	// It fails if the last of them has just ended, so only what is left afterwards counts.
-	err := control("kill", "--signal=KILL")(ctx)
-	if unit, inspectErr := systemd.Inspect(ctx); inspectErr != nil || !unit.Processes {
-		return inspectErr
-	}
-	return err
 }
 
 // unmountBelow detaches what is mounted inside a folder, such as the secrets and networks of tasks that were killed.

@@ -91,14 +91,19 @@ func install(ctx context.Context, c *verb.Call) error {
 		return err
 	}
 	outdated := len(program) > 0 || node.fresh() || !runs(unit.PID, binary)
-	steps := slices.Concat(groupSteps(), program, node.steps(), serviceSteps(unit, outdated))
+	status, err := connect(c, node.config)
+	if err != nil {
+		return err
+	}
+	admitted := func(ctx context.Context) error { return awaitAdmission(ctx, status) }
+	steps := slices.Concat(groupSteps(), program, node.steps(), serviceSteps(unit, outdated, admitted))
 	if len(steps) == 0 {
 		c.Out.Printf("This version is installed and running already.\n")
 	}
 	if err := steps.carryOut(ctx, c); err != nil || c.Bool("dry-run") {
 		return err
 	}
-	return welcome(ctx, c, node.config, !unit.Enabled)
+	return welcome(ctx, c, status, node.config, !unit.Enabled)
 }
 
 // placeProgram returns where the agent is to be run from, and the steps that put it and its unit in place.

@@ -48,17 +48,40 @@ func control(args ...string) func(context.Context) error {
 func reloadUnits(ctx context.Context) error { return systemd.Control(ctx, "daemon-reload") }
 
 // serviceSteps gets the unit from the state that it is in to enabled and ready, with a new agent if it is outdated.
-func serviceSteps(unit systemd.State, outdated bool) (steps plan) {
+// admitted waits until an agent that was not running has found its cluster.
+func serviceSteps(unit systemd.State, outdated bool, admitted func(context.Context) error) (steps plan) {
 	if !unit.Enabled {
 		steps = plan{{what: "Enable " + systemd.UnitName, do: control("enable", "--no-reload"), undo: control("disable", "--no-reload")}}
 	}
 	switch {
 	case !unit.Ready:
-		return append(steps, step{what: "Start " + systemd.UnitName, do: restart, undo: stop, resume: reloadUnits})
+		return append(steps, startStep(unit, admitted))
 	case outdated:
 		return append(steps, step{what: "Restart " + systemd.UnitName + ", which leaves its tasks running", do: restart, undo: stop, resume: restart})
 	default:
 		return steps
+	}
+}
+
+func startStep(before systemd.State, admitted func(context.Context) error) step {
+	return step{
+		what: "Start " + systemd.UnitName, resume: reloadUnits,
+		do: func(ctx context.Context) error {
+			if err := restart(ctx); err != nil {
+				return err
+			}
+			if err := admitted(ctx); err != nil {
+				_ = control("stop")(ctx) // only an agent that has ended is sure to have said why
+				return inItsOwnWords(ctx, err)
+			}
+			return nil
+		},
+		undo: func(ctx context.Context) error {
+			if err := stop(ctx); err != nil || before.Processes {
+				return err
+			}
+			return signalRest(ctx, "TERM") // the plugins that this start has launched
+		},
 	}
 }
 
@@ -67,10 +90,13 @@ func restart(ctx context.Context) error {
 	if err := reloadUnits(ctx); err != nil {
 		return err
 	}
-	err := control("restart")(ctx)
-	if err == nil {
-		return nil
+	if err := control("restart")(ctx); err != nil {
+		return inItsOwnWords(ctx, err)
 	}
+	return nil
+}
+
+func inItsOwnWords(ctx context.Context, err error) error {
 	if unit, _ := systemd.Inspect(ctx); unit.Status != "" {
 		err = errors.New(unit.Status)
 	}
@@ -81,5 +107,15 @@ func restart(ctx context.Context) error {
 func stop(ctx context.Context) error {
 	err := control("stop")(ctx)
 	_ = control("reset-failed")(ctx) // it refuses a unit that has not failed and is no longer loaded
+	return err
+}
+
+// signalRest signals the processes that are still in the cgroup of the stopped unit.
+func signalRest(ctx context.Context, signal string) error {
+	// It fails if there are none, which is no failure.
+	err := control("kill", "--signal="+signal)(ctx)
+	if unit, inspectErr := systemd.Inspect(ctx); inspectErr != nil || !unit.Processes {
+		return inspectErr
+	}
 	return err
 }

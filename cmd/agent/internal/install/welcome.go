@@ -26,16 +26,23 @@ func connect(c *verb.Call, cfg *config.Config) (status client.Reader[*wire.Statu
 	return client.At[*wire.Status](c.API, wire.StatusPath), err
 }
 
-// welcome waits until the running node is part of its cluster, and says what to do next. A node that is entering
-// service is also rid of the drain with which an uninstall left it.
-func welcome(ctx context.Context, c *verb.Call, cfg *config.Config, entering bool) error {
-	read, err := connect(c, cfg)
-	if err != nil {
-		return err
-	}
+// awaitAdmission waits until the node is on the roster and, unless it is alone there, has met a peer. A node that
+// is still looking after a while has not failed.
+func awaitAdmission(ctx context.Context, read client.Reader[*wire.Status]) error {
 	patient, cancel := context.WithTimeout(ctx, admissionPatience)
 	defer cancel()
-	_, _ = read.Until(patient, func(s *wire.Status) bool { return s.Node.OnRoster }) // the next read shows how it went
+	_, err := read.Until(patient, func(s *wire.Status) bool {
+		return s.Node.OnRoster && s.Roster.Reachable >= min(s.Roster.Members, 2)
+	})
+	if patient.Err() != nil {
+		return ctx.Err()
+	}
+	return err
+}
+
+// welcome says how the node stands and what to do next. A node that is entering service is also rid of the drain
+// with which an uninstall left it.
+func welcome(ctx context.Context, c *verb.Call, read client.Reader[*wire.Status], cfg *config.Config, entering bool) error {
 	status, err := read.Get(ctx)
 	if err != nil {
 		return err

@@ -1,0 +1,31 @@
+# packaging/build gathers these files in one folder, and runs nfpm there.
+name: caravan
+arch: ${ARCH}
+version: ${VERSION}
+section: admin
+maintainer: The Caravan project
+description: |-
+  Runs Nomad job files on a cluster that has no servers
+  Every machine runs the same agent. After installing, run `agent install`.
+umask: 0o022
+
+contents:
+  - { src: agent, dst: /usr/bin/agent, file_info: { mode: 0755 } }
+  - { src: caravan.service, dst: /usr/lib/systemd/system/caravan.service }
+  # `agent install` writes the real one, so an upgrade never asks about it.
+  - { src: agent.hcl, dst: /usr/share/caravan/agent.hcl }
+  - { src: docs/*.md, dst: /usr/share/doc/caravan/ }
+  - { src: completion.bash, dst: /usr/share/bash-completion/completions/agent }
+  - { src: completion.fish, dst: /usr/share/fish/vendor_completions.d/agent.fish }
+  - { src: completion.zsh, dst: /usr/share/zsh/vendor-completions/_agent, packager: deb }
+  - { src: completion.zsh, dst: /usr/share/zsh/site-functions/_agent, packager: rpm }
+
+# For groupadd.
+overrides:
+  deb: { depends: [passwd] }
+  rpm: { depends: [/usr/sbin/groupadd] }
+
+scripts:
+  postinstall: postinstall.sh
+  preremove: preremove.sh
+  postremove: postremove.sh
