@@ -1,6 +1,7 @@
 package api
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -75,6 +76,10 @@ func (s *Server) handle(door access.Door, w http.ResponseWriter, r *http.Request
 	if err == nil {
 		return
 	}
+	if errors.Is(err, context.Canceled) {
+		// The only other cause is a client that has gone, and reads no answer.
+		err = model.Unavailable.Errorf("the agent is stopping; try again, or ask another node")
+	}
 	if call.Status(err) == http.StatusInternalServerError && r.Context().Err() == nil {
 		s.log.Error("API request failed", "method", r.Method, "path", r.URL.Path, "error", err)
 	}
@@ -116,6 +121,12 @@ func (s *Server) dispatch(door access.Door, c *call.Call) (err error) {
 	if err := errors.Join(c.Err(), checkRegion(c.Text("region"))); err != nil {
 		return err
 	}
+	// A read may block or stream for long, and must not outlast the rights that it was made with.
+	if e.method == http.MethodGet && c.Caller.Transient() {
+		ctx, cancel := s.gate.While(c.Context(), c.Caller)
+		defer cancel()
+		c.Request = c.Request.WithContext(ctx)
+	}
 	return e.handle(c)
 }
 
@@ -124,14 +135,4 @@ func checkRegion(region string) error {
 		return model.Invalid.Errorf("there is no region %q: a Caravan cluster is the one region %q", region, model.Region)
 	}
 	return nil
-}
-
-// lasting wraps the handler of an answer that may never end, so that it ends when the caller's rights do.
-func (s *Server) lasting(handle handler) handler {
-	return func(c *call.Call) error {
-		ctx, cancel := s.gate.While(c.Context(), c.Caller)
-		defer cancel()
-		c.Request = c.Request.WithContext(ctx)
-		return handle(c)
-	}
 }

@@ -29,7 +29,7 @@ func endpointsOf(c *call.Call, wanted func(name string) bool) func(*store.View) 
 				endpoints = append(endpoints, v.Endpoints(key)...)
 			}
 		}
-		return endpoints
+		return render.Routable(endpoints)
 	}
 }
 

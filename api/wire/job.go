@@ -59,9 +59,10 @@ type Action string
 
 // The actions.
 const (
-	Start  Action = "start"
-	Stop   Action = "stop"
-	Update Action = "update" // in place
+	Start   Action = "start"
+	Stop    Action = "stop"
+	Update  Action = "update"  // in place
+	Replace Action = "replace" // later, when the rollout reaches it
 )
 
 // Step is one thing that a plan would do.

@@ -35,6 +35,9 @@ type Task struct {
 
 func admin() Caller { return Caller{Role: model.Admin, RawExec: true} }
 
+// Transient reports whether the caller's rights can end.
+func (c Caller) Transient() bool { return c.Token != nil || c.Task != nil || !c.Expires.IsZero() }
+
 // Need returns an error unless the caller has at least this role.
 func (c Caller) Need(role model.Role) error {
 	switch {

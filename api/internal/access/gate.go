@@ -107,9 +107,10 @@ func (g *Gate) token(hash Hash) *model.Token {
 
 func (g *Gate) expired(expires time.Time) bool { return !expires.IsZero() && !g.now().Before(expires) }
 
-// While returns a context that ends when the caller's rights do, for answers that go on and on.
+// While returns a context that ends when the caller's rights do.
 func (g *Gate) While(parent context.Context, caller Caller) (context.Context, context.CancelFunc) {
-	ctx, cancel := context.WithCancel(parent)
+	ctx, cancelFor := context.WithCancelCause(parent)
+	cancel := func() { cancelFor(denied("the token or session has ended since this request began")) }
 	if !caller.Expires.IsZero() {
 		expiry := time.AfterFunc(caller.Expires.Sub(g.now()), cancel)
 		context.AfterFunc(ctx, func() { expiry.Stop() })

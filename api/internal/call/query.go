@@ -3,6 +3,7 @@ package call
 import (
 	"cmp"
 	"context"
+	"errors"
 	"time"
 
 	"caravan/model"
@@ -25,6 +26,9 @@ func (c *Call) Await(s *store.Store, topics ...store.Topic) error {
 	ctx, cancel := context.WithTimeout(c.Context(), min(cmp.Or(wait, DefaultWait), MaxWait))
 	defer cancel()
 	s.Await(ctx, after, topics...) //nolint:errcheck // When the time is up, the answer is the state as it is.
+	if cause, ok := errors.AsType[*model.Fault](context.Cause(c.Context())); ok {
+		return cause
+	}
 	return c.Context().Err()
 }
 

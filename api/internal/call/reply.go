@@ -33,7 +33,7 @@ func Status(err error) int {
 	if e, ok := errors.AsType[*Error](err); ok {
 		return e.Status
 	}
-	if errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded) {
+	if errors.Is(err, context.DeadlineExceeded) {
 		return http.StatusServiceUnavailable
 	}
 	var kind model.FaultKind

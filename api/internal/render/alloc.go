@@ -114,7 +114,7 @@ func (a Alloc) Full() *nomad.Allocation {
 		CreateIndex: uint64(a.CreateIndex), ModifyIndex: uint64(a.Modified()), AllocModifyIndex: uint64(a.ModifyIndex),
 		CreateTime: nanos(a.Created), ModifyTime: a.modifyTime(),
 	}
-	full.Resources, full.TaskResources = a.flatResources(full.AllocatedResources)
+	full.Resources, full.TaskResources = a.flatResources(full.AllocatedResources) //nolint:staticcheck // Nomad's CLI reads them.
 	if a.Report != nil && a.Report.Address.IsValid() {
 		full.NetworkStatus = &nomad.AllocNetworkStatus{Address: a.Report.Address.String()}
 	}

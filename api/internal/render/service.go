@@ -20,6 +20,17 @@ func Registration(e model.Endpoint) *nomad.ServiceRegistration {
 	}
 }
 
+// Routable drops the instances that are still coming up: those whose checks do not pass, in an alloc that has
+// yet to be found healthy. A proxy routes to all that it is told of, and would fail requests during each rollout.
+func Routable(endpoints []model.Endpoint) []model.Endpoint {
+	holdsBack := func(c model.CheckResult) bool {
+		return c.OnUpdate != model.IgnoreCheck && (c.Status == model.CheckPending || c.Status == model.CheckFailing)
+	}
+	return slices.DeleteFunc(endpoints, func(e model.Endpoint) bool {
+		return e.Alloc.Report.Health.Verdict != model.Healthy && slices.ContainsFunc(e.Checks, holdsBack)
+	})
+}
+
 // JobEndpoints lists a job's entries in the catalog.
 func JobEndpoints(v *store.View, job model.JobKey) (endpoints []model.Endpoint) {
 	names := map[string]bool{}

@@ -1,0 +1,91 @@
+package call
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"net/url"
+	"slices"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"pgregory.net/rapid"
+
+	"caravan/model"
+)
+
+func newCall(query, body string) (*Call, *httptest.ResponseRecorder) {
+	answer := httptest.NewRecorder()
+	return New(answer, httptest.NewRequest(http.MethodPut, "/?"+query, strings.NewReader(body))), answer
+}
+
+func TestPagesAddUpToTheList(t *testing.T) {
+	keys := rapid.Custom(func(t *rapid.T) Key {
+		return Key{
+			Created:   model.Index(rapid.IntRange(0, 2).Draw(t, "created")),
+			Namespace: rapid.SampledFrom([]string{"", "a", "b"}).Draw(t, "namespace"),
+			ID:        rapid.StringMatching(`[ab./]{1,3}`).Draw(t, "id"),
+		}
+	})
+	self := func(k Key) Key { return k }
+	rapid.Check(t, func(t *rapid.T) {
+		items := rapid.SliceOfDistinct(keys, self).Draw(t, "items")
+		size, reverse := rapid.IntRange(1, 5).Draw(t, "size"), rapid.Bool().Draw(t, "reverse")
+		want := slices.DeleteFunc(slices.SortedFunc(slices.Values(items), Key.compare), func(k Key) bool {
+			return k.Namespace == "b" || k.ID[0] != 'a'
+		})
+		if reverse {
+			slices.Reverse(want)
+		}
+		var got []Key
+		for token, more := "", true; more; more = token != "" {
+			c, answer := newCall(fmt.Sprintf("prefix=a&filter=Namespace!=b&per_page=%d&reverse=%t&next_token=%s", size, reverse, url.QueryEscape(token)), "")
+			page, err := Page(c, slices.Clone(items), self, Itself)
+			token = answer.Header().Get("X-Nomad-NextToken")
+			if err != nil || len(page) > size || token != "" && len(page) < size {
+				t.Fatalf("page %v, token %q: %v", page, token, err)
+			}
+			got = append(got, page...)
+		}
+		if !slices.Equal(got, want) {
+			t.Fatalf("got %v, want %v", got, want)
+		}
+	})
+}
+
+func TestNestingIgnoresText(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		var value any = rapid.StringMatching(`[\[\]{}"\\a]*`).Draw(t, "text")
+		depth := rapid.IntRange(0, 5).Draw(t, "depth")
+		for range depth {
+			value = []any{"]", value}
+		}
+		if text, _ := json.Marshal(value); nesting(text) != depth {
+			t.Fatalf("%s nests %d deep, not %d", text, depth, nesting(text))
+		}
+	})
+}
+
+func TestBodyOfUnknownLengthIsBounded(t *testing.T) {
+	c, _ := newCall("", strings.Repeat(" ", MaxBody+1))
+	c.Request.ContentLength = -1
+	if _, err := Decode[struct{}](c); Status(err) != http.StatusRequestEntityTooLarge {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestQuietStreamHasHeartbeats(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c, answer := newCall("", "")
+		err := c.Frames(func(s *Stream) error {
+			time.Sleep(2*Heartbeat + time.Second)
+			return s.Send("last")
+		})
+		if got := answer.Body.String(); err != nil || got != "{}\n{}\n\"last\"\n" {
+			t.Errorf("got %q, %v", got, err)
+		}
+	})
+}
