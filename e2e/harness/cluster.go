@@ -93,6 +93,9 @@ func (c *Cluster) Start() *Cluster {
 	for _, n := range c.Nodes {
 		n.Launch()
 	}
+	for _, n := range c.Nodes {
+		n.awaitAnswer()
+	}
 	c.AwaitWhole()
 	return c
 }

@@ -10,6 +10,9 @@ import (
 // Idle is a script whose one process runs until it is stopped.
 const Idle = "exec sleep 7200"
 
+// TaskMemoryMB is the memory that each task reserves.
+const TaskMemoryMB = 32
+
 // Job is a job file with one group, g, whose task t is a shell script. The script has [Cluster.Out] as $OUT, and
 // its node's name as $NODE.
 type Job struct {
@@ -39,7 +42,7 @@ func (j Job) String() string {
 		group += "\nmigrate { min_healthy_time = \"100ms\" }"
 	}
 	if !strings.Contains(group, "ephemeral_disk") {
-		group += "\nephemeral_disk { size = 3 }"
+		group += "\nephemeral_disk { size = 10 }"
 	}
 	return fmt.Sprintf("job %q {\ntype = %q\n%s\ngroup \"g\" {\n%s\n%s\n}\n}\n",
 		j.ID, kind, j.Job, group, Task("t", cmp.Or(j.Script, Idle), j.Task))
@@ -68,12 +71,12 @@ func Task(name, script, more string) string {
   }
   resources {
     cpu    = 10
-    memory = 32
+    memory = %d
   }
   logs {
     max_files     = 2
     max_file_size = 1
   }
   %s
-}`, name, script, more)
+}`, name, script, TaskMemoryMB, more)
 }

@@ -134,6 +134,11 @@ func (n *Node) start(cmd *exec.Cmd) error {
 func (n *Node) Start() {
 	n.cluster.tb.Helper()
 	n.Launch()
+	n.awaitAnswer()
+}
+
+func (n *Node) awaitAnswer() {
+	n.cluster.tb.Helper()
 	Until(n.cluster.tb, n.Name+" to answer", func() error {
 		if !n.Running() {
 			n.cluster.tb.Fatalf("%s ended with %v", n.Name, n.agent.ProcessState)
