@@ -144,6 +144,7 @@ func assemble(current *atomic.Pointer[settings], parts Parts, log *slog.Logger) 
 func (a *Agent) openStore() (err error) {
 	a.store, err = store.Open(store.Options{
 		Disk: a.parts.Disk, Sealer: a.Keyring(), Now: a.parts.Now, Committed: a.monitor.Committed,
+		Gather: func(ctx context.Context) { a.admission.AwaitAnswers(ctx) },
 		SetAside: func(key store.Key, err error) {
 			a.log.Error("set a record aside that cannot be read", "kind", key.Kind, "name", key.Name, "error", err)
 			a.factsChanged()

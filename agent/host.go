@@ -18,10 +18,13 @@ import (
 // runnerHost is the agent as runners need it.
 type runnerHost struct{ agent *Agent }
 
-func (h runnerHost) State() *model.NodeState        { return h.agent.state() }
-func (h runnerHost) Publish(report *model.Report)   { h.agent.admission.Publish(report) }
-func (h runnerHost) Sync(ctx context.Context) error { return h.agent.store.Sync(ctx) }
-func (h runnerHost) Templates() template.Source     { return h.agent.templates }
+func (h runnerHost) State() *model.NodeState      { return h.agent.state() }
+func (h runnerHost) Publish(report *model.Report) { h.agent.admission.Publish(report) }
+func (h runnerHost) Templates() template.Source   { return h.agent.templates }
+
+func (h runnerHost) Sync(ctx context.Context, id model.AllocID) error {
+	return h.agent.store.SyncThrough(ctx, &model.Report{Alloc: id})
+}
 
 func (h runnerHost) Previous(ctx context.Context, a *model.Alloc) (holder *model.Alloc, err error) {
 	err = h.agent.store.Until(ctx, func(v *store.View) bool {

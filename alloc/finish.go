@@ -18,7 +18,7 @@ const (
 // finish stores the outcome, frees all that the alloc holds but its files, and only then says that it has ended.
 func (r *Runner) finish(ctx context.Context) error {
 	// If this fails, the note has the cause.
-	if err := r.host.Sync(ctx); err != nil && ctx.Err() == nil {
+	if err := r.host.Sync(ctx, r.id); err != nil && ctx.Err() == nil {
 		r.warn("cannot store the alloc's outcome", err)
 	}
 	if r.report.Cause == "" || ctx.Err() != nil {

@@ -41,7 +41,7 @@ func (r *Runner) isGroundReady() bool {
 func (r *Runner) storeAcceptance() {
 	r.crew.spawn(func(ctx context.Context) {
 		err := retry(ctx, forever, func() error {
-			err := r.host.Sync(ctx)
+			err := r.host.Sync(ctx, r.id)
 			if err != nil && ctx.Err() == nil {
 				r.crew.post(func() { r.tellWaiting(EventTaskSetup, "Waiting until the node can write to its disk") })
 			}

@@ -73,7 +73,7 @@ func (h *host) watch() (report *model.Report, changed <-chan struct{}) {
 	return report, changed
 }
 
-func (h *host) Sync(ctx context.Context) (err error) {
+func (h *host) Sync(ctx context.Context, _ model.AllocID) (err error) {
 	report, _ := h.watch()
 	select {
 	case <-time.After(h.syncTakes):

@@ -35,8 +35,8 @@ type Host interface {
 	// Publish makes a report known at once, and stores it soon. It does not block. The report is the host's
 	// from then on, though the slices in it are shared and must not change.
 	Publish(report *model.Report)
-	// Sync returns once all that has been published is on disk.
-	Sync(ctx context.Context) error
+	// Sync returns once all that has been published about an alloc is on disk.
+	Sync(ctx context.Context, id model.AllocID) error
 	// Templates returns what templates read.
 	Templates() template.Source
 

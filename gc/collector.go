@@ -11,8 +11,12 @@ import (
 	"caravan/model"
 )
 
-// settle is how long a wake-up waits for others, so that a burst of endings costs one look at the folders.
-const settle = 100 * time.Millisecond
+// A wake-up waits until no other has come for settle, so that a burst of short allocs is collected after it and
+// not at its expense. It waits at most longestSettle, and for no other while the disk is short.
+const (
+	settle        = 100 * time.Millisecond
+	longestSettle = time.Second
+)
 
 // Options is what a collector works with.
 type Options struct {
@@ -84,6 +88,7 @@ func (c *Collector) Run(ctx context.Context) error {
 	interval := time.NewTimer(0)
 	defer interval.Stop()
 	var settled <-chan time.Time
+	var woken time.Time // by the first of the wake-ups that are settling
 	drained := newSignal()
 	for {
 		select {
@@ -95,7 +100,9 @@ func (c *Collector) Run(ctx context.Context) error {
 			c.pass()
 		case <-c.wake:
 			if settled == nil {
-				settled = time.After(settle)
+				woken, settled = time.Now(), time.After(settle)
+			} else if !c.short.any() {
+				settled = time.After(min(settle, longestSettle-time.Since(woken)))
 			}
 		case <-settled:
 			settled = nil

@@ -18,7 +18,9 @@ const (
 	// A quiet store commits the moment it is asked to. A busy one, after commitBurst commits, leaves commitGap
 	// between them, so that more writes share each.
 	commitBurst = 6
-	commitGap   = 3 * time.Millisecond
+	commitGap   = 6 * time.Millisecond
+	// gatherPatience bounds how long a commit waits for the changes that follow from those it has.
+	gatherPatience = 2 * time.Millisecond
 )
 
 var errClosed = errors.New("the store is closed")
@@ -55,15 +57,31 @@ func (s *Store) backlog() *batch {
 // Sync waits until every change so far is on disk. If it fails, the changes stay in memory, and are written when
 // the disk recovers.
 func (s *Store) Sync(ctx context.Context) error {
+	return s.sync(ctx, func(*batch) bool { return true })
+}
+
+// SyncThrough is Sync for the latest change to a value's record and all before it. It waits for none that came later.
+func (s *Store) SyncThrough(ctx context.Context, value Value) error {
+	key := keyOf(value)
+	return s.sync(ctx, func(b *batch) bool { return b.keys[key] })
+}
+
+// sync waits for the latest batch that is wanted.
+func (s *Store) sync(ctx context.Context, wanted func(*batch) bool) error {
+	var awaited *batch
 	s.mu.RLock()
-	awaited, failure := s.commits.current, s.commits.failure
-	if s.commits.next != nil {
-		awaited = s.commits.next
+	failure := s.commits.failure
+	if next, current := s.commits.next, s.commits.current; next != nil && wanted(next) {
+		awaited = next
 		wake(s.commits.urgent)
+	} else if current != nil && wanted(current) {
+		awaited = current
 	}
 	s.mu.RUnlock()
-	if awaited == nil || errors.Is(failure, errClosed) {
+	if errors.Is(failure, errClosed) {
 		return failure
+	} else if awaited == nil {
+		return nil
 	}
 	select {
 	case <-awaited.done:
@@ -86,6 +104,7 @@ func (s *Store) Run(ctx context.Context) error {
 	patience := linger
 	for s.awaitBatch(ctx, patience) && pace.Wait(ctx) == nil {
 		patience = linger
+		s.gather(ctx)
 		if s.commit() != nil {
 			patience = retryEvery
 		}
@@ -115,6 +134,14 @@ func (s *Store) awaitBatch(ctx context.Context, patience time.Duration) bool {
 		return false
 	}
 	return true
+}
+
+func (s *Store) gather(ctx context.Context) {
+	if s.options.Gather != nil {
+		ctx, cancel := context.WithTimeout(ctx, gatherPatience)
+		defer cancel()
+		s.options.Gather(ctx)
+	}
 }
 
 func (s *Store) commit() error {

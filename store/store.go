@@ -1,6 +1,7 @@
 package store
 
 import (
+	"context"
 	"crypto/rand"
 	"encoding/binary"
 	"sync"
@@ -15,6 +16,9 @@ type Options struct {
 	Sealer Sealer
 	// Now reads the wall clock.
 	Now func() time.Time
+	// Gather, if set, is called before each commit. It waits for the writes that are about to follow from those
+	// made so far, so that they need no commit of their own.
+	Gather func(context.Context)
 	// Committed is told how each commit went. It must not block.
 	Committed func(took time.Duration, err error)
 	// SetAside is told of each record that cannot be read. It must not block or use the store.

@@ -73,6 +73,7 @@ type inbox struct {
 	allocs   map[model.AllocID]bool
 	jobs     map[model.JobKey]bool
 	released []model.AllocID
+	waiters  []chan struct{} // closed once the rest has been dealt with
 	node     bool // its drain, or who can be reached
 	drivers  bool
 }
@@ -124,6 +125,16 @@ func (ad *Admission) Alive(ctx context.Context) error {
 		return nil
 	case <-ctx.Done():
 		return context.Cause(ctx)
+	}
+}
+
+// AwaitAnswers waits, as far as ctx allows, until the offers that are in the store have been looked at.
+func (ad *Admission) AwaitAnswers(ctx context.Context) {
+	answered := make(chan struct{})
+	ad.post(func(in *inbox) { in.waiters = append(in.waiters, answered) })
+	select {
+	case <-answered:
+	case <-ctx.Done():
 	}
 }
 
@@ -217,6 +228,9 @@ func (ad *Admission) step(ctx context.Context) time.Duration {
 			ad.tendControl(tx)
 		}
 	})
+	for _, waiter := range in.waiters {
+		close(waiter)
+	}
 	if ad.settled && (in.drivers || in.node && ad.Rebuilding) {
 		ad.stopStrays(ctx)
 	}
