@@ -30,6 +30,7 @@ type Node struct {
 	GossipAddr netip.AddrPort
 	Version    string
 	Phase      Phase
+	BootID     string
 	Started    time.Time
 }
 

@@ -45,7 +45,14 @@ func (m *member) shuttingDown() bool { return m.node != nil && m.node.Phase == m
 // leaving reports whether the alloc should give way to one on another node.
 func (m *member) leaving() bool { return m.yielding || m.draining() || m.shuttingDown() }
 
-func (m *member) running() bool { return m.Report != nil && m.Report.Status() == model.AllocRunning }
+func (m *member) running() bool {
+	return m.Report != nil && m.Report.Status() == model.AllocRunning && !m.rebooted()
+}
+
+// rebooted reports whether the alloc's node has booted since it last spoke of the alloc, so that no task is left.
+func (m *member) rebooted() bool {
+	return m.Report != nil && m.node != nil && m.Report.BootID != m.node.BootID
+}
 
 func (m *member) stoppedByPerson() bool {
 	return m.Stop != nil && m.Stop.Cause == model.CauseAllocStopped
