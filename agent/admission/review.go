@@ -135,6 +135,7 @@ func (ad *Admission) restore(ctx context.Context, tx *store.Tx, t *tenant, a *mo
 			return
 		}
 	}
+	ad.rebind(tx, t)
 	restored := *a
 	restored.Report = t.report
 	ad.prepare(t, &restored)

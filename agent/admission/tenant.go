@@ -1,7 +1,9 @@
 package admission
 
 import (
+	"cmp"
 	"context"
+	"slices"
 
 	"caravan/model"
 	"caravan/store"
@@ -25,6 +27,19 @@ func (ad *Admission) house(report *model.Report) *tenant {
 	defer ad.mu.Unlock()
 	ad.tenants[report.Alloc] = t
 	return t
+}
+
+// rebind moves the ports of a tenant that has no runner yet to the addresses that the node has now.
+func (ad *Admission) rebind(tx *store.Tx, t *tenant) {
+	report, networks := *t.report, tx.Node(ad.Node).HostNetworks
+	report.Grant.Ports = slices.Clone(report.Grant.Ports)
+	for i, port := range report.Grant.Ports {
+		report.Grant.Ports[i].IP = cmp.Or(networks[port.HostNetwork], port.IP)
+	}
+	if !slices.Equal(report.Grant.Ports, t.grant.Ports) {
+		ad.usage, t.grant = ad.usage.Without(t.grant).With(report.Grant), report.Grant
+		ad.put(tx, t, report)
+	}
 }
 
 // release frees what an alloc held, now that none of its processes is left.
