@@ -46,7 +46,12 @@ func (g *groupPass) clear(s *slot) clearance {
 		return clearance{} // only its own node can have filled the slot, and that has been read
 	case s.head != nil && s.head.lost():
 		return g.clearStandIn(s.head)
-	case g.replicated || !g.untouched(s):
+	case g.replicated:
+		return clearance{}
+	case s.held() && !s.head.present():
+		// It has ended, but on its node's side of a partition it may be replaced without anyone's leave.
+		return g.claimWithout(s.head.Node, "its side may have replaced it")
+	case !g.untouched(s) && !g.endedBeforeTerm(s.head):
 		return clearance{}
 	case g.Authority.Doubtful != nil && g.Authority.Doubtful(g.group.Name, s.index):
 		return g.claimWithout(g.Authority.Predecessor, "may have started it as the job's steward")
@@ -61,6 +66,11 @@ func (g *groupPass) untouched(s *slot) bool {
 		return true
 	}
 	return g.Job.Type.Finishes() && !g.run.includes(s.head) && s.head.Cause() != model.CauseReplaced
+}
+
+// endedBeforeTerm reports whether an earlier steward may have seen an alloc end, and so have replaced it.
+func (g *groupPass) endedBeforeTerm(m *member) bool {
+	return m.Ended() && m.Report.ModifyIndex < g.Authority.Taken
 }
 
 func (g *groupPass) clearStandIn(lost *member) clearance {
