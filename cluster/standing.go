@@ -165,6 +165,17 @@ func (p Peer) Clock(now time.Time) time.Time {
 	return p.clock.wall.Add(time.Since(p.clock.at))
 }
 
+// Latest returns the time by the fastest clock in reach, when this node's reads now.
+func (s *Standing) Latest(now time.Time) time.Time {
+	latest := now.Round(0)
+	for _, p := range s.Peers {
+		if theirs := p.Clock(now).Round(0); p.Liveness == model.Reachable && theirs.After(latest) {
+			latest = theirs
+		}
+	}
+	return latest
+}
+
 // Agreed returns the latest time that the clocks of a majority have reached, when this node's reads now. No
 // minority of wrong clocks can move it ahead. It reports false without a majority of witnesses.
 func (s *Standing) Agreed(now time.Time, counts Witness) (time.Time, bool) {

@@ -52,7 +52,8 @@ func (s *Steward) tick(sc *scene, ledger *model.Ledger) (child *model.Job) {
 	m.tick = nil
 
 	now, majority := agreedTime(sc, cluster.Fenced(s.tenures[job.Key.Family()].fence))
-	if majority && ledger.LastTick.Sub(now) > markAhead {
+	// Lowering the mark lets a tick fire again, so the fault must not lie with a clock that is behind.
+	if majority && now.After(job.SubmitTime) && ledger.LastTick.Sub(sc.standing.Latest(sc.Now)) > markAhead {
 		ledger.LastTick = now
 	}
 	overlap := job.Periodic.ProhibitOverlap && (child != nil || s.childRunning(job.Key))
