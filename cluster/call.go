@@ -25,6 +25,7 @@ const (
 	pullMethod    Method[pullRequest, store.Delta] = 5
 	expressMethod Method[store.Push, struct{}]     = 6
 	alarmMethod   Method[model.NodeID, struct{}]   = 7
+	clockMethod   Method[time.Time, struct{}]      = 8
 )
 
 // FirstService is the lowest number that is free for other packages.

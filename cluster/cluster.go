@@ -96,6 +96,7 @@ func New(options Options) *Cluster {
 	pullMethod.serve(c, c.answerPull)
 	expressMethod.Serve(c, c.receiveExpress)
 	alarmMethod.Serve(c, c.receiveAlarm)
+	clockMethod.serve(c, c.receiveClock)
 
 	c.store.SetLiveness(c.self, model.Reachable, time.Time{})
 	c.learnNodes()

@@ -14,6 +14,7 @@ func (c *Cluster) watchRing(ctx context.Context) error {
 	ticker := time.NewTicker(pingEvery)
 	defer ticker.Stop()
 	var ring []*link
+	clock := reading{c.options.Now(), time.Now()}
 	for beat := 0; ; {
 		select {
 		case <-c.linksMoved:
@@ -34,6 +35,7 @@ func (c *Cluster) watchRing(ctx context.Context) error {
 				ticker.Stop()
 				continue
 			}
+			clock = c.watchClock(ctx, clock)
 			next, _ := slices.BinarySearchFunc(ring, c.self, func(l *link, id model.NodeID) int { return cmp.Compare(l.node, id) })
 			c.peer(ring[next%len(ring)].node).probe()
 			if beat%int(compareEvery/pingEvery) == 0 {

@@ -3,7 +3,6 @@ package cluster
 import (
 	"cmp"
 	"slices"
-	"time"
 
 	"caravan/model"
 	"caravan/store"
@@ -141,53 +140,4 @@ func (s *Standing) count(left model.NodeID, counts Witness) (witnesses, members 
 		}
 	}
 	return witnesses, members
-}
-
-// reading is another node's wall clock, and when it was read by this node's monotonic one.
-type reading struct{ wall, at time.Time }
-
-func (p *peer) readClock(wall time.Time) {
-	c := p.cluster
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	jumped := wall.Sub(p.clock.wall.Add(time.Since(p.clock.at))).Abs() > time.Second
-	p.clock, c.standing = reading{wall, time.Now()}, nil
-	if jumped {
-		c.changed()
-	}
-}
-
-// Clock returns what the peer's wall clock reads when this node's reads now.
-func (p Peer) Clock(now time.Time) time.Time {
-	if p.clock.at.IsZero() {
-		return now
-	}
-	return p.clock.wall.Add(time.Since(p.clock.at))
-}
-
-// Latest returns the time by the fastest clock in reach, when this node's reads now.
-func (s *Standing) Latest(now time.Time) time.Time {
-	latest := now.Round(0)
-	for _, p := range s.Peers {
-		if theirs := p.Clock(now).Round(0); p.Liveness == model.Reachable && theirs.After(latest) {
-			latest = theirs
-		}
-	}
-	return latest
-}
-
-// Agreed returns the latest time that the clocks of a majority have reached, when this node's reads now. No
-// minority of wrong clocks can move it ahead. It reports false without a majority of witnesses.
-func (s *Standing) Agreed(now time.Time, counts Witness) (time.Time, bool) {
-	if !s.Majority(counts) {
-		return time.Time{}, false
-	}
-	var times []time.Time
-	for _, id := range s.Roster {
-		if p := s.Node(id); counts(p) {
-			times = append(times, p.Clock(now).Round(0))
-		}
-	}
-	slices.SortFunc(times, func(a, b time.Time) int { return b.Compare(a) })
-	return times[min(len(s.Roster)/2, len(times)-1)], true
 }
