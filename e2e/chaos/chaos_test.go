@@ -1,0 +1,151 @@
+package chaos_test
+
+import (
+	"cmp"
+	"flag"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"caravan/e2e/chaos"
+	"caravan/e2e/harness"
+)
+
+var (
+	length = flag.Duration("chaos", 0, "how long to go on; by default there is one round of each kind")
+	seed   = flag.Uint64("seed", 0, "what picks the faults and the work; by default a random one")
+)
+
+func TestMain(m *testing.M) {
+	flag.Parse()
+	if *length > 0 {
+		// The default of ten minutes would cut a long run short. The go command has a limit of its own, a minute later.
+		if err := flag.Set("test.timeout", (*length + 5*time.Minute).String()); err != nil {
+			panic(err)
+		}
+	}
+	os.Exit(harness.Main(m))
+}
+
+// run is one cluster under chaos.
+type run struct {
+	*harness.Cluster
+
+	t       *testing.T
+	journal *chaos.Journal
+
+	mu    sync.Mutex
+	tally map[string]int
+}
+
+// TestChaos goes in rounds: a storm of faults while work keeps coming, then a calm in which the cluster must
+// converge, then an audit of all that has happened. A seed fixes the faults and the work, but not their timing.
+func TestChaos(t *testing.T) {
+	c := harness.Hosts(t, 5)
+	journal, err := chaos.OpenJournal(c.Out)
+	harness.Must(t, err)
+	r := &run{Cluster: c, t: t, journal: journal, tally: map[string]int{}}
+	chosen := cmp.Or(*seed, rand.Uint64N(1e9)+1)
+	t.Logf("-seed %d", chosen)
+	r.note(chaos.Remark, "-", "seed %d", chosen)
+	defer r.summarize()
+
+	for _, n := range c.Nodes {
+		n.Client = fmt.Sprintf("memory_total_mb = %d", chaos.Room*harness.TaskMemoryMB)
+	}
+	c.Start()
+	work := newWorkload(r)
+	r.calm(work)
+
+	storms := []struct {
+		name string
+		blow func(*storm)
+	}{{"hiccups", (*storm).hiccups}, {"partition", (*storm).partition}, {"mayhem", (*storm).mayhem}}
+	for round, end := 0, time.Now().Add(*length); round < len(storms) || time.Now().Before(end); round++ {
+		kind := storms[round%len(storms)]
+		r.note(chaos.Remark, "-", "round %d: %s", round+1, kind.name)
+		r.count("rounds")
+		rest := work.begin(rand.New(rand.NewPCG(chosen, uint64(2*round))))
+		func() {
+			defer rest()
+			kind.blow(&storm{run: r, random: rand.New(rand.NewPCG(chosen, uint64(2*round+1)))})
+		}()
+		t.Logf("round %d: %s, converged in %.1f s", round+1, kind.name, r.calm(work).Seconds())
+	}
+}
+
+func (r *run) note(kind chaos.Kind, node, format string, args ...any) {
+	if err := r.journal.Note(kind, node, fmt.Sprintf(format, args...)); err != nil {
+		r.t.Error(err)
+	}
+}
+
+func (r *run) count(what string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.tally[what]++
+}
+
+func (r *run) history() []chaos.Event {
+	r.t.Helper()
+	history, err := r.journal.Read()
+	harness.Must(r.t, err)
+	return history
+}
+
+// calm waits for the cluster to converge, audits the history, and returns how long the wait was.
+func (r *run) calm(work *workload) time.Duration {
+	began := time.Now()
+	work.settleDoubts()
+	if err := harness.Poll(convergence, func() error { return work.converged(began) }); err != nil {
+		r.t.Errorf("the cluster has not converged in %s: %v", convergence, err)
+		r.t.Log(r.Nodes[0].Try("status"))
+	}
+	took := time.Since(began)
+	for _, violation := range chaos.Audit(r.history()) {
+		r.t.Error(violation)
+		if job := violation.Event.Job; job != "" {
+			r.t.Log(r.Nodes[0].Try("job", "why", job))
+		}
+	}
+	if r.t.Failed() {
+		r.t.FailNow()
+	}
+	r.note(chaos.Calm, "-", "converged in %.1f s", took.Seconds())
+	return took
+}
+
+// summarize prints what was done and, after a failure, the history of the last round.
+func (r *run) summarize() {
+	history := r.history()
+	var lines []string
+	for _, e := range history {
+		if e.Kind == chaos.Calm {
+			lines = nil
+			for _, task := range chaos.Running(history[:slices.Index(history, e)]) {
+				lines = append(lines, task.String())
+			}
+		}
+		lines = append(lines, e.String())
+		switch {
+		case e.Kind == chaos.Start:
+			r.count("tasks started")
+		case e.Kind == chaos.Done && strings.HasPrefix(e.Job, clockJob):
+			r.count("periodic ticks run")
+		}
+	}
+	if r.t.Failed() {
+		r.t.Logf("what ran at the last calm, and the history since:\n%s", strings.Join(lines, "\n"))
+	}
+	var summary strings.Builder
+	for _, what := range slices.Sorted(maps.Keys(r.tally)) {
+		fmt.Fprintf(&summary, "\n%6d %s", r.tally[what], what)
+	}
+	r.t.Log("in all:", summary.String())
+}
