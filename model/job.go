@@ -52,6 +52,8 @@ type Job struct {
 	Parent     string    // the ID of the periodic or parameterized job that launched this one
 	Dispatch   *Dispatch // set on the children of a parameterized job
 	Registered Index     // when version 0 was made
+	// Run is the version with which the job was last changed or started again. Scaling goes on with the same run.
+	Run        uint64
 	SubmitTime time.Time
 	Stopped    bool
 	Stable     bool // a deployment of this version succeeded

@@ -31,9 +31,6 @@ type Placement struct {
 	Motive      Motive
 	// Generation orders the allocs that have held one slot, without a clock. The highest speaks for the slot.
 	Generation int
-	// Run is the first version of the job's run that this alloc is part of. A run begins when a job is changed
-	// or started again, but not when it is scaled. It is kept here because old versions are collected.
-	Run uint64
 	// Interruptions counts the short-lived allocs just before this one that ended through nobody's fault.
 	Interruptions int
 	// Refusals counts the offers of this group that the node turned down just before this one.

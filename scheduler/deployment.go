@@ -50,7 +50,7 @@ func (r *reconciler) chooseDeployment() {
 func (r *reconciler) storedDeployment() *model.Deployment {
 	own := func(d *model.Deployment) bool { return d.Revision == r.Job.Revision }
 	candidates := filter(r.Deployments, func(d *model.Deployment) bool {
-		sameRun := d.Digest == r.Job.Digest && d.Version >= r.run.first
+		sameRun := d.Digest == r.Job.Digest && d.Version >= r.Job.Run
 		return own(d) && d.Status != model.DeploymentCancelled || d.Active() && sameRun
 	})
 	if len(candidates) == 0 {

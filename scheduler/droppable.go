@@ -7,9 +7,9 @@ import (
 )
 
 // Droppable returns, in order, the ended allocs whose records no decision needs. Any of them may be dropped, in any
-// order; others may then become droppable. It reads only Job, Versions, Allocs and Deployments.
+// order; others may then become droppable. It reads only Job, Allocs and Deployments.
 func Droppable(in Input) []model.AllocID {
-	run := currentRun(in.Job, in.Versions, in.Allocs)
+	run := run{in.Job}
 	members := join(in.Allocs, func(model.NodeID) *model.NodeState { return nil })
 	needed := map[model.AllocID]bool{}
 	groups := map[string][]*member{}
@@ -34,11 +34,6 @@ func Droppable(in Input) []model.AllocID {
 				needed[answered[len(answered)-1].ID] = true
 			}
 		}
-	}
-
-	if run.first > currentRun(in.Job, in.Versions, nil).first {
-		witnesses := filter(members, func(m *member) bool { return run.hearsFrom(&m.Alloc) && m.Run == run.first })
-		needed[slices.MaxFunc(witnesses, compareSeniority).ID] = true
 	}
 
 	var ids []model.AllocID

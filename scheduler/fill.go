@@ -57,12 +57,9 @@ func (g *groupPass) draft(s *slot, version *model.Job, next succession) *model.P
 	if s.held() || s.head != nil && (!s.head.Ended() || g.group.Disk.Sticky) {
 		p.Previous = s.head.ID
 	}
-	if version == g.Job {
-		p.Run = g.run.first
-		if g.deploying() {
-			p.Deployment = g.deployment.ID
-			p.Canary = s.canary || g.Job.Type.PerNode() && g.awaitsPromotion()
-		}
+	if version == g.Job && g.deploying() {
+		p.Deployment = g.deployment.ID
+		p.Canary = s.canary || g.Job.Type.PerNode() && g.awaitsPromotion()
 	}
 	return p
 }

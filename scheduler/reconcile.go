@@ -53,7 +53,7 @@ func reconcile(in Input, story *story) *reconciler {
 	}
 	r := &reconciler{
 		Input:       in,
-		run:         currentRun(in.Job, in.Versions, in.Allocs),
+		run:         run{in.Job},
 		nodes:       indexNodes(in.Nodes),
 		rules:       map[*model.Group]*rules{},
 		ids:         idSource{job: in.Job.Key, term: in.Authority.Term, now: in.Now, seed: in.Seed},

@@ -41,7 +41,7 @@ func (g *groupPass) updateInPlace(m *member) {
 		if p.Deployment != deployment {
 			p.Verdict = model.Undecided
 		}
-		p.Revision, p.Run, p.Deployment, p.Canary, p.Amended = g.Job.Revision, g.run.first, deployment, canary, true
+		p.Revision, p.Deployment, p.Canary, p.Amended = g.Job.Revision, deployment, canary, true
 	})
 	m.Spec = g.Job
 }

@@ -58,7 +58,7 @@ func Status(job *model.Job, allocs []*model.Alloc, ledger *model.Ledger, node No
 // isOwedAlloc reports whether an alloc that has ended or is lost will be replaced. The ledger says so too, but only
 // once the steward has seen it end.
 func isOwedAlloc(job *model.Job, allocs []*model.Alloc, node NodeLookup) bool {
-	run := currentRun(job, nil, allocs)
+	run := run{job}
 	if !slices.ContainsFunc(allocs, func(a *model.Alloc) bool { return !run.finished(&member{Alloc: *a}) }) {
 		return false
 	}

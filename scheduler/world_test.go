@@ -106,6 +106,7 @@ func (w *world) propose(o options) *model.Job {
 		for _, v := range w.versions {
 			job.Version = max(job.Version, v.Version+1)
 		}
+		job.Run = scheduler.RunAfter(w.job, job)
 	}
 	return job
 }

@@ -7,6 +7,7 @@ import (
 
 	"caravan/cluster"
 	"caravan/model"
+	"caravan/scheduler"
 	"caravan/store"
 )
 
@@ -125,10 +126,11 @@ func (s *Steward) launch(tx *store.Tx, job *model.Job, id model.EvalID, trigger 
 func (s *Steward) nextVersion(v *store.View, job *model.Job) *model.Job {
 	next := *job
 	next.Revision, next.SubmitTime = model.NewID[model.RevisionID](), s.Now()
-	next.Version, next.Registered, next.Stable, next.Tag = 0, v.Index(store.Topic{})+1, false, nil
+	next.Version, next.Run, next.Registered, next.Stable, next.Tag = 0, 0, v.Index(store.Topic{})+1, false, nil
 	next.CreateIndex = next.Registered
 	if current := v.Job(job.Key); current != nil {
 		next.Version, next.Registered = v.Versions(job.Key)[0].Version+1, current.Registered
+		next.Run = scheduler.RunAfter(current, &next)
 	}
 	return &next
 }
