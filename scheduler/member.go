@@ -68,17 +68,22 @@ func (m *member) retired() bool {
 
 // failing reports whether a check fails now, or a task is between two restarts.
 func (m *member) failing() bool {
-	restarting := func(t model.TaskState) bool { return t.Phase == model.TaskPending && t.Restarts > 0 }
-	return m.hasCheck(model.CheckFailing) || m.Report != nil && slices.ContainsFunc(m.Report.Tasks, restarting)
+	return m.hasCheck(model.CheckFailing) || m.restarting()
 }
 
+func (m *member) restarting() bool {
+	resting := func(t model.TaskState) bool { return t.Phase == model.TaskPending && t.Restarts > 0 }
+	return m.Report != nil && slices.ContainsFunc(m.Report.Tasks, resting)
+}
+
+// hasCheck leaves out the checks that their author has said have no bearing on health.
 func (m *member) hasCheck(status model.CheckStatus) bool {
 	if m.Report == nil {
 		return false
 	}
 	for i := range m.Report.Services {
 		for _, check := range m.Report.Services[i].Checks {
-			if check.Status == status {
+			if check.Status == status && check.OnUpdate != model.IgnoreCheck {
 				return true
 			}
 		}
@@ -98,7 +103,16 @@ func (m *member) proven() bool {
 // well reports whether the alloc can be relied on to take over from another. A verdict is reached only once, so
 // an alloc that missed its deadline but passes its checks now is well too.
 func (m *member) well() bool {
-	return m.running() && !m.awaitsVerdict() && !m.failing() && !m.hasCheck(model.CheckPending)
+	passes := m.healthSource() == model.HealthByTaskStates || !m.hasCheck(model.CheckFailing) && !m.hasCheck(model.CheckPending)
+	return m.running() && !m.awaitsVerdict() && !m.restarting() && passes
+}
+
+// healthSource returns what the alloc is judged by.
+func (m *member) healthSource() model.HealthSource {
+	if update := m.GroupSpec().Update; update != nil && (m.Deployment != "" || m.Motive == model.MotiveUpdate) {
+		return update.Health.Source
+	}
+	return m.GroupSpec().Migrate.Health.Source
 }
 
 // awaitsVerdict reports whether the alloc's node has yet to judge it. Outside deployments nodes judge only services.
