@@ -81,10 +81,11 @@ func (w *World) unsettled() error {
 		}
 		standing := n.Agent().Cluster().Standing()
 		for _, other := range up {
-			if standing.Node(other.ID).Liveness != model.Reachable {
+			if standing.Node(other.ID).Gone() {
 				return fmt.Errorf("%v does not reach %v", n, other)
 			}
-			if !slices.Contains(standing.Roster, other.ID) {
+			// A node that has lost all memory of the peers that it is to join founds no roster alone.
+			if !slices.Contains(standing.Roster, other.ID) && (len(up) > 1 || !w.amnesia) {
 				return fmt.Errorf("%v is not on the roster", other)
 			}
 		}
@@ -143,7 +144,7 @@ func (w *World) unmet(job *model.Job, state *outcome) error {
 		return fmt.Errorf("runs another edition than %d: %v", editionOf(job), serving)
 	}
 	if len(serving) > count || len(serving) < count && len(roomy) > 0 {
-		return fmt.Errorf("should have %d tasks, and has %v", count, serving)
+		return fmt.Errorf("should have %d tasks, and has %v, with room on %v", count, serving, roomy)
 	}
 	return nil
 }
@@ -189,12 +190,16 @@ func (w *World) checkNoDip(job model.JobKey, healed time.Time) {
 	surplus := func(p *Process) bool {
 		return p.signalled.After(healed) && (p.stoppedFor == model.CauseDuplicate || p.stoppedFor == model.CauseScaledDown)
 	}
-	// What was lost since in other ways, as to a rollout, is not held against the healing.
+	// Copies of one index count once. What was lost since in other ways, as to a rollout, is not held against the healing.
 	standing := func(at time.Time) int {
-		return len(filter(all, func(p *Process) bool {
+		indexes := map[int]bool{}
+		for _, p := range all {
 			goneBefore := !p.signalled.IsZero() && !p.signalled.After(healed) || p.fate != running && !p.ended.After(healed)
-			return !p.Started.After(at) && !goneBefore && (!surplus(p) || p.signalled.After(at))
-		}))
+			if !p.Started.After(at) && !goneBefore && (!surplus(p) || p.signalled.After(at)) {
+				indexes[p.Index] = true
+			}
+		}
+		return len(indexes)
 	}
 	floor := min(standing(healed), w.leastCount[job])
 	for _, p := range filter(all, surplus) {
@@ -218,7 +223,8 @@ func (w *World) StayIdle() {
 	}
 	// Verdicts on health and conditions that clear are still to come.
 	deadline := time.Now().Add(convergeWithin)
-	for seen, since := changes(), time.Now(); time.Since(since) < quietFor; time.Sleep(time.Second) {
+	for seen, since := changes(), time.Now(); time.Since(since) < quietFor; {
+		time.Sleep(time.Second)
 		if now := changes(); now != seen {
 			seen, since = now, time.Now()
 		}

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"caravan/model"
+	"caravan/store"
 )
 
 // These checks judge what tasks really do. Their callers hold the world's mutex.
@@ -88,9 +89,9 @@ func (o *offer) slot() slot {
 	case o.job.Type == model.System:
 		return slot{job: o.Job, life: o.job.Registered, node: o.Node}
 	case o.job.Type == model.SysBatch:
-		return slot{job: o.Job, life: o.job.Registered, run: o.Run, node: o.Node}
+		return slot{job: o.Job, life: o.job.Registered, run: o.job.Run, node: o.Node}
 	case o.job.Type == model.Batch:
-		return slot{job: o.Job, life: o.job.Registered, run: o.Run, index: o.Index}
+		return slot{job: o.Job, life: o.job.Registered, run: o.job.Run, index: o.Index}
 	case o.job.Group(group).Count <= 1:
 		return slot{job: o.Job, life: o.job.Registered}
 	default:
@@ -119,9 +120,22 @@ func (w *World) checkRival(p, other *Process) {
 	case other.fate != running:
 	case w.calmFrom(theirs.made) && w.calmFrom(mine.made):
 		w.violate(batchOnce, "%v starts beside %v, though all nodes were in reach", p, other)
-	case mine.Job == theirs.Job && !w.overruled[mine.slot()] && !theirs.deleted:
+	case mine.Job == theirs.Job && !w.overruled[mine.slot()] && !theirs.deleted && !w.forked(mine.Job):
 		w.violate(needsMajority, "%v starts beside %v, and no majority has stored a claim to the slot", p, other)
 	}
+}
+
+// forked reports whether a job has been changed twice from one version, as on two sides of a partition. Any side may
+// start a job.
+func (w *World) forked(job model.JobKey) bool {
+	replaced := map[string]bool{}
+	for _, written := range w.writes[subject{store.KindJob, job.ID}] {
+		if written.over != "" && replaced[written.over] {
+			return true
+		}
+		replaced[written.over] = true
+	}
+	return false
 }
 
 // excused reports whether work that must not run twice may do so: the operator has said so, or a node has forgotten

@@ -12,7 +12,9 @@ import (
 const (
 	// blip is the longest silence that must move nothing.
 	blip = 2 * time.Second
-	year = 365 * 24 * time.Hour
+	// noticeSilence is how soon a node that has gone off no longer counts as running.
+	noticeSilence = 2 * time.Second
+	year          = 365 * 24 * time.Hour
 	// forever outlasts every story.
 	forever = time.Hour
 )
@@ -183,20 +185,23 @@ func (s *story) forget(n *Node, length time.Duration) {
 		return
 	}
 	s.take(n, forever, func() {
-		if returns {
+		if !returns {
+			n.Retire()
+		} else {
 			n.CutPower()
 			defer n.Start()
-			defer s.hold(length)
-		} else {
-			n.Retire()
 		}
-		// The operator tries each node in turn until one of them takes the request, and lives to pass it on.
-		for try := 0; ; try++ {
-			time.Sleep(time.Second)
-			others := s.Others(n)
-			if others[try%len(others)].Forget(n) == nil {
-				return
-			}
-		}
+		s.hold(length)
+		s.forgetAnywhere(n)
 	})
+}
+
+// forgetAnywhere asks each node in turn to forget one that is off, until one of them has.
+func (s *story) forgetAnywhere(gone *Node) {
+	time.Sleep(noticeSilence)
+	for _, n := range s.Others(gone) {
+		if n.Forget(gone) == nil {
+			return
+		}
+	}
 }

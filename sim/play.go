@@ -78,6 +78,10 @@ func (s *story) tell() {
 	close(s.over)
 	s.faults.Wait()
 	s.clients.Wait()
+	// The first order to forget a node that is gone for good may have been refused, or lost with a disk.
+	for _, n := range filter(s.cast, func(n *Node) bool { return n.retired }) {
+		s.forgetAnywhere(n)
+	}
 
 	s.Converge()
 	s.endSchedules()

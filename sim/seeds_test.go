@@ -24,6 +24,8 @@ var (
 	from  = flag.Uint64("from", 1, "the first seed")
 	seed  = flag.Uint64("seed", 0, "play this seed in this process, and then as many more as -more says")
 	more  = flag.Uint64("more", 0, "see -seed")
+	// A seed that spins, or waits for a mutex, stops its bubble's clock, so nothing inside can notice.
+	hangAfter = flag.Duration("hang", 2*time.Minute, "how much real time a seed may take")
 )
 
 const (
@@ -31,8 +33,6 @@ const (
 	batch = 25
 	// mostFailures is how many failed seeds are enough to go on with.
 	mostFailures = 3
-	// hangAfter is how much real time a seed may take. One that spins or waits for a mutex stops the bubble's clock.
-	hangAfter = 2 * time.Minute
 )
 
 // TestSeeds plays seeds on all cores. Worlds cannot share a process, and one that panics takes its process with
@@ -62,7 +62,7 @@ func playHere(t *testing.T) {
 	defer debug.SetGCPercent(debug.SetGCPercent(1000))
 	for n := *seed; n <= *seed+*more && !t.Failed(); n++ {
 		fmt.Printf("playing seed %d\n", n)
-		hang := time.AfterFunc(hangAfter, func() {
+		hang := time.AfterFunc(*hangAfter, func() {
 			debug.SetTraceback("all")
 			panic("the seed hangs")
 		})
