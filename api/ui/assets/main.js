@@ -21,6 +21,7 @@ function show(route, news) {
   // Neither another view's data nor an ended session's may stay.
   page = news.denial ? { ...route, ...news } : { ...page, ...(arrived && { data: null, refusal: null }), ...route, ...news };
   if (page.denial) closeDialog();
+  app.ariaBusy = "false";
   render(app, page.denial ? signedOut(page) : shell(page));
   document.title = `${page.denial ? "Sign in" : page.view.title(page.params, page.data)} · Caravan`;
   if (navigated) settle();
@@ -34,6 +35,7 @@ function settle() {
 
 const updates = new Activity((signal) => {
   const route = currentRoute();
+  app.ariaBusy = "true";
   return feed((read, status) => route.view.load(read, route.params, status), (news) => show(route, news), signal);
 });
 

@@ -3,13 +3,16 @@
 /** How long a node gets to answer a read, beyond the wait of a blocking query. */
 const patience = 8_000;
 
-/** A request that the node answered with an error. Any other failure means that it did not answer. */
+/** A request that the node answered with an error. */
 export class Refusal extends Error {
   constructor(status, message) {
     super(message);
     this.status = status;
   }
 }
+
+/** A request that got no whole answer, or was given up. */
+export class Silence extends Error {}
 
 /** A template tag that escapes each value put into a path. */
 export function path(parts, ...values) {
@@ -24,25 +27,29 @@ export function withQuery(base, parameters = {}) {
 
 /** Sends a request, and returns the response once it has begun. */
 export async function request(base, parameters, options) {
-  const response = await fetch(withQuery(base, parameters), { cache: "no-store", ...options });
-  if (!response.ok) throw new Refusal(response.status, (await response.text()).trim());
+  const response = await fetch(withQuery(base, parameters), { cache: "no-store", ...options }).catch(silence);
+  if (!response.ok) throw new Refusal(response.status, (await response.text().catch(silence)).trim());
   return response;
 }
 
 /** Returns a function that reads JSON, for as long as the signal lasts. */
 export function reader(signal) {
-  return async (base, parameters) => (await request(base, parameters, { signal: inTime(signal, 0) })).json();
+  return async (base, parameters) => (await request(base, parameters, { signal: inTime(signal, 0) })).json().catch(silence);
 }
 
 /** A blocking query: reads JSON once it has changed since the index, or after the wait in milliseconds. */
 export async function readChanged(base, index, wait, signal) {
   const response = await request(base, { index, wait: `${wait}ms` }, { signal: inTime(signal, wait) });
-  return { value: await response.json(), index: response.headers.get("X-Nomad-Index") };
+  return { value: await response.json().catch(silence), index: response.headers.get("X-Nomad-Index") };
 }
 
 /** Sends a write, and returns the text of the answer. */
 export async function write(method, base, parameters, body = {}) {
-  return (await request(base, parameters, { method, body: JSON.stringify(body) })).text();
+  return (await request(base, parameters, { method, body: JSON.stringify(body) })).text().catch(silence);
+}
+
+function silence(cause) {
+  throw new Silence("the node does not answer", { cause });
 }
 
 function inTime(signal, wait) {

@@ -2,7 +2,7 @@
 // open reads its own data again.
 
 import { pause } from "./activity.js";
-import { Refusal, readChanged, reader } from "./api.js";
+import { Refusal, Silence, readChanged, reader } from "./api.js";
 
 /** The longest that the query waits, so that a silent node is told from a quiet cluster. */
 const heartbeat = 5_000;
@@ -34,7 +34,7 @@ export async function feed(load, show, signal) {
     } catch (error) {
       signal.throwIfAborted();
       if (error.status === 403) return show({ denial: error });
-      if (!(error instanceof Refusal || error instanceof DOMException)) console.warn(error);
+      if (!(error instanceof Refusal || error instanceof Silence)) reportError(error);
       index = null;
       show({ silent: true });
       await pause(retryDelay, signal);
