@@ -4,12 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"caravan/agent/config"
+	"caravan/drivers"
 	"caravan/model"
 	"caravan/store"
 )
@@ -116,22 +116,17 @@ func (a *Agent) PowerOff(ctx context.Context) {
 
 // Discard kills every task, ends the plugins and undoes every mount, for a node that will not come back. Call it after Run.
 func (a *Agent) Discard(ctx context.Context) (err error) {
-	for _, driver := range a.parts.Drivers {
-		if host, ok := driver.(interface{ Shutdown(context.Context) error }); ok {
-			err = errors.Join(err, host.Shutdown(ctx))
-		}
-	}
 	for _, live := range store.Get(a.store, func(v *store.View) []*model.Alloc { return v.AllocsOn(a.ID()) }) {
 		if live.Report == nil || !live.Report.Live() {
 			continue
 		}
 		for _, task := range live.GroupSpec().Tasks {
-			if failure := a.runners.Dir(live.ID).DropSecrets(task.Name); !errors.Is(failure, fs.ErrNotExist) {
-				err = errors.Join(err, failure)
-			}
+			err = errors.Join(err, a.runners.Release(ctx, task.Driver, drivers.TaskID{Alloc: live.ID, Name: task.Name}))
 		}
-		if live.GroupSpec().Network.Mode != model.HostNetworking {
-			err = errors.Join(err, a.parts.Sandboxer.DestroySandbox(ctx, live.ID))
+	}
+	for _, driver := range a.parts.Drivers {
+		if host, ok := driver.(interface{ Shutdown(context.Context) error }); ok {
+			err = errors.Join(err, host.Shutdown(ctx))
 		}
 	}
 	return err

@@ -83,14 +83,15 @@ func (ad *Admission) endTasks(ctx context.Context, chosen func(model.AllocID) bo
 		}
 		for _, task := range tasks {
 			if chosen(task.Alloc) {
-				ending.Go(func() { ad.endTask(ctx, driver, task) })
+				ending.Go(func() { ad.endTask(ctx, name, task) })
 			}
 		}
 	}
 	ending.Wait()
 }
 
-func (ad *Admission) endTask(ctx context.Context, driver drivers.Driver, task drivers.TaskID) {
+func (ad *Admission) endTask(ctx context.Context, name model.DriverName, task drivers.TaskID) {
+	driver := ad.Drivers[name]
 	if driver.Signal(ctx, task, 0) == nil {
 		ad.Log.Warn("stopping a task whose alloc is no longer known", "alloc", task.Alloc, "task", task.Name)
 		grace, cancel := context.WithTimeout(ctx, strayGrace)
@@ -98,8 +99,8 @@ func (ad *Admission) endTask(ctx context.Context, driver drivers.Driver, task dr
 		driver.Wait(grace, task) //nolint:errcheck // Either way it is destroyed.
 	}
 	err := driver.Destroy(ctx, task)
-	if sandboxer, ok := driver.(drivers.Sandboxer); ok && err == nil {
-		sandboxer.DestroySandbox(ctx, task.Alloc) //nolint:errcheck // Most allocs have none.
+	if err == nil {
+		err = ad.Runners.Release(ctx, name, task)
 	}
 	if err != nil && ctx.Err() == nil {
 		ad.Log.Error("cannot remove a stray task", "alloc", task.Alloc, "task", task.Name, "error", err)
