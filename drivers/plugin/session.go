@@ -45,8 +45,17 @@ func greet(raw net.Conn, version string) (*session, error) {
 		conn.Close()
 		return nil, err
 	}
-	go s.broker.AcceptAndServe(callbackStream, &s.callbacks)
+	go s.serveCallbacks()
 	return s, nil
+}
+
+// serveCallbacks is the broker's AcceptAndServe, without its complaint on the agent's standard error about a session
+// that ends as soon as it has begun.
+func (s *session) serveCallbacks() {
+	server := rpc.NewServer()
+	if stream, err := s.broker.Accept(callbackStream); err == nil && server.RegisterName("Plugin", &s.callbacks) == nil {
+		server.ServeConn(stream)
+	}
 }
 
 // watchedConn tells when yamux gives up on a connection, which go-plugin does not pass on.
@@ -59,6 +68,16 @@ type watchedConn struct {
 func (c *watchedConn) Close() error {
 	c.once.Do(func() { close(c.closed) })
 	return c.Conn.Close()
+}
+
+// Write drops what comes after Close. yamux would print that failure on the agent's standard error, and it learns
+// of the end from its reads anyway.
+func (c *watchedConn) Write(data []byte) (int, error) {
+	n, err := c.Conn.Write(data)
+	if errors.Is(err, net.ErrClosed) {
+		return len(data), nil
+	}
+	return n, err
 }
 
 func dispense(conn net.Conn) (*session, error) {
