@@ -10,9 +10,19 @@ import (
 
 func TestACopyOfADataFolderIsRefused(t *testing.T) {
 	t.Parallel()
-	c := harness.Loopback(t, 2).Start()
+	for name, cluster := range map[string]func(testing.TB, int) *harness.Cluster{
+		"on the same machine": harness.Loopback, "on another": harness.Hosts,
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			testCopy(t, cluster(t, 2).Start())
+		})
+	}
+}
+
+func testCopy(t *testing.T, c *harness.Cluster) {
 	first, original := c.Nodes[0], c.Nodes[1]
-	first.RunJob(harness.Job{ID: "db", On: original}.String())
+	first.RunJob(harness.Job{ID: "db", On: original, Script: logStart + harness.Idle}.String())
 	tasks, before := awaitIdle(t, c, "db", 1), allocs(t, first, "db")
 
 	clone := c.Add()
@@ -33,6 +43,7 @@ func TestACopyOfADataFolderIsRefused(t *testing.T) {
 	reconcile(first, "db")
 	expect(t, "the allocs", allocs(t, first, "db").With("running").IDs(), before.IDs())
 	expectSameTasks(t, c, "db", tasks)
+	expect(t, "starts of the original's task", len(c.Lines("starts")), 1)
 }
 
 func TestEveryNodeComesBackWithANewAddressWhileOneJoinNameResolves(t *testing.T) {

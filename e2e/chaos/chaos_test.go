@@ -22,16 +22,7 @@ var (
 	seed   = flag.Uint64("seed", 0, "what picks the faults and the work; by default a random one")
 )
 
-func TestMain(m *testing.M) {
-	flag.Parse()
-	if *length > 0 {
-		// The default of ten minutes would cut a long run short. The go command has a limit of its own, a minute later.
-		if err := flag.Set("test.timeout", (*length + 5*time.Minute).String()); err != nil {
-			panic(err)
-		}
-	}
-	os.Exit(harness.Main(m))
-}
+func TestMain(m *testing.M) { os.Exit(harness.Main(m)) }
 
 // run is one cluster under chaos.
 type run struct {
@@ -47,6 +38,10 @@ type run struct {
 // TestChaos goes in rounds: a storm of faults while work keeps coming, then a calm in which the cluster must
 // converge, then an audit of all that has happened. A seed fixes the faults and the work, but not their timing.
 func TestChaos(t *testing.T) {
+	// The go command enforces its timeout from outside, so a test cannot extend it.
+	if deadline, limited := t.Deadline(); limited && *length > 0 && time.Until(deadline) < *length+2*convergence {
+		t.Fatalf("go test would end this run early: add -timeout 0")
+	}
 	c := harness.Hosts(t, 5)
 	journal, err := chaos.OpenJournal(c.Out)
 	harness.Must(t, err)

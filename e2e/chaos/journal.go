@@ -4,7 +4,7 @@
 // which things happened. [Audit] holds that history against Caravan's guarantees, and believes nothing that an
 // agent says. The run itself is this package's TestChaos:
 //
-//	go test ./e2e/chaos -v -chaos 20m
+//	go test ./e2e/chaos -v -timeout 0 -chaos 20m
 package chaos
 
 import (
