@@ -9,6 +9,8 @@ import (
 	"syscall"
 	"time"
 
+	"caravan/gc"
+	"caravan/health"
 	"caravan/model"
 	"caravan/store"
 )
@@ -18,6 +20,8 @@ type disk struct {
 	entries map[string][]byte
 	latency time.Duration
 	commits int
+	// percentUsed is of the filesystem.
+	percentUsed int
 	// fault is the error of every commit, or nil, and soundSince when it last became nil.
 	fault      error
 	soundSince time.Time
@@ -50,6 +54,29 @@ func (n *Node) SetDiskLatency(latency time.Duration) {
 	n.world.mu.Lock()
 	defer n.world.mu.Unlock()
 	n.disk.latency = latency
+}
+
+// FillDisk sets how full the node's filesystem reads, in percent.
+func (n *Node) FillDisk(percent int) {
+	n.world.mu.Lock()
+	defer n.world.mu.Unlock()
+	n.disk.percentUsed = percent
+}
+
+func (n *Node) diskUse() gc.Disk {
+	n.world.mu.Lock()
+	defer n.world.mu.Unlock()
+	const hundredth = 1 << 30
+	use := gc.Disk{Used: gc.Size{Bytes: int64(n.disk.percentUsed) * hundredth}, Total: gc.Size{Bytes: 100 * hundredth}}
+	if errors.Is(n.disk.fault, syscall.ENOSPC) {
+		use.Used = use.Total
+	}
+	return use
+}
+
+func (n *Node) sample() health.Sample {
+	use := n.diskUse()
+	return health.Sample{Disk: health.Supply{Used: uint64(use.Used.Bytes), Free: uint64(use.Total.Bytes - use.Used.Bytes)}}
 }
 
 // BreakDisk has every commit fail until mend is called. With syscall.ENOSPC the disk also reads as full.

@@ -2,18 +2,14 @@ package sim
 
 import (
 	"context"
-	"errors"
 	"log/slog"
 	"net/netip"
 	"strconv"
-	"syscall"
 	"time"
 
 	"caravan/agent"
 	"caravan/agent/config"
 	"caravan/drivers"
-	"caravan/gc"
-	"caravan/health"
 	"caravan/model"
 	"caravan/sim/simnet"
 	"caravan/store"
@@ -69,7 +65,7 @@ func (n *Node) newLife() (*life, error) {
 		ID: n.ID, BootID: n.Name + "/" + strconv.Itoa(n.boots), Secret: []byte(n.ID), Known: n.known,
 		Disk: openDisk{l}, Network: l.endpoint, PeerAddr: n.addr,
 		Drivers:  map[model.DriverName]drivers.Driver{model.RawExec: driver{l}},
-		Describe: n.describe, Sample: n.sample, DiskUse: func() gc.Disk { return gc.Disk{} }, Now: n.now,
+		Describe: n.describe, Sample: n.sample, DiskUse: n.diskUse, Now: n.now,
 	}, slog.New(logbook{l}))
 	if err != nil {
 		return nil, err
@@ -144,13 +140,4 @@ func (n *Node) describe(cfg *config.Config, node *model.Node) error {
 	node.Total = model.Resources{CPU: 1_000_000, Cores: 1, MemoryMB: cfg.Client.MemoryTotalMB, DiskMB: 1_000_000}
 	node.HostNetworks = map[string]netip.Addr{model.DefaultHostNetwork: node.PeerAddr.Addr()}
 	return nil
-}
-
-func (n *Node) sample() health.Sample {
-	n.world.mu.Lock()
-	defer n.world.mu.Unlock()
-	if errors.Is(n.disk.fault, syscall.ENOSPC) {
-		return health.Sample{Disk: health.Supply{Used: 1 << 30}}
-	}
-	return health.Sample{}
 }

@@ -56,6 +56,9 @@ func (p *Process) serving() bool { return p.fate == running && p.signalled.IsZer
 // String names the process by its alloc.
 func (p *Process) String() string { return p.offer.String() }
 
+// Spec returns what the driver was asked to start.
+func (p *Process) Spec() drivers.TaskSpec { return p.spec }
+
 // endIn has the process meet its fate after a while, unless it has met another by then.
 func (p *Process) endIn(milliseconds int, how fate) {
 	time.AfterFunc(time.Duration(milliseconds)*time.Millisecond, func() {

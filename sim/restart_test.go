@@ -1,0 +1,142 @@
+package sim_test
+
+import (
+	"errors"
+	"slices"
+	"testing"
+	"time"
+
+	"caravan/cluster"
+	"caravan/model"
+	"caravan/sim"
+	"caravan/store"
+)
+
+func TestARestartMovesStewardshipAndNothingElseUntilTheGraceIsOver(t *testing.T) {
+	sim.Run(t, 3, sim.Options{}, func(w *sim.World) {
+		original := run(w, sim.Job{Name: "web", Count: 3})
+		steward := w.Nodes()[0].Steward("web")
+		steward.Stop()
+		time.Sleep(model.RestartGrace - time.Second)
+		w.Expect(w.Others(steward)[0].Steward("web") != steward, "the stewardship has not moved")
+		steward.Start()
+		w.Converge()
+		expectUntouched(w, "web", original)
+
+		steward.Stop()
+		awaitCount(w, model.RestartGrace+10*time.Second, "web", 4)
+	})
+}
+
+func TestABlipOfTwoSecondsMovesNothing(t *testing.T) {
+	sim.Run(t, 3, sim.Options{Gentle: true, Latency: 10 * time.Millisecond}, func(w *sim.World) {
+		original := run(w, sim.Job{Name: "web", Count: 3})
+		for i := range 15 {
+			w.Nodes()[i%3].Stall(2 * time.Second)
+			time.Sleep(3*time.Second + time.Duration(i)*37*time.Millisecond)
+		}
+		expectUntouched(w, "web", original)
+	})
+}
+
+func TestAShutdownHandsServicesOverWithoutADip(t *testing.T) {
+	sim.Run(t, 3, sim.Options{}, func(w *sim.World) {
+		leaving := run(w, sim.Job{Name: "web", Count: 3})[0].Node
+		run(w, sim.Job{Name: "db", InGroup: on(leaving)})
+		done := make(chan struct{})
+		go func() {
+			defer close(done)
+			leaving.ShutDown()
+		}()
+		for range 1000 {
+			w.Expect(len(w.Running("web")) >= 3, "web is down to %v", w.Running("web"))
+			time.Sleep(time.Millisecond)
+		}
+		<-done
+		expectCount(w, "web", 3)
+		expectCount(w, "db", 1)
+		leaving.Start()
+		w.Converge()
+		w.Expect(stateOf(leaving, leaving).Eligible(), "the machine was left ineligible")
+	})
+}
+
+func TestARebootedNodeGoesOnAloneAfterTenSeconds(t *testing.T) {
+	sim.Run(t, 2, sim.Options{}, func(w *sim.World) {
+		home := run(w, sim.Job{Name: "db", InGroup: sim.NeverReplace})[0].Node
+		w.Others(home)[0].CutPower()
+		home.CutPower()
+		home.Start()
+		time.Sleep(9 * time.Second)
+		expectCount(w, "db", 0)
+		awaitCount(w, 2*time.Second, "db", 1)
+	})
+}
+
+func TestARebootedNodeLeavesItsStandInsAlone(t *testing.T) {
+	sim.Run(t, 3, sim.Options{Latency: 10 * time.Millisecond}, func(w *sim.World) {
+		for _, n := range w.Nodes() {
+			run(w, sim.Job{Name: n.Name, InGroup: on(n)})
+			n.CutPower()
+			time.Sleep(settled)
+			standIns := w.Running(n.Name)
+			n.Start()
+			w.Converge()
+			w.Expect(slices.Equal(w.Running(n.Name), standIns), "%v has given way to %v", standIns, w.Running(n.Name))
+		}
+	})
+}
+
+func TestAKillIsNoFailureThoughTheAgentDiesBeforeItCanCommit(t *testing.T) {
+	sim.Run(t, 1, sim.Options{DiskLatency: 20 * time.Millisecond}, func(w *sim.World) {
+		n := w.Nodes()[0]
+		p := run(w, sim.Job{Name: "db"})[0]
+		go n.StopJob("db") //nolint:errcheck // The agent does not live to answer.
+		n.CrashAt(sim.AfterSignal, nil)
+		n.Start()
+		w.Converge()
+		cause := sim.Read(n, func(v *store.View) model.Cause { return v.Alloc(p.Alloc).Cause() })
+		w.Expect(cause == model.CauseJobStopped, "the alloc ended as %q", cause)
+	})
+}
+
+func TestAClusterReformsAtNewAddresses(t *testing.T) {
+	for _, reboots := range []bool{false, true} {
+		sim.Run(t, 3, sim.Options{}, func(w *sim.World) {
+			original := run(w, sim.Job{Name: "web", Count: 3, InGroup: sim.StaticPort})
+			for _, n := range w.Nodes() {
+				if n.Crash(); reboots {
+					n.CutPower()
+				}
+				n.Readdress()
+			}
+			for _, n := range w.Nodes() {
+				n.Start()
+			}
+			w.Must(w.Nodes()[0].Submit(sim.Job{Name: "rival", InGroup: sim.StaticPort}))
+			w.Converge()
+			for _, p := range w.Running("web") {
+				w.Expect(slices.ContainsFunc(original, func(o *sim.Process) bool { return o.Alloc == p.Alloc }), "%v is new", p)
+				addr := stateOf(p.Node, p.Node).PeerAddr.Addr()
+				w.Expect(!reboots || p.Spec().Ports[0].IP == addr, "%v listens on %v, not %v", p, p.Spec().Ports[0].IP, addr)
+			}
+			if !reboots {
+				expectUntouched(w, "web", original)
+			}
+		})
+	}
+}
+
+func TestACloneIsRefused(t *testing.T) {
+	for _, size := range []int{1, 3} {
+		sim.Run(t, size, sim.Options{}, func(w *sim.World) {
+			original := run(w, sim.Job{Name: "web", Count: 3})
+			clone := w.Nodes()[0].Clone()
+			clone.Start()
+			err := clone.Ended()
+			w.Expect(errors.Is(err, cluster.ErrClone), "the clone ended with %v", err)
+			w.Converge()
+			expectUntouched(w, "web", original)
+		})
+	}
+}
