@@ -79,6 +79,7 @@ func newNodeOn(tb testing.TB, engine *rig.Docker, config NodeConfig) *node {
 func (n *node) start() drivers.Driver {
 	d, err := New(n.dir, n.options, slog.New(slog.NewTextHandler(n.tb.Output(), nil)))
 	must(n.tb, err)
+	d.resolverPatience = 0
 	d.dialUDP = func(network string, from, to *net.UDPAddr) (conn *net.UDPConn, err error) {
 		err = n.engine.Do(func() error { conn, err = net.DialUDP(network, from, to); return err })
 		return conn, err
