@@ -1,0 +1,146 @@
+package workloads_test
+
+import (
+	"fmt"
+	"net"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/docker/docker/api/types/network"
+	"github.com/miekg/dns"
+
+	"caravan/e2e/harness"
+)
+
+func TestBridgeNetwork(t *testing.T) {
+	t.Parallel()
+	s := dockerSite(t, 1, "").start()
+	for name, image := range map[string]string{"mixed": busybox, "native": ""} {
+		// Each serves the page that the other has fetched from it on localhost.
+		serve := func(own, other int) string {
+			return fmt.Sprintf(`cd $NOMAD_TASK_DIR; echo $NOMAD_TASK_NAME > name; busybox httpd -p %d
+				until busybox wget -q -O peer 127.0.0.1:%d/name; do sleep 0.05; done; %s`, own, other, idle)
+		}
+		s.launch(job{
+			name:  name,
+			group: block("network", `mode = "bridge"`, `port "http" { to = 80 }`) + service(name, check("http", `path = "/peer"`, `address_mode = "alloc"`)),
+			tasks: []task{{name: "outer", script: serve(80, 81)}, {name: "inner", image: image, script: serve(81, 80)}},
+		}, "running")
+		s.awaitPage(s.address(name)+"/peer", "inner")
+	}
+
+	s.Kill()
+	s.KillPlugins()
+	s.Start()
+	for _, name := range []string{"mixed", "native"} {
+		id := s.AwaitAllocs(name, "running", 1)[0].ID
+		s.awaitSaying([]string{"alloc", "fs", id, "inner/local/peer"}, "outer")
+		s.Run("alloc", "restart", id)
+		s.awaitPage(s.address(name)+"/peer", "inner")
+		s.awaitSaying([]string{"alloc", "checks", id}, "success")
+		s.must(harness.Equal(s.Run("alloc", "exec", "-task", "outer", id, "busybox", "wget", "-qO-", "127.0.0.1:80/name"), "outer\n"))
+		s.Run("job", "stop", name)
+	}
+	s.awaitContainers(0)
+	s.until("the links to go", func() error {
+		return harness.Equal(strings.Contains(s.output(s.engine.Command("busybox", "ip", "link")), "caravan"), false)
+	})
+}
+
+func TestServiceOnAnOwnNetworkHasTheContainersAddress(t *testing.T) {
+	t.Parallel()
+	s := dockerSite(t, 1, "").start()
+	_, err := s.engine.Client.NetworkCreate(t.Context(), "own", network.CreateOptions{
+		IPAM: &network.IPAM{Config: []network.IPAMConfig{{Subnet: "198.19.0.0/24"}}},
+	})
+	s.must(err)
+	s.launch(job{name: "app", group: block("network", `port "http" { to = 80 }`), tasks: []task{{
+		image: busybox, script: "echo here > /tmp/page; httpd -p 80 -h /tmp; " + idle,
+		config: "ports = [\"http\"]\nnetwork_mode = \"own\"\nipv4_address = \"198.19.0.9\"",
+		more:   service("auto") + service("host", `address_mode = "host"`),
+	}}}, "running")
+	s.must(harness.Equal(s.address("auto"), "198.19.0.9:80"))
+	s.must(harness.Contains(s.address("host"), s.Addr.String()))
+	s.awaitPage(s.address("auto")+"/page", "here")
+	s.awaitPage(s.address("host")+"/page", "here")
+}
+
+// serveOutsideName gives the engine's host a resolver of its own, which knows only example.test.
+func (s *site) serveOutsideName(address string) {
+	server := &dns.Server{Handler: dns.HandlerFunc(func(w dns.ResponseWriter, query *dns.Msg) {
+		reply := new(dns.Msg).SetRcode(query, dns.RcodeNameError)
+		if record, _ := dns.NewRR("example.test. A " + address); query.Question[0].Name == record.Header().Name {
+			reply.Rcode, reply.Answer = dns.RcodeSuccess, []dns.RR{record}
+		}
+		_ = w.WriteMsg(reply)
+	})}
+	s.must(s.engine.Do(func() (err error) {
+		server.PacketConn, err = net.ListenPacket("udp", s.Addr.String()+":53")
+		return err
+	}))
+	s.tb.Cleanup(func() { server.PacketConn.Close() })
+	go func() { _ = server.ActivateAndServe() }()
+	config := filepath.Join(s.cluster.Dir, "resolv.conf")
+	s.must(os.WriteFile(config, []byte("nameserver "+s.Addr.String()+"\n"), 0o644))
+	s.output(s.engine.Command("busybox", "mount", "--bind", config, "/etc/resolv.conf"))
+}
+
+func TestNamesResolveInContainers(t *testing.T) {
+	t.Parallel()
+	s := dockerSite(t, 1, "")
+	s.serveOutsideName("203.0.113.7")
+	_, err := s.engine.Client.NetworkCreate(t.Context(), "own", network.CreateOptions{})
+	s.must(err)
+	s.start().launch(job{name: "db", group: block("network", `port "http" {}`) + service("db", `address = "203.0.113.5"`), tasks: []task{{script: idle}}}, "running")
+
+	ids := map[string]string{}
+	for name, j := range map[string]job{
+		"default": {tasks: []task{{}}},
+		"host":    {tasks: []task{{config: `network_mode = "host"`}}},
+		"own":     {tasks: []task{{config: `network_mode = "own"`}}},
+		"group":   {tasks: []task{{}}, group: block("network", `mode = "bridge"`)},
+	} {
+		j.name, j.tasks[0].image, j.tasks[0].script = name, busybox, idle
+		ids[name] = s.launch(j, "running")
+	}
+	// A container keeps its resolvers, so they must be there again after the agent's restart.
+	s.Stop()
+	s.Start()
+	for _, id := range ids {
+		s.awaitSaying([]string{"alloc", "exec", id, "nslookup", "-type=a", "db.service.consul."}, "203.0.113.5")
+		s.awaitSaying([]string{"alloc", "exec", id, "nslookup", "-type=a", "example.test."}, "203.0.113.7")
+	}
+}
+
+func TestDNSListsHealthyInstancesOnly(t *testing.T) {
+	t.Parallel()
+	s := plainSite(t, 2).start()
+	s.RunJob(job{
+		name: "pool",
+		group: "count = 2\n" + block("network", `port "http" {}`) + service("pool",
+			check("script", `task = "main"`, `command = "/bin/sh"`, `args = ["-c", "[ ! -e $OUT/sick-$NOMAD_ALLOC_INDEX ] || exit 2"]`)),
+		tasks: []task{{script: idle}},
+	}.String(), "-detach")
+	expect := func(count int) {
+		t.Helper()
+		for _, n := range s.cluster.Nodes {
+			for _, kind := range []uint16{dns.TypeA, dns.TypeSRV} {
+				s.until(fmt.Sprint(count, " records of type ", dns.Type(kind)), func() error {
+					reply, err := dns.Exchange(new(dns.Msg).SetQuestion("pool.service.consul.", kind), netip.AddrPortFrom(n.Addr, harness.DNSPort).String())
+					s.must(err)
+					return harness.Equal(len(reply.Answer), count)
+				})
+			}
+		}
+	}
+	expect(2)
+	sick := s.cluster.Write("out/sick-0", "")
+	expect(1)
+	s.must(os.Remove(sick))
+	expect(2)
+	s.Run("job", "stop", "pool")
+	expect(0)
+}
