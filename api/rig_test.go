@@ -32,13 +32,7 @@ import (
 // patience bounds every wait of these tests, none of which is expected to last.
 const patience = time.Minute
 
-func TestMain(m *testing.M) {
-	// The test's own binary is also the web server that its jobs run.
-	if len(os.Args) == 4 && os.Args[1] == "serve" {
-		panic(http.ListenAndServe(os.Args[2], http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, os.Args[3]) })))
-	}
-	agenttest.Main(m)
-}
+func TestMain(m *testing.M) { agenttest.Main(m) }
 
 // testNode is a real agent with its API, and an admin's client of that.
 type testNode struct {

@@ -3,6 +3,7 @@ package dns
 import (
 	"context"
 	"fmt"
+	"net"
 	"net/netip"
 	"os"
 	"path/filepath"
@@ -139,7 +140,7 @@ func TestLongAnswerMovesToTCP(t *testing.T) {
 	}
 }
 
-func TestForwardingIsForTheBridgeOnly(t *testing.T) {
+func TestForwardingIsForTheBridgeAndTheHost(t *testing.T) {
 	catalog := catalogOf(t, nil)
 	refusing := serve(t, catalog, nil)
 	upstream, err := Listen(nil, netip.MustParseAddrPort("127.0.0.1:0"))
@@ -152,10 +153,14 @@ func TestForwardingIsForTheBridgeOnly(t *testing.T) {
 	}))
 	resolvers := func() ([]netip.AddrPort, error) { return []netip.AddrPort{refusing, upstream.Addr()}, nil }
 
-	for bridge, want := range map[string]string{"127.0.0.1/8": "NOERROR, 192.0.2.5", "172.17.0.1/16": "REFUSED"} {
-		server := serve(t, catalog, newForwarder(netip.MustParsePrefix(bridge), resolvers))
-		if got := gist(ask(t, "udp", server, "example.test", dns.TypeA)); got != want {
-			t.Errorf("with the bridge %s: got %s, want %s", bridge, got, want)
+	server := serve(t, catalog, newForwarder(netip.MustParsePrefix("127.17.0.1/16"), resolvers))
+	const forwarded = "NOERROR, 192.0.2.5"
+	for from, want := range map[string]string{"127.17.0.2": forwarded, "127.0.0.1": forwarded, "127.18.0.2": "REFUSED"} {
+		client := dns.Client{Timeout: time.Minute, Dialer: &net.Dialer{LocalAddr: &net.UDPAddr{IP: net.ParseIP(from)}}}
+		reply, _, err := client.Exchange(new(dns.Msg).SetQuestion("example.test.", dns.TypeA), server.String())
+		must(t, err)
+		if got := gist(reply); got != want {
+			t.Errorf("from %s: got %s, want %s", from, got, want)
 		}
 	}
 }

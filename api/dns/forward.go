@@ -31,10 +31,17 @@ func newForwarder(bridge netip.Prefix, resolvers func() ([]netip.AddrPort, error
 	return &forwarder{bridge: bridge, resolvers: resolvers, waiting: semaphore.NewWeighted(maxForwards)}
 }
 
-// serves reports whether a client is on Docker's default bridge, or on one of the networks that Docker has made since.
+// serves reports whether a client is on Docker's default bridge, on this host, or on one of the networks that Docker
+// has made since.
 func (f *forwarder) serves(client net.Addr) bool {
 	from, err := netip.ParseAddrPort(client.String())
-	return err == nil && (f.bridge.Contains(from.Addr()) || onDockerNetwork(from.Addr()))
+	return err == nil && (f.bridge.Contains(from.Addr()) || onThisHost(from.Addr()) || onDockerNetwork(from.Addr()))
+}
+
+// onThisHost admits any of the host's addresses, since Docker masquerades what is sent from the bridge's as another.
+func onThisHost(client netip.Addr) bool {
+	own, _ := net.InterfaceAddrs()
+	return slices.ContainsFunc(own, func(address net.Addr) bool { return address.(*net.IPNet).IP.Equal(client.AsSlice()) })
 }
 
 func onDockerNetwork(client netip.Addr) bool {
