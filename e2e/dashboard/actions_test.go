@@ -23,7 +23,7 @@ func TestActions(t *testing.T) {
 	p.until(`!document.querySelector("dialog").open && document.activeElement.textContent === "Stop job"`)
 
 	p.press("main button", "Scale")
-	p.types(kb.Delete + kb.Backspace + "3\r")
+	p.types("3\r")
 	p.sees("#toasts", "web.app is scaled to 3")
 	p.counts(".replica.good", 3)
 	n.AwaitAllocs("web", "running", 3)

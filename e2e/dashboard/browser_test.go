@@ -180,6 +180,7 @@ func (p *tab) searches(text string) {
 	p.tb.Helper()
 	// Unlike a keyboard, chromedp types a character even if the page has taken its key.
 	p.types("/" + kb.Backspace + text + "\r")
+	p.until(`document.querySelector("h1").textContent === %s`, `Search for "`+text+`"`)
 }
 
 func (p *tab) types(keys string) {

@@ -62,7 +62,8 @@ function update(node, child) {
 
 function setProp(element, name, value) {
   if (name.startsWith("on")) {
-    element[name] = value;
+    // A handler that happened to return false would cancel its event.
+    element[name] = value && ((event) => void value(event));
   } else if (name === "vars") {
     for (const variable in value) element.style.setProperty(`--${variable}`, value[variable]);
   } else if (name === "value") {

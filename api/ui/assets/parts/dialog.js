@@ -62,6 +62,7 @@ function confirm(action) {
   dialog.replaceChildren();
   draw();
   dialog.showModal();
+  dialog.querySelector("input")?.select();
 }
 
 function failure(error) {

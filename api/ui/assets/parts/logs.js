@@ -59,8 +59,11 @@ class TaskLog extends LiveElement {
     this.#shown += text.length;
     this.#pending = "";
     while (this.#shown > keptCharacters) {
-      this.#shown -= this.firstChild.length;
-      this.firstChild.remove();
+      const oldest = this.firstChild;
+      const excess = Math.min(oldest.length, this.#shown - keptCharacters);
+      oldest.deleteData(0, excess);
+      if (oldest.length === 0) oldest.remove();
+      this.#shown -= excess;
     }
     delete this.dataset.note;
     if (following) this.scrollTop = this.scrollHeight;

@@ -36,7 +36,7 @@ class AllocUsage extends LiveElement {
       const points = this.#samples.map((sample) => ({ time: sample.time, value: sample[field] }));
       const reserved = Number(this.getAttribute(field));
       const now = points.length > 0 && !trouble ? format(points.at(-1).value) : "–";
-      return card({ title, aside: h("span.usage", h("strong", now), ` of ${format(reserved)}`) },
+      return card({ title, aside: h("span.usage", h("strong", now), reserved > 0 && ` of ${format(reserved)}`) },
         trouble ? h("p.plot.trouble", trouble) : plot(title, points, reserved, format));
     };
     render(this, chart("CPU", "cpu", megahertz), chart("Memory", "memory", mebibytes));
@@ -62,11 +62,10 @@ function plot(title, points, reserved, format) {
     h("figcaption", h("span", `${duration(span)} ago`), h("span", `peak ${format(peak)}`), h("span", "now")));
 }
 
-/** Returns the height of a plot's one rule: the reservation, or a part of it if use would be a flat line below that. */
+/** Returns the height of a plot's one rule: the reservation, or a round figure if use would be a flat line below that. */
 function guideFor(peak, reserved) {
-  let guide = Math.max(reserved, 1);
-  while (guide / 4 > Math.max(peak, 0.5)) guide /= 4;
-  return guide;
+  const round = 2 ** Math.ceil(Math.log2(Math.max(peak, 1)));
+  return reserved > 0 && 4 * round > reserved ? reserved : round;
 }
 
 function unbroken(points) {

@@ -28,7 +28,7 @@ export function draw({ allocs, jobs }, { status }) {
   const notices = attention(status, jobs.Jobs, allocs);
   const hidden = notices.length - noticesShown;
   return [
-    heading({ title: "Cluster", badges: notices.length > 0 ? badge("warn", "needs attention") : badge("good", "all is well") }),
+    heading({ title: "Cluster", badges: verdict(notices, nodes) }),
     totals(nodes, status, liveOnly(allocs.States)),
     notices.length > 0 && h("section.notices", { "aria-label": "Needs attention" },
       notices.slice(0, noticesShown),
@@ -37,6 +37,12 @@ export function draw({ allocs, jobs }, { status }) {
     card({ title: "Jobs", aside: jobs.Total > jobsShown && link(urls.jobs, `All ${number(jobs.Total)} jobs`) },
       jobs.Total > 0 ? jobTable(jobs.Jobs) : noJobs()),
   ];
+}
+
+function verdict(notices, nodes) {
+  if (notices.length > 0) return badge("warn", "needs attention");
+  const busy = nodes.filter((node) => node.Pressure === "busy").length;
+  return busy > 0 ? badge("info", `${plural(busy, "node")} busy`) : badge("good", "all is well");
 }
 
 function totals(nodes, status, live) {
@@ -52,18 +58,19 @@ function totals(nodes, status, live) {
 
 /** The node's own notices, which include held work, and then what a look at nodes, jobs and allocs adds to them. */
 function attention(status, jobs, failing) {
+  const item = (tone, subject, ...clauses) => notice(tone, [subject, ":"], ...clauses);
   const why = (namespace, id) => link(urls.job(namespace, id, "why"), `Job ${id}`);
   return [
-    status.Attention.map((n) => notice(n.Critical ? "bad" : "warn", capitalized(n.Subject), n.Problem, n.Remedy)),
+    status.Attention.map((n) => item(n.Critical ? "bad" : "warn", capitalized(n.Subject), n.Problem, n.Remedy)),
     jobs.filter((job) => job.Down).map((job) =>
-      notice("bad", why(job.Namespace, job.ID), `${plural(downOf(job), "replica")} failed, with no replacement yet`)),
-    jobs.filter((job) => job.Deployment === "failed" && !job.Stopped).map((job) =>
-      notice("bad", why(job.Namespace, job.ID), `the rollout of version ${job.Version} failed`)),
+      item("bad", why(job.Namespace, job.ID), `${plural(downOf(job), "replica")} failed, with no replacement yet`)),
+    jobs.filter((job) => job.Deployment === "failed" && !job.Stopped && !job.Down).map((job) =>
+      item("bad", why(job.Namespace, job.ID), `the rollout of version ${job.Version} failed`)),
     failing.Allocs.map((example) =>
-      notice("bad", link(`${urls.allocs}?state=failing`, `${plural(failing.Total, "alloc")} failing`), `in ${example.Name}, ${example.Problem}`)),
+      item("bad", link(`${urls.allocs}?state=failing`, `${plural(failing.Total, "alloc")} failing`), `in ${example.Name}, ${example.Problem}`)),
     status.Peers.filter((node) => node.Liveness === "away").map((node) =>
-      notice("warn", link(urls.node(node.ID), `Node ${node.Name}`), "it does not answer just now; its allocs still count as running")),
+      item("warn", link(urls.node(node.ID), `Node ${node.Name}`), "it does not answer just now; its allocs still count as running")),
     (status.Waiting ?? []).filter((w) => !w.Held).map((w) =>
-      notice("warn", why(w.Namespace, w.JobID), `${plural(w.Count, "alloc")} of group ${w.Group} cannot be placed: ${w.Reason}`)),
+      item("warn", why(w.Namespace, w.JobID), `${plural(w.Count, "alloc")} of group ${w.Group} cannot be placed: ${w.Reason}`)),
   ].flat();
 }
