@@ -38,8 +38,9 @@ func (s *Steward) tick(sc *scene, ledger *model.Ledger) (child *model.Job) {
 		return nil
 	}
 	if claim := m.tick; claim != nil && claim.write != 0 && claim.term == sc.Authority.Term {
-		agreed, stored := agreedTime(sc, cluster.Stored(claim.write))
-		if _, reachable := agreedTime(sc, cluster.Fenced(0)); !stored {
+		// The time is that of all in reach. The first few to have stored the claim may include a slow clock.
+		agreed, reachable := agreedTime(sc, cluster.Fenced(0))
+		if _, stored := agreedTime(sc, cluster.Stored(claim.write)); !stored {
 			if !reachable {
 				ledger.TickHeld = noMajority
 			}
