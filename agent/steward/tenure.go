@@ -29,8 +29,8 @@ func Choose(subject string, holder model.NodeID, standing *cluster.Standing, v *
 		if fit(v.Node(holder)) {
 			return holder
 		}
-		candidate := func(n *model.NodeState) bool { return n.Liveness == model.Reachable && fit(n) }
-		if best := cluster.Best(subject, v.Nodes(), candidate); best != "" {
+		// A node that is silent for a moment keeps its turn, or both sides of a blip would act.
+		if best := cluster.Best(subject, v.Nodes(), fit); best != "" {
 			return best
 		}
 	}
