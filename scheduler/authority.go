@@ -2,6 +2,7 @@ package scheduler
 
 import (
 	"fmt"
+	"time"
 
 	"caravan/model"
 )
@@ -42,6 +43,9 @@ type clearance struct {
 // clear decides what it takes to fill a slot.
 func (g *groupPass) clear(s *slot) clearance {
 	switch {
+	case g.Authority.CutOff && g.group.Disconnect.StopAfter > 0:
+		return clearance{held: "the group says stop_on_client_after, and the nodes on this side are not a majority; " +
+			"if the others are off for good, run `agent node forget NAME` for each"}
 	case s.node != "":
 		return clearance{} // only its own node can have filled the slot, and that has been read
 	case s.head != nil && s.head.lost():
@@ -78,23 +82,41 @@ func (g *groupPass) clearStandIn(lost *member) clearance {
 		return clearance{}
 	}
 	rule := g.group.Disconnect
-	grace, setting := rule.StopAfter, "stop_on_client_after"
+	grace, reason := time.Duration(0), ""
+	if rule.StopAfter > 0 {
+		grace = rule.StopAfter + noticingCutOff + timeToStop(g.group)
+		reason = fmt.Sprintf("has %s in all to stop it, by its stop_on_client_after", grace)
+	}
 	if !rule.Replace {
 		if rule.LostAfter == 0 {
 			return heldFor(lost.nodeName(), "the group says replace = false")
 		}
-		grace, setting = max(grace, rule.LostAfter), "lost_after"
+		if rule.LostAfter > grace {
+			grace, reason = rule.LostAfter, fmt.Sprintf("its lost_after of %s has not passed", rule.LostAfter)
+		}
 	}
 	if grace > 0 && (lost.node == nil || g.Now.Before(lost.node.Silent.Add(grace))) {
 		if lost.node != nil {
 			g.wakeAt(lost.node.Silent.Add(grace))
 		}
-		return heldFor(lost.nodeName(), fmt.Sprintf("its %s of %s has not passed", setting, grace))
+		return heldFor(lost.nodeName(), reason)
 	}
 	if g.replicated {
 		return clearance{}
 	}
 	return g.claimWithout(lost.Node, "may still be running it")
+}
+
+// noticingCutOff is how long a node may take to find that it has lost its majority.
+const noticingCutOff = 3 * time.Second
+
+// timeToStop returns how long a group's tasks may take to end, were they stopped one after another.
+func timeToStop(group *model.Group) time.Duration {
+	total := group.ShutdownDelay
+	for _, task := range group.Tasks {
+		total += task.ShutdownDelay + task.KillTimeout
+	}
+	return total
 }
 
 // claimWithout asks for a majority that leaves out one node, of which something is feared.

@@ -46,6 +46,8 @@ type Authority struct {
 	// Doubtful reports whether Predecessor, an unreachable earlier steward, may have filled an empty slot.
 	Doubtful    func(group string, index int) bool
 	Predecessor model.NodeID
+	// CutOff is set if this side has no majority, so that its nodes stop the allocs that ask for one.
+	CutOff bool
 	// Waived is set if the operator has lifted the need for claims.
 	Waived bool
 }

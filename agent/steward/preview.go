@@ -61,6 +61,7 @@ func (s *Steward) onlooker(job *model.Job, standing *cluster.Standing, v *store.
 	sc := s.gather(job, standing, v)
 	sc.Authority = scheduler.Authority{
 		Waived:   s.Waived(),
+		CutOff:   !standing.Majority(cluster.Fenced(0)),
 		Majority: func(without model.NodeID) bool { return standing.MajorityWithout(without, cluster.Fenced(0)) },
 	}
 	if held := v.Stewardship(job.Key); held != nil {

@@ -132,6 +132,7 @@ func (s *Steward) authority(in *scheduler.Input, standing *cluster.Standing, v *
 		Term:     held.term,
 		Taken:    held.fence,
 		Waived:   s.Waived(),
+		CutOff:   !standing.Majority(cluster.Fenced(0)),
 		Majority: func(without model.NodeID) bool { return standing.MajorityWithout(without, cluster.Fenced(held.fence)) },
 	}
 	confirmed := map[model.AllocID]bool{}
