@@ -13,12 +13,12 @@ import (
 
 func release(name string) string { return "export RELEASE=" + name + "; " + harness.Idle }
 
-// awaitReleases waits until the job's processes run exactly these releases, given in order.
-func awaitReleases(t *testing.T, c *harness.Cluster, job, want string) {
+// awaitReleases waits until the processes of the job web run exactly these releases, given in order.
+func awaitReleases(t *testing.T, c *harness.Cluster, want string) {
 	t.Helper()
-	harness.Until(t, "the releases of "+job, func() error {
+	harness.Until(t, "the releases", func() error {
 		var releases []string
-		for _, task := range c.Tasks(job) {
+		for _, task := range c.Tasks("web") {
 			releases = append(releases, task.Getenv("RELEASE"))
 		}
 		slices.Sort(releases)
@@ -42,15 +42,15 @@ func TestACanaryWaitsUntilItIsPromoted(t *testing.T) {
 		}
 		return harness.Equal(fmt.Sprint(deployment.JobVersion, deployment.TaskGroups["g"].HealthyAllocs), "1 1")
 	})
-	awaitReleases(t, c, "web", "a a a b")
+	awaitReleases(t, c, "a a a b")
 
 	// Until the promotion, what replaces an old alloc is old too.
 	c.Nodes[0].Run("alloc", "stop", old[0].ID)
 	c.Nodes[0].AwaitAllocs("web", "complete", 1)
-	awaitReleases(t, c, "web", "a a a b")
+	awaitReleases(t, c, "a a a b")
 
 	expectText(t, c.Nodes[2].Run("deployment", "promote", deployment.ID), "successful")
-	awaitReleases(t, c, "web", "b b b")
+	awaitReleases(t, c, "b b b")
 }
 
 func TestAFailedRolloutRevertsByItself(t *testing.T) {
@@ -66,7 +66,7 @@ func TestAFailedRolloutRevertsByItself(t *testing.T) {
 		t.Fatalf("want exit 1, got:\n%s", result)
 	}
 	awaitOutput(t, c.Nodes[2], "job deployments -latest -t v{{.JobVersion}}:{{.Status}} web", "v2:successful")
-	awaitReleases(t, c, "web", "good good good")
+	awaitReleases(t, c, "good good good")
 	expectText(t, c.Nodes[2].Run("job", "why", "web"), "prepare")
 }
 

@@ -16,8 +16,8 @@ func tryStart(n *harness.Node) harness.Result { return n.Try("start", "-config",
 func TestAnUnknownConfigKeyIsRefused(t *testing.T) {
 	t.Parallel()
 	n := harness.Loopback(t, 1).Nodes[0]
-	n.Client = `node_clas = "edge"`
-	expectRefusal(t, tryStart(n), "n1.hcl:", `"node_clas"`, `"node_class"`)
+	n.Client = `node_klass = "edge"`
+	expectRefusal(t, tryStart(n), "n1.hcl:", `"node_klass"`, `"node_class"`)
 	_, err := os.Stat(n.DataDir)
 	expect(t, "no data folder was made", os.IsNotExist(err), true)
 }

@@ -80,6 +80,14 @@ func (tasks Tasks) after(e Event) Tasks {
 	}
 }
 
+// Stillborn reports whether a task's plugin was killed as the task started. The next plugin may then kill the task,
+// which leaves no line in the journal.
+func Stillborn(history []Event, start Event) bool {
+	return slices.ContainsFunc(history, func(e Event) bool {
+		return e.Kind == PluginKill && e.Node == start.Node && e.At.Sub(start.At).Abs() < time.Second
+	})
+}
+
 func count(events []Event, match func(Event) bool) (n int) {
 	for _, e := range events {
 		if match(e) {
@@ -126,9 +134,11 @@ func auditRounds(history []Event) *Violation {
 }
 
 func auditRound(tasks Tasks, round []Event) *Violation {
-	faults := count(round, func(e Event) bool { return e.Kind == Fault })
-	powerCuts := count(round, func(e Event) bool { return e.Kind == Off })
-	singletons := 0
+	kinds := map[Kind]int{}
+	for _, e := range round {
+		kinds[e.Kind]++
+	}
+	faults, powerCuts, singletons := kinds[Fault]+kinds[Drain], kinds[Off], 0
 	for _, e := range round {
 		tasks = tasks.after(e)
 		if e.Kind == Start && e.Job == Singleton {
@@ -140,6 +150,7 @@ func auditRound(tasks Tasks, round []Event) *Violation {
 		case singletons > faults+powerCuts: // a reboot may also start it again in place
 			return &Violation{e, "a singleton was replaced more than once for one fault"}
 		case e.Kind != Stop || powerCuts > 0: // the copy that was to survive may be the one that lost its power
+		case kinds[Drain] > 0 && e.Job != Replicated: // what may not overlap has to stop before it can move
 		case count(tasks, func(t Event) bool { return t.Job == e.Job }) < Steady()[e.Job]:
 			return &Violation{e, "a service dipped below its count"}
 		}

@@ -18,9 +18,12 @@ import (
 )
 
 var (
-	length = flag.Duration("chaos", 0, "how long to go on; by default there is one round of each kind")
+	length = flag.Duration("chaos", 0, "how long to go on; by default about 30 s")
 	seed   = flag.Uint64("seed", 0, "what picks the faults and the work; by default a random one")
 )
+
+// leastRounds is the length of a run without -chaos.
+const leastRounds = 3
 
 func TestMain(m *testing.M) { os.Exit(harness.Main(m)) }
 
@@ -30,6 +33,8 @@ type run struct {
 
 	t       *testing.T
 	journal *chaos.Journal
+	// stillborn holds the allocs whose start does not count.
+	stillborn map[string]bool
 
 	mu    sync.Mutex
 	tally map[string]int
@@ -45,7 +50,7 @@ func TestChaos(t *testing.T) {
 	c := harness.Hosts(t, 5)
 	journal, err := chaos.OpenJournal(c.Out)
 	harness.Must(t, err)
-	r := &run{Cluster: c, t: t, journal: journal, tally: map[string]int{}}
+	r := &run{Cluster: c, t: t, journal: journal, stillborn: map[string]bool{}, tally: map[string]int{}}
 	chosen := cmp.Or(*seed, rand.Uint64N(1e9)+1)
 	t.Logf("-seed %d", chosen)
 	r.note(chaos.Remark, "-", "seed %d", chosen)
@@ -61,8 +66,11 @@ func TestChaos(t *testing.T) {
 	storms := []struct {
 		name string
 		blow func(*storm)
-	}{{"hiccups", (*storm).hiccups}, {"partition", (*storm).partition}, {"mayhem", (*storm).mayhem}}
-	for round, end := 0, time.Now().Add(*length); round < len(storms) || time.Now().Before(end); round++ {
+	}{
+		{"hiccups", (*storm).hiccups}, {"partition", (*storm).partition}, {"mayhem", (*storm).mayhem},
+		{"maintenance", (*storm).maintenance},
+	}
+	for round, end := 0, time.Now().Add(*length); round < leastRounds || time.Now().Before(end); round++ {
 		kind := storms[round%len(storms)]
 		r.note(chaos.Remark, "-", "round %d: %s", round+1, kind.name)
 		r.count("rounds")
@@ -91,7 +99,7 @@ func (r *run) history() []chaos.Event {
 	r.t.Helper()
 	history, err := r.journal.Read()
 	harness.Must(r.t, err)
-	return history
+	return slices.DeleteFunc(history, func(e chaos.Event) bool { return e.Kind == chaos.Start && r.stillborn[e.Alloc] })
 }
 
 // calm waits for the cluster to converge, audits the history, and returns how long the wait was.
@@ -118,17 +126,11 @@ func (r *run) calm(work *workload) time.Duration {
 
 // summarize prints what was done and, after a failure, the history of the last round.
 func (r *run) summarize() {
-	history := r.history()
-	var lines []string
-	for _, e := range history {
-		if e.Kind == chaos.Calm {
-			lines = nil
-			for _, task := range chaos.Running(history[:slices.Index(history, e)]) {
-				lines = append(lines, task.String())
-			}
-		}
-		lines = append(lines, e.String())
+	history, lastCalm := r.history(), 0
+	for i, e := range history {
 		switch {
+		case e.Kind == chaos.Calm:
+			lastCalm = i
 		case e.Kind == chaos.Start:
 			r.count("tasks started")
 		case e.Kind == chaos.Done && strings.HasPrefix(e.Job, clockJob):
@@ -136,7 +138,11 @@ func (r *run) summarize() {
 		}
 	}
 	if r.t.Failed() {
-		r.t.Logf("what ran at the last calm, and the history since:\n%s", strings.Join(lines, "\n"))
+		var story strings.Builder
+		for _, e := range append(chaos.Running(history[:lastCalm]), history[lastCalm:]...) {
+			fmt.Fprint(&story, "\n", e)
+		}
+		r.t.Log("what ran at the last calm, and the history since:", story.String())
 	}
 	var summary strings.Builder
 	for _, what := range slices.Sorted(maps.Keys(r.tally)) {

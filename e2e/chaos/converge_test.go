@@ -79,7 +79,7 @@ func viewOf(n *harness.Node, size int) (*view, error) {
 		return nil, err
 	}
 	v := &view{Jobs: map[string]uint64{}, Variables: map[string]uint64{}, Running: map[string][]string{}}
-	for _, read := range []func(*nomad.Client) error{v.readJobs, v.readAllocs, v.readVariables, v.readRelease} {
+	for _, read := range []func(*nomad.Client) error{v.readJobs, v.readAllocs, v.readVariables, v.readRelease, noneDrained} {
 		if err := read(n.API()); err != nil {
 			return nil, err
 		}
@@ -121,6 +121,16 @@ func (v *view) readVariables(api *nomad.Client) error {
 	variables, _, err := api.Variables().List(nil)
 	for _, variable := range variables {
 		v.Variables[variable.Path] = variable.ModifyIndex
+	}
+	return err
+}
+
+func noneDrained(api *nomad.Client) error {
+	nodes, _, err := api.Nodes().List(nil)
+	for _, node := range nodes {
+		if node.Drain || node.SchedulingEligibility != nomad.NodeSchedulingEligible {
+			return fmt.Errorf("the drain of %s was called off, but it takes no work", node.Name)
+		}
 	}
 	return err
 }
@@ -171,14 +181,18 @@ func (w *workload) isTrue(v *view, history []chaos.Event) error {
 			to[job] = slices.Sorted(slices.Values(append(to[job], alloc)))
 		}
 	}
-	for _, task := range chaos.Running(history) {
-		if add(journal, task.Job, task.Alloc); task.Job == chaos.Rolling && task.Text != v.Release {
-			return fmt.Errorf("the release is %s, but this still runs: %s", v.Release, task)
-		}
-	}
+	alive := map[string]bool{}
 	for _, p := range w.Processes() {
+		alive[p.Getenv("NOMAD_ALLOC_ID")] = true
 		if p.Args()[0] == "sleep" { // each task has one
 			add(processes, p.Getenv("NOMAD_JOB_ID"), p.Getenv("NOMAD_ALLOC_ID"))
+		}
+	}
+	for _, task := range chaos.Running(history) {
+		if !alive[task.Alloc] && chaos.Stillborn(history, task) {
+			w.stillborn[task.Alloc] = true
+		} else if add(journal, task.Job, task.Alloc); task.Job == chaos.Rolling && task.Text != v.Release {
+			return fmt.Errorf("the release is %s, but this still runs: %s", v.Release, task)
 		}
 	}
 	if diff := cmp.Diff(v.Running, processes); diff != "" {

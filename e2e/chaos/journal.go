@@ -34,6 +34,8 @@ const (
 	// Fault begins something that may make nodes unreachable, and Mend ends it.
 	Fault Kind = "fault"
 	Mend  Kind = "mend"
+	// Drain says that a node is asked to give up its work.
+	Drain Kind = "drain"
 	// Off says that all of a node's tasks have just died.
 	Off Kind = "off"
 	// Outvoted says that a node is cut off from the majority, until the next Mend.

@@ -3,6 +3,7 @@ package chaos_test
 import (
 	"fmt"
 	"math/rand/v2"
+	"os"
 	"slices"
 	"strings"
 	"syscall"
@@ -86,17 +87,14 @@ func (s *storm) unplug(n *harness.Node) func() {
 // hiccups are troubles that must move nothing, one after another.
 func (s *storm) hiccups() {
 	nodes := s.shuffled()
-	s.note(chaos.Hiccup, nodes[0].Name, "the agent is restarted")
-	s.count("hiccups: agent restarted")
-	start := stopAgent(nodes[0])
-	time.Sleep(s.between(0, 5*time.Second)) // often longer than it takes to miss a node that gave no notice
-	start()
-	s.AwaitWhole()
+	s.restart(nodes[0])
 	if s.random.IntN(2) == 0 {
 		s.killPlugin(nodes[1])
 	}
 	for _, n := range nodes[2:4] {
-		d := pick(s.random, []disturbance{{"agent stalled", stallAgent}, {"host frozen", freezeHost}, {"cable pulled", s.unplug}})
+		d := pick(s.random, []disturbance{
+			{"agent stalled", stallAgent}, {"agent killed", killAgent}, {"host frozen", freezeHost}, {"cable pulled", s.unplug},
+		})
 		s.note(chaos.Hiccup, n.Name, "%s", d.name)
 		s.count("hiccups: " + d.name)
 		began := time.Now()
@@ -105,10 +103,28 @@ func (s *storm) hiccups() {
 		end()
 		if took := time.Since(began); took > tolerated {
 			s.note(chaos.Fault, n.Name, "on this busy machine that took %s, which is no hiccup", took)
+			s.count("hiccups that took too long, and count as faults")
 		}
 		// Two hiccups with no word in between would be one long silence.
 		s.awaitHeard(n, time.Now())
 	}
+}
+
+// restart stops an agent in good order, and may lose its state before it comes back.
+func (s *storm) restart(n *harness.Node) {
+	name, loseState := "agent restarted", s.random.IntN(3) == 0
+	if loseState {
+		name += " without its state.db"
+	}
+	s.note(chaos.Hiccup, n.Name, "%s", name)
+	s.count("hiccups: " + name)
+	n.Stop()
+	if loseState {
+		harness.Must(s.t, os.Remove(n.Path("state.db")))
+	}
+	time.Sleep(s.between(0, 5*time.Second)) // often longer than it takes to miss a node that gave no notice
+	n.Start()
+	s.AwaitWhole()
 }
 
 func (s *storm) awaitHeard(n *harness.Node, since time.Time) {
@@ -129,6 +145,16 @@ func (s *storm) partition() {
 	s.cut(func(minority *harness.Node) { s.note(chaos.Outvoted, minority.Name, "") })
 	time.Sleep(s.between(7*time.Second, 13*time.Second))
 	s.heal()
+}
+
+// maintenance is a drain that other faults interrupt.
+func (s *storm) maintenance() {
+	n := pick(s.random, s.Nodes)
+	s.note(chaos.Drain, n.Name, "")
+	s.count("drains")
+	n.Run("node", "drain", "-enable", "-detach", "-self")
+	pick(s.random, []func(){s.partition, s.mayhem})()
+	n.Run("node", "drain", "-disable", "-self")
 }
 
 // cut cuts the network in one of several ways, and names each node that is then sure to reach no majority.
