@@ -49,7 +49,9 @@ type Admission struct {
 	tenants map[model.AllocID]*tenant
 	// knowsAll is set once every task on the node is known to belong to a tenant.
 	knowsAll bool
-	strays   map[model.AllocID]bool // allocs without a runner whose tasks are being ended
+	// roomUnknown is set from a loss of state until no task is left that the node cannot account for.
+	roomUnknown bool
+	strays      map[model.AllocID]bool // allocs without a runner whose tasks are being ended
 
 	// The rest belongs to the goroutine of Run.
 	byJob   map[model.JobKey]map[model.AllocID]*tenant
@@ -74,7 +76,7 @@ type inbox struct {
 	jobs     map[model.JobKey]bool
 	released []model.AllocID
 	waiters  []chan struct{} // closed once the rest has been dealt with
-	node     bool // its drain, or who can be reached
+	node     bool            // its drain, or who can be reached
 	drivers  bool
 }
 
@@ -84,7 +86,7 @@ func New(options Options) *Admission {
 		Options: options, ready: make(chan struct{}, 1), pings: make(chan struct{}), adopted: make(chan struct{}),
 		inbox:   newInbox(),
 		tenants: map[model.AllocID]*tenant{}, byJob: map[model.JobKey]map[model.AllocID]*tenant{},
-		strays: map[model.AllocID]bool{},
+		strays: map[model.AllocID]bool{}, roomUnknown: options.Rebuilding,
 	}
 }
 
@@ -190,6 +192,11 @@ func (ad *Admission) note(_ *store.View, change store.Change) {
 }
 
 func (ad *Admission) lookAtAll() {
+	ad.lookAtAllocs()
+	ad.post(func(in *inbox) { in.node, in.drivers = true, true })
+}
+
+func (ad *Admission) lookAtAllocs() {
 	ad.Store.Read(func(v *store.View) {
 		ad.post(func(in *inbox) {
 			for _, a := range v.AllocsOn(ad.Node) {
@@ -198,7 +205,6 @@ func (ad *Admission) lookAtAll() {
 			for _, report := range v.Reports(ad.Node) {
 				in.allocs[report.Alloc] = true
 			}
-			in.node, in.drivers = true, true
 		})
 	})
 }

@@ -32,6 +32,9 @@ func (ad *Admission) review(ctx context.Context, tx *store.Tx, ids map[model.All
 			offers = append(offers, a)
 		}
 	}
+	if len(offers) == 0 || !ad.knowsRoom() {
+		return
+	}
 	slices.SortFunc(offers, func(a, b *model.Alloc) int {
 		return cmp.Or(cmp.Compare(b.Spec.Priority, a.Spec.Priority), cmp.Compare(a.CreateIndex, b.CreateIndex))
 	})

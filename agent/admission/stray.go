@@ -2,7 +2,6 @@ package admission
 
 import (
 	"context"
-	"slices"
 	"sync"
 	"time"
 
@@ -34,32 +33,64 @@ func (ad *Admission) abandon(ctx context.Context, t *tenant) {
 // stopStrays ends the tasks that belong to no live alloc.
 func (ad *Admission) stopStrays(ctx context.Context) {
 	// A node that has lost its state cannot tell which those are until it has synced, if it has peers at all.
-	peers := ad.Cluster.Standing().Peers
-	if ad.Rebuilding && len(peers) > 0 && !slices.ContainsFunc(peers, func(p cluster.Peer) bool { return p.Liveness == model.Reachable }) {
-		return
-	}
-	ad.Rebuilding = false
+	sure := !ad.Rebuilding || ad.hasHeardFromPeers()
+	ad.Rebuilding = !sure
 	ad.running.Go(func() {
-		var marked []model.AllocID
+		found := map[model.AllocID]bool{}
 		ad.endTasks(ctx, func(id model.AllocID) bool {
-			stray := slices.Contains(marked, id) || store.Get(ad.Store, func(v *store.View) bool {
-				// An offer whose acceptance was lost in a crash is accepted again, and its tasks adopted.
-				a, report := v.Alloc(id), v.Report(id)
-				return ad.tenant(id) == nil && (report != nil && !report.Live() || report == nil && (a == nil || !current(v, a)))
-			}) && ad.markStray(id, true)
-			if stray {
-				marked = append(marked, id)
+			if !found[id] && ad.isStray(id) && (!sure || ad.markStray(id, true)) {
+				found[id] = true
 			}
-			return stray
+			return found[id] && sure
 		})
-		for _, id := range marked {
+		if ctx.Err() != nil || !sure && len(found) > 0 {
+			return
+		}
+		for id := range found {
 			ad.markStray(id, false)
 		}
 		ad.mu.Lock()
-		ad.knowsAll = ad.knowsAll || ctx.Err() == nil
+		offersWaited := ad.roomUnknown || len(found) > 0
+		ad.knowsAll, ad.roomUnknown = ad.knowsAll || sure, false
 		ad.mu.Unlock()
+		if offersWaited {
+			ad.lookAtAllocs()
+		}
 		ad.Ended()
 	})
+}
+
+// hasHeardFromPeers reports whether the node has synced with a peer, or has none left that could tell it more.
+func (ad *Admission) hasHeardFromPeers() (heard bool) {
+	ad.Cluster.Observe(func(standing *cluster.Standing, v *store.View) {
+		awaited := false
+		for _, peer := range standing.Peers {
+			node := v.Node(peer.ID)
+			heard, awaited = heard || peer.Liveness == model.Reachable, awaited || node == nil || !node.Control.Forgotten
+		}
+		heard = heard || !awaited
+	})
+	return heard
+}
+
+func (ad *Admission) isStray(id model.AllocID) bool {
+	return store.Get(ad.Store, func(v *store.View) bool {
+		// An offer whose acceptance was lost in a crash is accepted again, and its tasks adopted.
+		a, report := v.Alloc(id), v.Report(id)
+		return ad.tenant(id) == nil && (report != nil && !report.Live() || report == nil && (a == nil || !current(v, a)))
+	})
+}
+
+// knowsRoom reports whether the tenants account for all that tasks take up. Until they do, offers wait.
+func (ad *Admission) knowsRoom() bool {
+	ad.mu.Lock()
+	defer ad.mu.Unlock()
+	for id := range ad.strays {
+		if ad.tenants[id] == nil {
+			return false
+		}
+	}
+	return !ad.roomUnknown
 }
 
 // markStray reports whether it changed the mark.
