@@ -28,19 +28,22 @@ func (w *World) checkOffer(steward *Node, v *store.View, o *offer) {
 	}
 
 	previous := v.Alloc(o.Previous)
-	if previous == nil || previous.Ended() {
-		o.overrules = o.Claim != nil && w.storedByMajority(v, o, o.Claim.Without)
-		w.overruled[o.slot()] = w.overruled[o.slot()] || o.overrules
-		return
+	// The next alloc of a slot that was given up replaces nothing, though it may take over the data.
+	o.fromAfar = previous != nil && (!previous.Ended() || o.Motive != model.MotiveFirst && isUnreachable(v.Node(previous.Node)))
+	if o.fromAfar || o.Claim != nil && w.storedByMajority(v, o, o.Claim.Without) {
+		w.overruled[o.slot()] = true
 	}
-	o.overrules, w.overruled[o.slot()] = true, true
 	switch rule := o.job.Group(group).Disconnect; {
-	case w.excused():
+	case !o.fromAfar || w.excused():
 	case !w.storedByMajority(v, o, previous.Node):
 		w.violate(needsMajority, "%v is offered, and too few disks hold the claim", o)
-	case !rule.Replace && rule.LostAfter == 0:
+	case !rule.Replace && rule.LostAfter == 0 && !previous.Ended():
 		w.violate(needsMajority, "%v is offered, though its group says replace = false", o)
 	}
+}
+
+func isUnreachable(node *model.NodeState) bool {
+	return node == nil || node.Liveness == model.Unreachable
 }
 
 // storedByMajority reports whether a claim is on the disks of most of the roster, leaving one node out.

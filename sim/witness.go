@@ -18,8 +18,8 @@ type offer struct {
 	made time.Time
 	// knew has the job's other allocs that the steward knew of, if copies of the group must not overlap.
 	knew []model.AllocID
-	// overrules is set if its predecessor was not known to have ended, or a majority stored it as a claim.
-	overrules bool
+	// fromAfar is set if it replaces an alloc that was not known to have ended, or whose node was out of reach.
+	fromAfar bool
 	// cause is the first that its node gave, and deleted is set once any node has deleted its placement.
 	cause   model.Cause
 	deleted bool
