@@ -55,7 +55,7 @@ func (c *Cluster) newLink(conn net.Conn, theirs *greeting, from origin) *link {
 	config.EnableKeepAlive = false
 	config.StreamOpenTimeout = 0
 	config.StreamCloseTimeout = 30 * time.Second
-	l.session = must(multiplex(&countingConn{conn, &l.reads}, config))
+	l.session = must(multiplex(&carrier{Conn: conn, reads: &l.reads}, config))
 	return l
 }
 
@@ -135,17 +135,4 @@ type stream struct{ *yamux.Stream }
 func (s stream) Close() error {
 	s.SetDeadline(time.Unix(1, 0)) //nolint:errcheck // It never fails.
 	return s.Stream.Close()
-}
-
-type countingConn struct {
-	net.Conn
-	reads *atomic.Uint64
-}
-
-func (c *countingConn) Read(p []byte) (int, error) {
-	n, err := c.Conn.Read(p)
-	if n > 0 {
-		c.reads.Add(1)
-	}
-	return n, err
 }

@@ -9,10 +9,12 @@ import (
 	_ "time/tzdata" // periodic jobs name time zones, and small machines ship none
 
 	"caravan/cmd/agent/internal/app"
+	"caravan/cmd/agent/internal/heap"
 )
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	go heap.Tend(ctx)
 	code := app.Run(ctx, os.Args, os.Stdin, os.Stdout, os.Stderr)
 	stop()
 	os.Exit(code)

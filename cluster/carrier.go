@@ -1,0 +1,46 @@
+package cluster
+
+import (
+	"encoding/binary"
+	"net"
+	"sync/atomic"
+)
+
+// From yamux's specification: a frame's header has its type in the second byte, and ends with a length.
+const (
+	headerSize = 12
+	dataFrame  = 0
+)
+
+// carrier is the connection under a link's session.
+type carrier struct {
+	net.Conn
+
+	reads  *atomic.Uint64
+	header []byte // of a frame whose body is yet to be written
+}
+
+// Read counts the reads that brought something.
+func (c *carrier) Read(p []byte) (int, error) {
+	n, err := c.Conn.Read(p)
+	if n > 0 {
+		c.reads.Add(1)
+	}
+	return n, err
+}
+
+// Write sends a frame's header along with its body. yamux writes them one after the other, from one goroutine,
+// which would cost two TLS records, two packets and two wake-ups of the peer.
+func (c *carrier) Write(p []byte) (int, error) {
+	frame := p
+	if c.header != nil {
+		frame, c.header = append(c.header, p...), nil
+	} else if len(p) == headerSize && p[1] == dataFrame && binary.BigEndian.Uint32(p[8:]) > 0 {
+		c.header = append([]byte(nil), p...)
+		return len(p), nil
+	}
+	if _, err := c.Conn.Write(frame); err != nil {
+		return 0, err
+	}
+	return len(p), nil
+}
