@@ -173,7 +173,8 @@ func (s *storm) cut(outvoted func(*harness.Node)) {
 		name, minority, links = "three sides", nodes, lab.Between(hosts[:1], hosts[1:3], hosts[3:])
 		shape = fmt.Sprint(names[:1], " | ", names[1:3], " | ", names[3:])
 	case 1:
-		name, shape = "one way", strings.Replace(shape, "|", "cannot send to", 1)
+		// For a moment the few still get the majority's offers, so what they start proves nothing.
+		name, minority, shape = "one way", nil, strings.Replace(shape, "|", "cannot send to", 1)
 		links = slices.DeleteFunc(links, func(l lab.Link) bool { return !slices.Contains(hosts[:few], l.From) })
 	case 2:
 		name, minority, links = "one node between two sides", nil, lab.Between(hosts[:2], hosts[3:])
