@@ -131,6 +131,32 @@ func TestRawExecIsARightOfItsOwn(t *testing.T) {
 	refused(http.MethodPut, "/v1/job/work/dispatch", nil)
 }
 
+func TestAVariableIsGuardedWhileAnEarlierVersionCanReadIt(t *testing.T) {
+	const path, script = "/v1/var/nomad/jobs/web", `{"Items": {"script": "id"}}`
+	n := start(t, 1)[0]
+	plain := n.overTCP(n.token(wire.TokenRequest{Role: wire.Deploy}).Secret)
+	n.run(webFile("one", ""))
+	n.awaitAllocs("web", 2, "running")
+
+	// The new version has no raw_exec task, but its canary leaves the old allocs running.
+	plain.run(strings.Replace(dockerFile("web", "x"), `group "g" {`, "group \"g\" {\ncount = 2\nupdate { canary = 1 }", 1))
+	plain.expect(http.StatusForbidden, "-raw-exec", http.MethodPut, path, script)
+
+	n.expect(http.StatusOK, "", http.MethodDelete, "/v1/job/web?purge=true", nil)
+	put[nomad.Variable](plain, path, script)
+}
+
+func TestANamespaceHasOneRuleForItsName(t *testing.T) {
+	const items = `{"Items": {"a": "b"}}`
+	n := start(t, 1)[0]
+	n.run(shellFile("app", "true", parts{job: "type = \"batch\"\nnamespace = \"team_a\""}))
+	put[nomad.Variable](n.client, "/v1/var/nomad/jobs/app?namespace=team_a", items)
+
+	// With a slash in it, a namespace would name another's records.
+	n.expect(http.StatusBadRequest, "a namespace's name", http.MethodDelete, "/v1/var/jobs/app?namespace=team_a/nomad", nil)
+	get[nomad.Variable](n.client, "/v1/var/nomad/jobs/app?namespace=team_a")
+}
+
 func TestReadOnlySeesNoSecret(t *testing.T) {
 	const secret = "hunter2"
 	n := start(t, 1)[0]

@@ -118,7 +118,7 @@ func (s *Server) dispatch(door access.Door, c *call.Call) (err error) {
 			return err
 		}
 	}
-	if err := errors.Join(c.Err(), checkRegion(c.Text("region"))); err != nil {
+	if err := errors.Join(c.Err(), checkRegion(c.Text("region")), checkScope(c.Namespace())); err != nil {
 		return err
 	}
 	// A read may block or stream for long, and must not outlast the rights that it was made with.
@@ -135,4 +135,11 @@ func checkRegion(region string) error {
 		return model.Invalid.Errorf("there is no region %q: a Caravan cluster is the one region %q", region, model.Region)
 	}
 	return nil
+}
+
+func checkScope(namespace string) error {
+	if namespace == call.AllNamespaces {
+		return nil
+	}
+	return checkNamespace(namespace)
 }

@@ -12,6 +12,7 @@ import (
 	"caravan/agent"
 	"caravan/agent/config"
 	"caravan/cluster"
+	"caravan/model"
 )
 
 // identity is the certificate of the TCP listener. It is made anew after each reload of the agent, which is how
@@ -65,7 +66,7 @@ func hostsOf(cfg *config.Config) ([]string, error) {
 		return nil, err
 	}
 	// A certificate can hold only names in ASCII.
-	hosts := slices.DeleteFunc([]string{"localhost", hostname, cfg.Name}, func(name string) bool { return !isName(name, ".-_") })
+	hosts := slices.DeleteFunc([]string{"localhost", hostname, cfg.Name}, func(name string) bool { return !model.IsWord(name, ".-_") })
 	if address := cfg.HTTPAddr().Addr(); !address.IsUnspecified() {
 		return append(hosts, address.WithZone("").String()), nil
 	}

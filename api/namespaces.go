@@ -5,7 +5,6 @@ import (
 	"maps"
 	"reflect"
 	"slices"
-	"strings"
 
 	nomad "github.com/hashicorp/nomad/api"
 
@@ -15,10 +14,8 @@ import (
 	"caravan/store"
 )
 
-const (
-	maxNameLength = 128
-	maxNamespace  = 64 << 10
-)
+// maxNamespace bounds the description and meta of a namespace.
+const maxNamespace = 64 << 10
 
 // namespaces returns the default namespace, those that were described, and those that a job or variable is in.
 func namespaces(v *store.View) map[string]*model.Namespace {
@@ -95,17 +92,10 @@ func checkNamespaceSettings(n nomad.Namespace) error {
 }
 
 func checkNamespace(name string) error {
-	if !isName(name, "-") {
-		return model.Invalid.Errorf("a namespace's name is 1 to %d letters, digits and hyphens, not %q", maxNameLength, name)
+	if !model.IsWord(name, model.LabelMarks) {
+		return model.Invalid.Errorf("a namespace's name is 1 to %d letters, digits, hyphens and underscores, not %q", model.MaxWord, name)
 	}
 	return nil
-}
-
-// isName reports whether text is of a fit length, and has only ASCII letters, digits and the given marks.
-func isName(text, marks string) bool {
-	return text != "" && len(text) <= maxNameLength && !strings.ContainsFunc(text, func(r rune) bool {
-		return (r < 'a' || r > 'z') && (r < 'A' || r > 'Z') && (r < '0' || r > '9') && !strings.ContainsRune(marks, r)
-	})
 }
 
 func (s *Server) deleteNamespace(c *call.Call) error {

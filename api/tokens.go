@@ -47,8 +47,8 @@ func (s *Server) createToken(c *call.Call) error {
 	switch {
 	case err != nil:
 		return err
-	case strings.TrimSpace(request.Name) == "" || len(request.Name) > maxNameLength:
-		return model.Invalid.Errorf("a token needs a name of up to %d bytes, which says whom it is for", maxNameLength)
+	case strings.TrimSpace(request.Name) == "" || len(request.Name) > model.MaxWord:
+		return model.Invalid.Errorf("a token needs a name of up to %d bytes, which says whom it is for", model.MaxWord)
 	case request.TTL < 0:
 		return model.Invalid.Errorf("a token's TTL cannot be negative")
 	case request.RawExec && role == model.ReadOnly:

@@ -100,7 +100,7 @@ func (s *Server) mayChangeVariable(c *call.Call, key model.VariableKey) error {
 	if c.Caller.RawExec {
 		return nil
 	}
-	for _, job := range store.Get(s.store, (*store.View).Jobs) {
+	for _, job := range store.Get(s.store, versionsInPlay) {
 		for _, group := range job.Groups {
 			reads := func(task *model.Task) bool {
 				return len(task.Templates) > 0 && template.Workload{Job: job.Key, Group: group.Name, Task: task.Name}.MayRead(key)
@@ -116,9 +116,28 @@ func (s *Server) mayChangeVariable(c *call.Call, key model.VariableKey) error {
 	return nil
 }
 
+// versionsInPlay lists the versions that run, or may come to without anyone submitting them: each job's current one,
+// those that its allocs still run, and its latest stable one, to which a failed rollout goes back.
+func versionsInPlay(v *store.View) (versions []*model.Job) {
+	for _, job := range v.Jobs() {
+		inPlay := map[model.RevisionID]bool{job.Revision: true}
+		for _, a := range v.Allocs(job.Key) {
+			inPlay[a.Revision] = inPlay[a.Revision] || a.Listed() && !a.Ended()
+		}
+		history := v.Versions(job.Key)
+		stable := slices.IndexFunc(history, func(version *model.Job) bool { return version.Stable })
+		for i, version := range history {
+			if inPlay[version.Revision] || i == stable {
+				versions = append(versions, version)
+			}
+		}
+	}
+	return versions
+}
+
 func checkVariablePath(path string) error {
-	if !isName(path, "-_~/") {
-		return model.Invalid.Errorf("a variable's path is 1 to %d letters, digits and the marks - _ ~ /, not %q", maxNameLength, path)
+	if !model.IsWord(path, "-_~/") {
+		return model.Invalid.Errorf("a variable's path is 1 to %d letters, digits and the marks - _ ~ /, not %q", model.MaxWord, path)
 	}
 	under := func(folder string) bool { return strings.HasPrefix(path+"/", folder+"/") }
 	if under("nomad") && !under("nomad/jobs") && !under("nomad/job-templates") {

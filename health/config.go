@@ -62,12 +62,12 @@ func checkPercent(name string, value, most float64) error {
 	if value > 0 && value <= most {
 		return nil
 	}
-	return fmt.Errorf("health: %s is %g, but must be above 0 and at most %g", name, value, most)
+	return fmt.Errorf("%s is %g, but must be above 0 and at most %g", name, value, most)
 }
 
 func checkPositive(name string, value int) error {
 	if value > 0 {
 		return nil
 	}
-	return fmt.Errorf("health: %s is %d, but must be above 0", name, value)
+	return fmt.Errorf("%s is %d, but must be above 0", name, value)
 }

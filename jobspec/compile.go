@@ -95,8 +95,8 @@ func checkJobNames(job *model.Job, at place) {
 	if job.Name != job.Key.ID {
 		checkName(at, "name", job.Name)
 	}
-	checkWord(at, "namespace", job.Key.Namespace, "-_")
-	checkWord(at, "node_pool", job.NodePool, "-_")
+	checkWord(at, "namespace", job.Key.Namespace, model.LabelMarks)
+	checkWord(at, "node_pool", job.NodePool, model.LabelMarks)
 	for _, datacenter := range job.Datacenters {
 		if datacenter == "" {
 			at.errorf("datacenters", `cannot hold an empty name; "*" means any`)

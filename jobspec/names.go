@@ -8,12 +8,13 @@ import (
 	"unicode"
 
 	"golang.org/x/sys/unix"
+
+	"caravan/model"
 )
 
 // Limits on names, in bytes. A task's name is part of file names, which have room for 255.
 const (
 	maxName        = 200
-	maxWord        = 128
 	maxServiceName = 63
 )
 
@@ -45,21 +46,15 @@ func checkTaskName(at place, name string) {
 
 // checkWord is for names of ASCII letters, digits and some punctuation.
 func checkWord(at place, setting, word, punctuation string) {
-	if len(word) > maxWord || !isWord(word, punctuation) {
-		at.errorf(setting, "%q must be 1 to %d letters, digits or %q", word, maxWord, punctuation)
+	if !model.IsWord(word, punctuation) {
+		at.errorf(setting, "%q must be 1 to %d letters, digits or %q", word, model.MaxWord, punctuation)
 	}
-}
-
-func isWord(word, punctuation string) bool {
-	return word != "" && !strings.ContainsFunc(word, func(r rune) bool {
-		return r > unicode.MaxASCII || !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune(punctuation, r)
-	})
 }
 
 // checkServiceName requires a DNS label, as far as can be told before references are resolved.
 func checkServiceName(at place, name string) {
 	label := withoutReferences(name)
-	if len(label) > maxServiceName || !isWord(label, "-") || strings.Trim(label, "-") != label {
+	if len(label) > maxServiceName || !model.IsWord(label, "-") || strings.Trim(label, "-") != label {
 		at.errorf("name", "%q must be a DNS label: up to %d letters, digits and inner dashes", name, maxServiceName)
 	}
 }

@@ -93,6 +93,8 @@ func TestMistakesAreNamedAllAtOnce(t *testing.T) {
 		`cluster { takeover = "never" }`:                  {`cluster.takeover`},
 		`client { gc_interval = "5" }`:                    {`client.gc_interval: "5"`},
 		`client { gc_disk_usage_threshold = 180 }`:        {`gc_disk_usage_threshold`},
+		`client { node_pool = "gpu.large" }`:              {`client.node_pool: "gpu.large"`},
+		`health { queued_starts = 0 }`:                    {`agent.hcl: health: queued_starts is 0`},
 		`tls { cert_file = "a.pem" }`:                     {`cert_file and key_file`},
 		"client {\n host_network \"vpn\" {}\n}":           {`needs a cidr or an interface`},
 		"client {\n reserved { cores = \"3-1\" }\n}":      {`client.reserved.cores`},

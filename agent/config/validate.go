@@ -99,7 +99,8 @@ func CheckJoin(target string) error {
 }
 
 func (c *Client) validate(p *problems) {
-	p.name("client.node_pool", c.NodePool)
+	p.require(model.IsWord(c.NodePool, model.LabelMarks), "client.node_pool",
+		"%q must be 1 to %d letters, digits, dashes or underscores, or no job could name it", c.NodePool, model.MaxWord)
 	p.require(c.NodePool != "all", "client.node_pool", `"all" stands for every pool, so no node can be in it`)
 	p.require(min(c.CPUTotal, c.MemoryTotalMB, c.DiskTotalMB) >= 0, "client", "the totals of CPU, memory and disk cannot be negative")
 	p.require(min(c.Reserved.CPU, c.Reserved.MemoryMB, c.Reserved.DiskMB) >= 0, "client.reserved", "an amount cannot be negative")
