@@ -12,6 +12,10 @@ import (
 // samplePeriod, with the delay of the critical conditions, bounds how long a full disk goes unnoticed.
 const samplePeriod = 2 * time.Second
 
+// commitMemory is how long the time that commits took counts. An idle node makes no further commit to prove that a
+// slow spell of its disk has passed.
+const commitMemory = time.Minute
+
 // Monitor watches one node. Its methods may be called from any goroutine, also before Run, and never block.
 type Monitor struct {
 	sample  Sampler
@@ -22,7 +26,8 @@ type Monitor struct {
 	mu         sync.Mutex
 	config     Config
 	readings   Readings
-	lastCommit time.Duration
+	lastCommit time.Duration     // how long it took
+	committed  time.Time         // when it ended
 	events     []model.NodeEvent // not yet in the node's health
 }
 
@@ -61,7 +66,7 @@ func (m *Monitor) Committed(took time.Duration, err error) {
 	defer m.mu.Unlock()
 	r := &m.readings
 	wasFailing := r.CommitError != ""
-	r.CommitTime, m.lastCommit = min(took, m.lastCommit), took
+	r.CommitTime, m.lastCommit, m.committed = min(took, m.lastCommit), took, time.Now()
 	r.CommitError = ""
 	if err != nil {
 		r.CommitError = err.Error()
@@ -106,6 +111,9 @@ func (m *Monitor) Run(ctx context.Context) error {
 
 func (m *Monitor) judge(state State, sample Sample) State {
 	m.mu.Lock()
+	if time.Since(m.committed) >= commitMemory {
+		m.readings.CommitTime, m.lastCommit = 0, 0
+	}
 	config, readings, events := m.config, m.readings, m.events
 	m.events = nil
 	m.mu.Unlock()

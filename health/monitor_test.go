@@ -89,6 +89,17 @@ func TestCommits(t *testing.T) {
 	})
 }
 
+func TestSlowCommitsAreForgottenOnAnIdleNode(t *testing.T) {
+	watch(t, func(w *watched) {
+		w.Committed(2*time.Second, nil)
+		w.Committed(2*time.Second, nil)
+		w.after(commitMemory, model.Busy)
+		w.after(15*time.Second, model.Calm)
+		w.Committed(2*time.Second, nil) // which stores the news
+		w.after(0, model.Calm)
+	})
+}
+
 func TestThresholdsAndEventsApplyAtOnce(t *testing.T) {
 	watch(t, func(w *watched) {
 		w.Report(func(f *Facts) { f.QueuedStarts = 10 })
