@@ -17,6 +17,7 @@ import (
 	"caravan/cmd/agent/internal/tail"
 	"caravan/cmd/agent/internal/verb"
 	"caravan/cmd/agent/internal/view"
+	"caravan/model"
 )
 
 // maxFollowedTasks bounds the connections that following a job's logs holds open: two for each task.
@@ -65,18 +66,23 @@ type taskLog struct {
 	alloc, task, label string
 }
 
-// startedLogs returns the logs of the chosen tasks that have started, in the latest alloc of each name.
+// startedLogs returns the logs of the chosen tasks that have started, in the latest alloc of each place.
 func startedLogs(c *verb.Call, allocs []*wire.AllocStub, chosen map[string][]string) (found []taskLog) {
 	view.SortAllocs(allocs)
-	shown := map[string]bool{}
+	type place struct{ name, node string }
+	shown := map[place]bool{}
 	for _, a := range allocs {
-		if shown[a.Name] && !client.Live(a) {
+		at := place{name: a.Name}
+		if model.JobType(a.JobType).PerNode() { // its allocs all have the same name
+			at.node = a.NodeID
+		}
+		if shown[at] && !client.Live(a) {
 			continue
 		}
 		for _, task := range chosen[a.TaskGroup] {
 			if state := a.TaskStates[task]; state != nil && !state.StartedAt.IsZero() {
 				label := fmt.Sprintf("%s %s/%s", c.ID(a.ID), strings.TrimPrefix(a.Name, a.JobID+"."), task)
-				found, shown[a.Name] = append(found, taskLog{a.ID, task, label}), true
+				found, shown[at] = append(found, taskLog{a.ID, task, label}), true
 			}
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"maps"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/gohcl"
@@ -132,6 +133,10 @@ func itemsOf(ctx context.Context, c *verb.Call, words []string) (map[string]stri
 				return nil, fmt.Errorf("the value of %s: %w", key, err)
 			}
 			items[key] = string(contents)
+		}
+		// JSON would replace the bytes that are not text, and say nothing.
+		if !utf8.ValidString(items[key]) {
+			return nil, fmt.Errorf("the value of %s is not UTF-8 text: store it as base64, and use base64Decode in the template", key)
 		}
 	}
 	return items, nil
