@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"net"
@@ -70,7 +71,8 @@ func (s *Server) relay(c *call.Call, id model.NodeID) (err error) {
 			DisableCompression: true,
 		},
 		ErrorHandler: func(_ http.ResponseWriter, _ *http.Request, cause error) {
-			err = model.Unavailable.Errorf("node %s did not answer: %v", node.Name, cause)
+			// A request that has ended here is no fault of the other node's.
+			err = cmp.Or(context.Cause(c.Context()), model.Unavailable.Errorf("node %s did not answer: %v", node.Name, cause))
 		},
 		ErrorLog: slog.NewLogLogger(s.log.Handler(), slog.LevelDebug),
 	}

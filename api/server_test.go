@@ -1,6 +1,7 @@
 package api
 
 import (
+	"context"
 	"fmt"
 	"log/slog"
 	"net"
@@ -100,6 +101,19 @@ func TestBadRequests(t *testing.T) {
 	jobs := get[wire.Status](n.client, wire.StatusPath).Jobs
 	if len(jobs) != 1 || jobs[0].Version != 0 || jobs[0].Stopped {
 		t.Errorf("bad requests left the jobs as %+v", jobs)
+	}
+}
+
+func TestARequestThatIsOpenAtShutdownIsToldSo(t *testing.T) {
+	nodes := start(t, 2)
+	stopped, stop := context.WithCancel(t.Context())
+	stop()
+	for _, path := range []string{"/v1/jobs?index=9007199254740991", wire.StatusPath + "?node_id=" + string(nodes[1].agent.ID())} {
+		answer := httptest.NewRecorder()
+		nodes[0].handle(access.Socket, answer, httptest.NewRequestWithContext(stopped, http.MethodGet, path, nil))
+		if answer.Code != http.StatusServiceUnavailable || !strings.Contains(answer.Body.String(), "the agent is stopping") {
+			t.Errorf("%s: got %d %q", path, answer.Code, answer.Body)
+		}
 	}
 }
 
