@@ -44,6 +44,7 @@ type (
 		report    *model.Report
 		heard     time.Time
 		joined    *model.Alloc // nil unless the placement and its version are here
+		counted   *model.Grant // as it is in its node's usage
 	}
 	nodeEntry struct {
 		state  *model.NodeState // its Node is nil until that record has come

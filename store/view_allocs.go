@@ -31,16 +31,7 @@ func (v *View) changeAlloc(change Change) {
 	assign(&v.job(change.Job).allocs, change.Alloc, listed)
 	assign(&node.allocs, change.Alloc, listed)
 
-	if was, is := before.holds(), entry.holds(); !sameGrant(was, is) {
-		node.edit(func(state *model.NodeState) {
-			if was != nil {
-				state.Usage = state.Usage.Without(*was)
-			}
-			if is != nil {
-				state.Usage = state.Usage.With(*is)
-			}
-		})
-	}
+	v.recount(entry, node)
 	v.changeCatalog(change, &before, entry)
 }
 
@@ -53,12 +44,28 @@ func (v *View) join(entry *allocEntry) {
 	}
 }
 
-// holds returns what the alloc takes up on its node, or nil.
-func (e *allocEntry) holds() *model.Grant {
+// recount brings a node's usage into line with what one of its allocs takes up.
+func (v *View) recount(entry *allocEntry, node *nodeEntry) {
+	was, is := entry.counted, v.holds(entry)
+	if entry.counted = is; sameGrant(was, is) {
+		return
+	}
+	node.edit(func(state *model.NodeState) {
+		if was != nil {
+			state.Usage = state.Usage.Without(*was)
+		}
+		if is != nil {
+			state.Usage = state.Usage.With(*is)
+		}
+	})
+}
+
+// holds returns what an alloc takes up on its node, or nil. An offer whose job is gone will never be answered.
+func (v *View) holds(e *allocEntry) *model.Grant {
 	switch {
 	case e.report != nil && e.report.Live():
 		return &e.report.Grant
-	case e.report == nil && e.placement != nil:
+	case e.report == nil && e.joined != nil && v.Job(e.placement.Job) != nil:
 		return &e.placement.Asks
 	default:
 		return nil

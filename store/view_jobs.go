@@ -48,6 +48,7 @@ func (v *View) changeJob(subject, value Value) (key model.JobKey) {
 		for _, alloc := range entry.allocs {
 			if alloc.placement != nil && alloc.placement.Revision == s.Revision {
 				v.join(alloc)
+				v.recount(alloc, v.node(alloc.placement.Node))
 			}
 		}
 	case *model.Stewardship:
@@ -76,9 +77,17 @@ func (v *View) resolve(key model.JobKey) {
 		delete(v.job(parent).children, key)
 		v.prune(parent)
 	}
+	existed := entry.current != nil
 	entry.current = nil
 	if entry.head != nil {
 		entry.current = entry.versions[entry.head.Revision]
+	}
+	if existed != (entry.current != nil) {
+		for _, alloc := range entry.allocs {
+			if alloc.placement != nil {
+				v.recount(alloc, v.node(alloc.placement.Node))
+			}
+		}
 	}
 	if is := entry.current; is != nil && is.Parent != "" {
 		assign(&v.job(model.JobKey{Namespace: key.Namespace, ID: is.Parent}).children, key, entry)

@@ -82,7 +82,7 @@ func (in *inbox) note(v *store.View, change store.Change) {
 	case store.KindJob, store.KindStewardship:
 		// Whoever the steward is, it may be this node's turn to take over, or to let go.
 		if !in.own {
-			in.flag(func(n *news) { n.jobs[change.Job] = true })
+			in.flag(func(n *news) { n.jobs[change.Job], n.room = true, n.room || v.Job(change.Job) == nil })
 		}
 	default:
 	}
