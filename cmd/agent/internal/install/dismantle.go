@@ -6,10 +6,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
-	"slices"
 	"syscall"
-
-	"github.com/moby/sys/mountinfo"
 
 	"caravan/agent"
 	"caravan/agent/config"
@@ -22,7 +19,7 @@ func dismantleSteps(cfg *config.Config) plan {
 		{what: "Stop " + systemd.UnitName, do: stop},
 		{what: "End the plugins and any task that is left", do: func(ctx context.Context) error {
 			// Where tasks have no cgroups of their own, the unit's still has the processes that got away from them.
-			return errors.Join(discard(ctx, *cfg), signalRest(ctx, "KILL"), unmountBelow(cfg.DataDir))
+			return errors.Join(discard(ctx, *cfg), signalRest(ctx, "KILL"))
 		}},
 		{what: "Remove the service", do: func(ctx context.Context) error {
 			return errors.Join(control("disable", "--no-reload")(ctx), removeIfThere(localUnit), reloadUnits(ctx))
@@ -45,24 +42,6 @@ func discard(ctx context.Context, cfg config.Config) error {
 		return err
 	}
 	return errors.Join(node.Discard(ctx), node.Close())
-}
-
-// unmountBelow detaches what is mounted inside a folder, such as the secrets and networks of tasks that were killed.
-func unmountBelow(dir string) error {
-	dir, err := filepath.EvalSymlinks(dir)
-	if errors.Is(err, os.ErrNotExist) {
-		return nil
-	} else if err != nil {
-		return err
-	}
-	mounts, err := mountinfo.GetMounts(mountinfo.PrefixFilter(dir))
-	for _, mount := range slices.Backward(mounts) {
-		// Any other is the operator's, such as a disk for the allocs.
-		if mount.FSType == "nsfs" || filepath.Base(mount.Mountpoint) == "secrets" {
-			err = errors.Join(err, syscall.Unmount(mount.Mountpoint, syscall.MNT_DETACH))
-		}
-	}
-	return err
 }
 
 // purgeSteps deletes what an uninstall otherwise keeps.

@@ -82,7 +82,7 @@ func install(ctx context.Context, c *verb.Call) error {
 	if err != nil {
 		return err
 	}
-	binary, program, err := placeProgram()
+	binary, program, err := placeProgram(unit)
 	if err != nil {
 		return err
 	}
@@ -107,7 +107,7 @@ func install(ctx context.Context, c *verb.Call) error {
 }
 
 // placeProgram returns where the agent is to be run from, and the steps that put it and its unit in place.
-func placeProgram() (binary string, steps plan, err error) {
+func placeProgram(unit systemd.State) (binary string, steps plan, err error) {
 	program, err := os.ReadFile(self)
 	if err != nil {
 		return "", nil, err
@@ -121,11 +121,7 @@ func placeProgram() (binary string, steps plan, err error) {
 			return "", nil, fmt.Errorf("this machine has Caravan's package, which holds another binary\n"+
 				"  Upgrade the package, or run:  sudo %s install", systemd.PackagedBinary)
 		}
-		// What an earlier install left would hide the package's files, and with them its upgrades.
-		if steps = removal(localUnit); isCaravan(local) {
-			steps = append(steps, removal(localBinary)...)
-		}
-		return systemd.PackagedBinary, steps, nil
+		return systemd.PackagedBinary, yieldToPackage(unit, isCaravan(local)), nil
 	}
 	if local != nil && !isCaravan(local) {
 		return "", nil, fmt.Errorf("%s is another program\n  Move it away, and run this again", localBinary)
@@ -135,6 +131,20 @@ func placeProgram() (binary string, steps plan, err error) {
 		file(localBinary, program, 0o755),
 		file(localUnit, []byte(systemd.Unit(localBinary)), 0o644),
 	), nil
+}
+
+// yieldToPackage removes what an install of the bare binary has left. It would hide the package's files, and with
+// them its upgrades.
+func yieldToPackage(unit systemd.State, hasBinary bool) plan {
+	steps := removal(localUnit)
+	if len(steps) > 0 && unit.Enabled {
+		relink := control("reenable", "--no-reload")
+		steps = append(steps, step{what: "Enable the package's " + systemd.UnitName, do: relink, resume: relink})
+	}
+	if hasBinary {
+		steps = append(steps, removal(localBinary)...)
+	}
+	return steps
 }
 
 // isCaravan reports whether a program is some version of this one, by the build information that Go puts in it.
