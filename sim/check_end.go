@@ -96,10 +96,16 @@ func (w *World) unsettled() error {
 	defer w.mu.Unlock()
 	var faults []error
 	for _, n := range up {
+		node, usedMB := state.nodes[n.ID], 0
 		for _, p := range n.tasks {
+			usedMB += p.spec.Resources.MemoryMB
 			if a := state.allocs[p.Alloc]; a == nil || a.Report == nil || a.Cause() != "" || !p.serving() {
 				faults = append(faults, fmt.Errorf("%v holds the task %v, whose alloc is not running", n, p))
 			}
+		}
+		if node.Usage.MemoryMB != usedMB || node.Phase != model.Serving || node.Health.Pressure == model.Critical {
+			faults = append(faults, fmt.Errorf("%v uses %d MB, and is taken to use %d and to be %s and %v",
+				n, usedMB, node.Usage.MemoryMB, node.Phase, node.Health.Pressure))
 		}
 	}
 	for _, a := range state.allocs {
