@@ -55,7 +55,7 @@ func (j JobHealth) down() map[string]int {
 		if j.Type.PerNode() {
 			at = slot{group: r.Group, node: r.Node}
 		}
-		if other, taken := latest[at]; !taken || cmp.Or(before(r.State.Live(), other.State.Live()), cmp.Compare(other.CreateIndex, r.CreateIndex)) < 0 {
+		if other, taken := latest[at]; !taken || r.supersedes(other) {
 			latest[at] = r
 		}
 	}
@@ -68,4 +68,9 @@ func (j JobHealth) down() map[string]int {
 		}
 	}
 	return down
+}
+
+// supersedes reports whether r speaks for a slot rather than the other: a live alloc does, or else the later.
+func (r Replica) supersedes(other Replica) bool {
+	return cmp.Or(before(r.State.Live(), other.State.Live()), cmp.Compare(other.CreateIndex, r.CreateIndex)) < 0
 }

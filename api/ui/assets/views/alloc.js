@@ -65,7 +65,10 @@ function logs(row, alloc, params) {
   const picker = (label, parameter, names, chosen) => choices("segments", label,
     names.map((name) => ({ key: name, label: name, href: amended({ [parameter]: name }), current: name === chosen })));
   return card(
-    { title: "Logs", aside: [tasks.length > 1 && picker("Task", "task", tasks.map((t) => t.Name), task), picker("Stream", "stream", streams, stream)] },
+    {
+      title: "Logs",
+      aside: [tasks.length > 1 && picker("Task", "task", tasks.map((t) => t.Name), task), picker("Stream", "stream", streams, stream)],
+    },
     h("task-log", {
       key: `${task} ${stream}`, alloc: row.ID, task, stream, live: isLive(row.State) && alloc.TaskStates?.[task]?.State !== "dead",
       tabindex: 0, role: "region", "aria-label": `${stream} of ${task}`,

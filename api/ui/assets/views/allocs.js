@@ -8,5 +8,8 @@ export const title = () => "Allocs";
 export const load = (read, params) => readAllocs(read, params);
 
 export function draw(page, { params }) {
-  return [heading({ title: "Allocs", details: ["On all nodes: live ones by name, then the latest to end"] }), allocList(page, params, { title: plural(page.Total, "alloc") })];
+  return [
+    heading({ title: "Allocs", details: ["On all nodes: live ones by name, then the latest to end"] }),
+    allocList(page, params, { title: plural(page.Total, "alloc") }),
+  ];
 }

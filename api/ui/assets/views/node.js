@@ -67,7 +67,8 @@ function noticesOf(node, { DrainStrategy }) {
 }
 
 function about(node, record) {
-  const drivers = Object.entries(record.Drivers).map(([name, driver]) => [`Driver ${name}`, driver.Healthy ? "healthy" : driver.HealthDescription || "not found"]);
+  const drivers = Object.entries(record.Drivers)
+    .map(([name, driver]) => [`Driver ${name}`, driver.Healthy ? "healthy" : driver.HealthDescription || "not found"]);
   return card({ title: "Details" }, facts([
     ["ID", h("span.mono", node.ID)], ["Version", node.Version], ["Pool", record.NodePool], ["Class", record.NodeClass],
     ["On the roster", node.OnRoster ? "yes" : "not yet"], ["Reached through", node.Relay], ...drivers,
