@@ -8,6 +8,7 @@ import (
 	"slices"
 	"syscall"
 	"time"
+	"unique"
 
 	"caravan/gc"
 	"caravan/health"
@@ -17,7 +18,8 @@ import (
 
 // disk is a machine's state file. The world's mutex guards it.
 type disk struct {
-	entries map[string][]byte
+	// All disks hold much the same values, so they share them.
+	entries map[string]unique.Handle[string]
 	latency time.Duration
 	commits int
 	// percentUsed is of the filesystem.
@@ -32,13 +34,14 @@ type disk struct {
 
 // holds reports whether a record is on the disk.
 func (d *disk) holds(kind store.Kind, name string) bool {
-	return d.entries[string(rune(kind))+name] != nil
+	_, held := d.entries[string(rune(kind))+name]
+	return held
 }
 
 // covers reports whether a write, and all before it by the same writer, are on the disk.
 func (d *disk) covers(write store.Dot) bool {
-	index := d.entries[string(binary.BigEndian.AppendUint64([]byte{0}, uint64(write.Writer)))]
-	return index != nil && model.Index(binary.BigEndian.Uint64(index)) >= write.Index
+	index, held := d.entries[string(binary.BigEndian.AppendUint64([]byte{0}, uint64(write.Writer)))]
+	return held && model.Index(binary.BigEndian.Uint64([]byte(index.Value()))) >= write.Index
 }
 
 // Commits returns how many commits the node's disk has made.
@@ -117,10 +120,10 @@ func (o openDisk) Load() (entries []store.Entry, damage string, err error) {
 	defer o.node.world.mu.Unlock()
 	d := &o.node.disk
 	for key, value := range d.entries {
-		entries = append(entries, store.Entry{Key: []byte(key), Value: slices.Clone(value)})
+		entries = append(entries, store.Entry{Key: []byte(key), Value: []byte(value.Value())})
 	}
 	if d.damaged {
-		d.entries, d.damaged, damage = map[string][]byte{}, false, "state.db was damaged"
+		d.entries, d.damaged, damage = map[string]unique.Handle[string]{}, false, "state.db was damaged"
 	}
 	return entries, damage, nil
 }
@@ -146,7 +149,7 @@ func (o openDisk) Commit(changes []store.Entry) error {
 		if change.Value == nil {
 			delete(d.entries, string(change.Key))
 		} else {
-			d.entries[string(change.Key)] = slices.Clone(change.Value)
+			d.entries[string(change.Key)] = unique.Make(string(change.Value))
 		}
 	}
 	d.commits++

@@ -12,6 +12,7 @@ import (
 // history is what has happened in a world, for a person to read after a failure.
 type history struct {
 	began time.Time
+	off   bool
 
 	mu     sync.Mutex
 	events []event
@@ -26,6 +27,9 @@ type event struct {
 }
 
 func (h *history) add(actor, format string, args ...any) {
+	if h.off {
+		return
+	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.events = append(h.events, event{time.Since(h.began), actor, format, args})

@@ -62,6 +62,11 @@ func Read[T any](n *Node, read func(*store.View) T) T { return store.Get(n.Agent
 
 // Start starts the agent, after turning the machine on if it is off.
 func (n *Node) Start() {
+	n.startAlone()
+	n.world.introduce()
+}
+
+func (n *Node) startAlone() {
 	w := n.world
 	n.say("starts its agent")
 	n.host.SetPower(true)
@@ -79,7 +84,6 @@ func (n *Node) Start() {
 	w.writers[l.agent.Store().Writer()] = l
 	w.mu.Unlock()
 	go l.run()
-	w.introduce()
 }
 
 // Stop ends the agent as SIGTERM does. Its tasks go on.
@@ -172,6 +176,9 @@ func (n *Node) Readdress() {
 	n.addr = n.world.nextAddr()
 	n.say("moves to %v", n.addr)
 }
+
+// Received returns all that has been sent to the machine.
+func (n *Node) Received() simnet.Traffic { return n.host.Received() }
 
 // Clone returns a new machine with a copy of this one's identity and state. Its agent has yet to be started.
 func (n *Node) Clone() *Node {

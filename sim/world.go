@@ -14,6 +14,7 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+	"unique"
 
 	"github.com/google/uuid"
 
@@ -34,6 +35,8 @@ type Options struct {
 	Configure func(*config.Config)
 	// Gentle promises that every fault is one that should move nothing, so that none excuses anything.
 	Gentle bool
+	// Quiet keeps no history, for a world too large for anyone to read one.
+	Quiet bool
 }
 
 // World is some machines, the network between them, and the truth about what they have done.
@@ -94,8 +97,9 @@ func Run(t *testing.T, size int, options Options, scenario func(*World)) {
 		defer w.close()
 		w.founders = size
 		for range size {
-			w.NewNode().Start()
+			w.NewNode().startAlone()
 		}
+		w.introduce()
 		w.Await(10*time.Second, "the cluster to form", func() bool {
 			return !slices.ContainsFunc(w.Nodes(), func(n *Node) bool { return len(Read(n, (*store.View).Roster)) < size })
 		})
@@ -120,7 +124,7 @@ func newWorld(t *testing.T, dir string, options Options) *World {
 	options.Latency, options.DiskLatency = max(options.Latency, 100*time.Microsecond), max(options.DiskLatency, 200*time.Microsecond)
 	return &World{
 		Network: simnet.New(options.Seed, options.Latency),
-		t:       t, options: options, dir: dir, keyring: keyring, history: &history{began: time.Now()},
+		t:       t, options: options, dir: dir, keyring: keyring, history: &history{began: time.Now(), off: options.Quiet},
 		random: rand.New(rand.NewPCG(options.Seed, 1)), severed: map[[2]*Node]int{}, mended: map[[2]*Node]time.Time{},
 		offers: map[model.AllocID]*offer{}, processes: map[model.JobKey][]*Process{}, ticks: map[model.JobKey]*Node{},
 		writes: map[subject][]*write{}, requests: map[model.EvalID][]store.Dot{}, writers: map[store.Writer]*life{},
@@ -155,7 +159,7 @@ func (w *World) NewNode() *Node {
 	n := &Node{
 		Name: "n" + strconv.Itoa(len(w.nodes)+1), ID: model.NodeID(id.String()), Config: config.Default(),
 		world: w, host: w.Network.NewHost(), addr: addr, tasks: map[drivers.TaskID]*Process{},
-		disk: disk{entries: map[string][]byte{}, latency: w.options.DiskLatency},
+		disk: disk{entries: map[string]unique.Handle[string]{}, latency: w.options.DiskLatency},
 	}
 	n.Config.Name, n.Config.DataDir, n.Config.Client.MemoryTotalMB = n.Name, filepath.Join(w.dir, n.Name), 1_000_000
 	if len(w.nodes) > 0 {
@@ -186,6 +190,13 @@ func (w *World) Nodes() []*Node {
 // Others lists the machines but some.
 func (w *World) Others(but ...*Node) []*Node {
 	return slices.DeleteFunc(w.Nodes(), func(n *Node) bool { return slices.Contains(but, n) })
+}
+
+// Changes returns how many records the agents have written or deleted.
+func (w *World) Changes() int {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.changes
 }
 
 // up lists the machines whose agents run. The caller holds the mutex.
