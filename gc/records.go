@@ -73,7 +73,9 @@ type Expired struct {
 func (r Retention) Job(job JobRecords, now time.Time) Expired {
 	clock := expiry{now: now}
 	tagged := slices.ContainsFunc(job.Versions, func(v *model.Job) bool { return v.Tag != nil })
-	if !job.DeadSince.IsZero() && !tagged && clock.passed(job.DeadSince, r.DeadJobs) {
+	// A service that is scaled to zero reads as dead, but is there to be scaled up again.
+	wanted := job.Current.Type == model.Service && !job.Current.Stopped
+	if !job.DeadSince.IsZero() && !tagged && !wanted && clock.passed(job.DeadSince, r.DeadJobs) {
 		return Expired{Job: true}
 	}
 	allocs := expire(&clock, r.Allocs, job.spentAllocs())

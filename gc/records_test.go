@@ -60,6 +60,16 @@ func TestDeadJobGoesAtItsAgeUnlessTagged(t *testing.T) {
 	}
 }
 
+func TestServiceGoesOnlyOnceItIsStopped(t *testing.T) {
+	for _, stopped := range []bool{false, true} {
+		job := history()
+		job.Current.Type, job.Current.Stopped, job.DeadSince = model.Service, stopped, noon()
+		if gone := DefaultRetention().Forced().Job(job, noon()).Job; gone != stopped {
+			t.Errorf("stopped: %t, but gone: %t", stopped, gone)
+		}
+	}
+}
+
 // stream ends children at a thousand a second and collects ten times a second. It returns those that are left.
 func stream(children int) (dead []Finished[string], now time.Time) {
 	now = noon()
