@@ -24,8 +24,8 @@ const (
 	EventDriverFailure   model.EventType = "Driver Failure"
 	EventStarted         model.EventType = "Started"
 	EventTerminated      model.EventType = "Terminated"
-	EventRestarting      model.EventType = "Restarting"
-	EventNotRestarting   model.EventType = "Not Restarting"
+	EventRestarting      model.EventType = model.EventRestarting
+	EventNotRestarting   model.EventType = model.EventNotRestarting
 	EventRestartSignaled model.EventType = "Restart Signaled"
 	EventSignaling       model.EventType = "Signaling"
 	EventHookMessage     model.EventType = "Task hook message"
@@ -36,7 +36,7 @@ const (
 	EventShutdownDelay   model.EventType = "Waiting for shutdown delay"
 	EventKilling         model.EventType = "Killing"
 	EventKilled          model.EventType = "Killed"
-	EventUnhealthy       model.EventType = "Alloc Unhealthy"
+	EventUnhealthy       model.EventType = model.EventUnhealthy
 )
 
 // Every node holds every event, so both their number and their length are bounded.

@@ -126,8 +126,16 @@ type RestartBudget struct {
 	Since time.Time
 }
 
-// EventType names a kind of task event, in Nomad's words. The types are declared in package alloc.
+// EventType names a kind of task event, in Nomad's words. Most are declared in package alloc.
 type EventType string
+
+// The types of event that explain a failure.
+const (
+	// EventRestarting and EventNotRestarting are the restart policy's answers to the event before them.
+	EventRestarting    EventType = "Restarting"
+	EventNotRestarting EventType = "Not Restarting"
+	EventUnhealthy     EventType = "Alloc Unhealthy"
+)
 
 // TaskEvent is something that happened to a task.
 type TaskEvent struct {

@@ -70,7 +70,7 @@ func (n *narrator) sentence(m *member) string {
 			next += " by " + model.Short(successor.ID)
 		}
 	}
-	clauses := filter([]string{n.past(m), next}, func(clause string) bool { return clause != "" })
+	clauses := filter([]string{n.past(m), whyUnhealthy(m), next}, func(clause string) bool { return clause != "" })
 	if len(clauses) == 0 {
 		return ""
 	}
@@ -147,6 +147,17 @@ func (n *narrator) becauseReplaced(m *member) string {
 	}
 }
 
+// whyUnhealthy says why an alloc missed its healthy_deadline, if it did: the cause of most failed deployments.
+func whyUnhealthy(m *member) string {
+	if m.Report == nil || m.Health() != model.Unhealthy {
+		return ""
+	}
+	if word := lastWord(m, func(e model.TaskEvent) bool { return e.Type == model.EventUnhealthy }); word != "" {
+		return "it was found unhealthy" + word
+	}
+	return ""
+}
+
 // origin says why a running alloc took over from another.
 func (n *narrator) origin(m *member) string {
 	previous := model.Short(m.Previous)
@@ -171,11 +182,22 @@ func (n *narrator) origin(m *member) string {
 func lastWord(m *member, test func(model.TaskEvent) bool) string {
 	var word string
 	for _, task := range m.Report.Tasks {
-		events := filter(task.Events, test)
-		if len(events) > 0 && (word == "" || task.Failed) {
-			last := events[len(events)-1]
-			word = fmt.Sprintf(" (%s: %s)", task.Name, cmp.Or(last.Message, string(last.Type)))
+		for i, event := range slices.Backward(task.Events) {
+			if test(event) && (word == "" || task.Failed) {
+				word = fmt.Sprintf(" (%s: %s)", task.Name, quote(task.Events[:i+1]))
+				break
+			}
 		}
 	}
 	return word
+}
+
+// quote returns what the last of some events says. If that is the restart policy's answer, the failure goes first.
+func quote(events []model.TaskEvent) string {
+	earlier, last := events[:len(events)-1], events[len(events)-1]
+	text := cmp.Or(last.Message, string(last.Type))
+	if len(earlier) > 0 && (last.Type == model.EventRestarting || last.Type == model.EventNotRestarting) {
+		return quote(earlier) + ". " + text
+	}
+	return text
 }
