@@ -34,7 +34,11 @@ func (t *Tree) Reserve(resources model.TaskResources) *Group {
 	for i, g := range slices.Backward(s.groups) {
 		if g.resources == resources {
 			s.groups = slices.Delete(s.groups, i, i+1)
-			return g
+			if unix.Access(g.dirs.memory, unix.F_OK) == nil { // anyone may remove a cgroup that is empty
+				return g
+			}
+			g.dirs.removeIfEmpty()
+			break
 		}
 	}
 	g := t.Group(Ref{Name: "task-" + strings.ToLower(rand.Text()[:16])})
