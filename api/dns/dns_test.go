@@ -153,14 +153,18 @@ func TestForwardingIsForTheBridgeAndTheHost(t *testing.T) {
 	}))
 	resolvers := func() ([]netip.AddrPort, error) { return []netip.AddrPort{refusing, upstream.Addr()}, nil }
 
-	server := serve(t, catalog, newForwarder(netip.MustParsePrefix("127.17.0.1/16"), resolvers))
 	const forwarded = "NOERROR, 192.0.2.5"
-	for from, want := range map[string]string{"127.17.0.2": forwarded, "127.0.0.1": forwarded, "127.18.0.2": "REFUSED"} {
-		client := dns.Client{Timeout: time.Minute, Dialer: &net.Dialer{LocalAddr: &net.UDPAddr{IP: net.ParseIP(from)}}}
+	for _, c := range []struct{ gateway, from, want string }{
+		{"127.0.0.1", "127.0.0.2", forwarded},
+		{"172.17.0.1", "127.0.0.1", forwarded},
+		{"172.17.0.1", "127.0.0.2", "REFUSED"},
+	} {
+		server := serve(t, catalog, newForwarder(netip.MustParseAddr(c.gateway), resolvers))
+		client := dns.Client{Timeout: time.Minute, Dialer: &net.Dialer{LocalAddr: &net.UDPAddr{IP: net.ParseIP(c.from)}}}
 		reply, _, err := client.Exchange(new(dns.Msg).SetQuestion("example.test.", dns.TypeA), server.String())
 		must(t, err)
-		if got := gist(reply); got != want {
-			t.Errorf("from %s: got %s, want %s", from, got, want)
+		if got := gist(reply); got != c.want {
+			t.Errorf("%+v: got %s", c, got)
 		}
 	}
 }

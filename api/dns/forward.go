@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/miekg/dns"
@@ -21,27 +22,43 @@ const (
 
 // forwarder resolves, for containers, the names that are not Caravan's.
 type forwarder struct {
-	bridge netip.Prefix
+	gateway netip.Addr
+	// bridge is the gateway's network, once it has been seen.
+	bridge atomic.Pointer[net.IPNet]
 	// resolvers is asked for each query, because a DHCP lease or a VPN may change them at any time.
 	resolvers func() ([]netip.AddrPort, error)
 	waiting   *semaphore.Weighted
 }
 
-func newForwarder(bridge netip.Prefix, resolvers func() ([]netip.AddrPort, error)) *forwarder {
-	return &forwarder{bridge: bridge, resolvers: resolvers, waiting: semaphore.NewWeighted(maxForwards)}
+func newForwarder(gateway netip.Addr, resolvers func() ([]netip.AddrPort, error)) *forwarder {
+	return &forwarder{gateway: gateway, resolvers: resolvers, waiting: semaphore.NewWeighted(maxForwards)}
 }
 
 // serves reports whether a client is on Docker's default bridge, on this host, or on one of the networks that Docker
-// has made since.
+// has made since. Any of the host's addresses counts, as Docker masquerades what is sent from the bridge's as another.
 func (f *forwarder) serves(client net.Addr) bool {
 	from, err := netip.ParseAddrPort(client.String())
-	return err == nil && (f.bridge.Contains(from.Addr()) || onThisHost(from.Addr()) || onDockerNetwork(from.Addr()))
+	return err == nil && (f.onBridge(from.Addr()) || linkWith(from.Addr()) != nil || onDockerNetwork(from.Addr()))
 }
 
-// onThisHost admits any of the host's addresses, since Docker masquerades what is sent from the bridge's as another.
-func onThisHost(client netip.Addr) bool {
+func (f *forwarder) onBridge(client netip.Addr) bool {
+	bridge := f.bridge.Load()
+	if bridge == nil {
+		bridge = linkWith(f.gateway)
+		f.bridge.Store(bridge)
+	}
+	return bridge != nil && bridge.Contains(client.AsSlice())
+}
+
+// linkWith returns the network of one of this host's addresses, and nil for any other.
+func linkWith(address netip.Addr) *net.IPNet {
 	own, _ := net.InterfaceAddrs()
-	return slices.ContainsFunc(own, func(address net.Addr) bool { return address.(*net.IPNet).IP.Equal(client.AsSlice()) })
+	for _, candidate := range own {
+		if network := candidate.(*net.IPNet); network.IP.Equal(address.AsSlice()) {
+			return network
+		}
+	}
+	return nil
 }
 
 func onDockerNetwork(client netip.Addr) bool {

@@ -37,29 +37,38 @@ type Server struct {
 func Listen(catalog *store.Store, address netip.AddrPort) (*Server, error) {
 	const tries = 10 // to find a port that is free for both protocols
 	for try := 1; ; try++ {
-		s, err := bind(catalog, address)
+		s, err := bind(catalog, address, net.ListenConfig{})
 		if address.Port() != 0 || !errors.Is(err, syscall.EADDRINUSE) || try == tries {
 			return s, err
 		}
 	}
 }
 
-func bind(catalog *store.Store, address netip.AddrPort) (*Server, error) {
-	tcp, err := net.ListenTCP("tcp", net.TCPAddrFromAddrPort(address))
+func bind(catalog *store.Store, address netip.AddrPort, config net.ListenConfig) (*Server, error) {
+	tcp, err := config.Listen(context.Background(), "tcp", address.String())
 	if err != nil {
 		return nil, err
 	}
-	s := &Server{catalog: catalog, tcp: tcp}
-	if s.udp, err = net.ListenUDP("udp", net.UDPAddrFromAddrPort(s.Addr())); err != nil {
+	s := &Server{catalog: catalog, tcp: tcp.(*net.TCPListener)}
+	udp, err := config.ListenPacket(context.Background(), "udp", s.Addr().String())
+	if err != nil {
 		return nil, errors.Join(err, tcp.Close())
 	}
+	s.udp = udp.(*net.UDPConn)
 	return s, nil
 }
 
-// ListenBridge opens a server on port 53 of the host's address on Docker's bridge, such as 172.17.0.1/16. It passes
-// other names to the host's resolvers. It answers containers only, so it is no open resolver.
-func ListenBridge(catalog *store.Store, gateway netip.Prefix) (*Server, error) {
-	s, err := Listen(catalog, netip.AddrPortFrom(gateway.Addr(), standardPort))
+// freeBind lets a socket take an address that no link has yet.
+func freeBind(_, _ string, socket syscall.RawConn) error {
+	var refusal error
+	err := socket.Control(func(fd uintptr) { refusal = syscall.SetsockoptInt(int(fd), syscall.SOL_IP, syscall.IP_FREEBIND, 1) })
+	return errors.Join(err, refusal)
+}
+
+// ListenBridge opens a server on port 53 of the host's address on Docker's bridge, which after a boot may not be there
+// yet. It passes other names to the host's resolvers. It answers no other machine, so it is no open resolver.
+func ListenBridge(catalog *store.Store, gateway netip.Addr) (*Server, error) {
+	s, err := bind(catalog, netip.AddrPortFrom(gateway, standardPort), net.ListenConfig{Control: freeBind})
 	if err != nil {
 		return nil, err
 	}

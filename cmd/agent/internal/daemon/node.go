@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"net"
 	"net/netip"
 
 	"golang.org/x/sync/errgroup"
@@ -69,7 +68,7 @@ func (n *node) serveContainerDNS(ctx context.Context) error {
 }
 
 func (n *node) startContainerDNS(ctx context.Context, addr netip.AddrPort) (stop func()) {
-	server, err := dns.ListenBridge(n.Store(), networkOf(addr.Addr()))
+	server, err := dns.ListenBridge(n.Store(), addr.Addr())
 	if err != nil {
 		n.log.Warn("service names will not resolve inside containers", "error", err)
 		return func() {}
@@ -81,15 +80,4 @@ func (n *node) startContainerDNS(ctx context.Context, addr netip.AddrPort) (stop
 		cancel()
 		<-stopped
 	}
-}
-
-// networkOf returns one of this machine's addresses with the length of its network.
-func networkOf(addr netip.Addr) netip.Prefix {
-	all, _ := net.InterfaceAddrs()
-	for _, candidate := range all {
-		if prefix, err := netip.ParsePrefix(candidate.String()); err == nil && prefix.Addr() == addr {
-			return prefix
-		}
-	}
-	return netip.PrefixFrom(addr, addr.BitLen())
 }
