@@ -17,6 +17,8 @@ import (
 func AwaitEngine(ctx context.Context, config NodeConfig) error {
 	if !socketMissing(config.endpoint()) {
 		return nil
+	} else if err := ctx.Err(); err != nil {
+		return err
 	}
 	socket := strings.TrimPrefix(config.endpoint(), "unix://")
 	fd, err := unix.InotifyInit1(unix.IN_CLOEXEC | unix.IN_NONBLOCK)

@@ -33,6 +33,7 @@ type Config struct {
 	Options any
 	// Await, if set, makes the launch lazy: it blocks until the driver may be of use. Until it returns or a
 	// call needs the plugin, no process is started, and the driver is undetected, with no tasks or garbage.
+	// If there is nothing to wait for, it returns nil even though its context has ended.
 	Await func(ctx context.Context) error
 	// Linger is how long a plugin with no tasks waits for an agent. Zero means a minute.
 	Linger time.Duration
@@ -117,6 +118,12 @@ func (h *Host) dormant(ctx context.Context) bool {
 	case <-h.wanted:
 		return false
 	default:
+		// Run may not have looked yet, and a driver that is there must never be reported as missing.
+		ended, end := context.WithCancel(ctx)
+		if end(); h.config.Await(ended) == nil {
+			h.want()
+			return false
+		}
 		_, err := h.connect(ctx, false)
 		return errors.Is(err, errAbsent)
 	}

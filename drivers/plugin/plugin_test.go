@@ -174,6 +174,12 @@ func TestLazyLaunch(t *testing.T) {
 	drivertest.Equal(t, "healthy", err == nil && status.Healthy, true)
 }
 
+func TestLazyDriverThatIsThereIsNeverReportedMissing(t *testing.T) {
+	h := newHost(t, Config{Await: func(context.Context) error { return nil }})
+	status, err := h.Status(t.Context(), model.DriverStatus{})
+	drivertest.Equal(t, "healthy", err == nil && status.Healthy, true)
+}
+
 func TestReattachAndReplace(t *testing.T) {
 	first := newHost(t, Config{Options: "old"})
 	old := pluginOf(t, first)

@@ -58,25 +58,33 @@ func BenchmarkSubmitToRunning(b *testing.B) {
 	b.ReportMetric(float64(median(ours))/float64(median(theirs)), "x-docker-run")
 }
 
-// BenchmarkIdleContainers measures what containers that say nothing add to the agent and its plugins, over a second
-// for each iteration. The first ten bring the heaps to their working size, and are not counted.
+// BenchmarkIdleContainers measures what containers that say nothing add to the agent and its plugins. It compares a
+// few with many, so that what the first start costs is left out. Each iteration is a second of idling at each size.
 func BenchmarkIdleContainers(b *testing.B) {
-	const first, more = 10, 50
+	const few, many, settling = 20, 120, 10 * time.Second
 	s := dockerSite(b, 1, "").start()
 	own := slices.DeleteFunc(s.cluster.Processes(), func(p lab.Process) bool { return p.Link("exe") != harness.Binary(b) })
-	run := func(count int) {
-		s.RunJob(job{name: "idle", group: fmt.Sprintf("count = %d\nupdate { min_healthy_time = \"1s\" }", count), tasks: []task{{image: busybox, script: idle}}}.String())
-		s.AwaitAllocs("idle", "running", count)
+	measure := func(count int, idling func()) (memory int, cpu time.Duration) {
+		for running := few; running <= count; running += few {
+			s.RunJob(job{
+				name: fmt.Sprint("idle-", running), group: fmt.Sprintf("count = %d\nupdate { min_healthy_time = \"1s\" }", few),
+				tasks: []task{{image: busybox, script: idle}},
+			}.String())
+		}
+		time.Sleep(settling)
+		cpu = cpuTime(own)
+		idling()
+		return privateKB(own), cpuTime(own) - cpu
 	}
-	run(first)
-	memory := privateKB(own)
-	run(first + more)
-	memory, cpu := privateKB(own)-memory, cpuTime(own)
-	for b.Loop() {
-		time.Sleep(time.Second)
-	}
-	b.ReportMetric(float64(memory)/more, "KB/container")
-	b.ReportMetric(float64((cpuTime(own)-cpu).Microseconds())/float64(b.N), "cpu-µs/s")
+	fewMemory, fewCPU := measure(few, func() {
+		for b.Loop() {
+			time.Sleep(time.Second)
+		}
+	})
+	manyMemory, manyCPU := measure(many, func() { time.Sleep(time.Duration(b.N) * time.Second) })
+	b.ReportMetric(float64(manyMemory-fewMemory)/(many-few), "KB/container")
+	b.ReportMetric(float64(fewCPU.Microseconds())/float64(b.N), "few-cpu-µs/s")
+	b.ReportMetric(float64(manyCPU.Microseconds())/float64(b.N), "many-cpu-µs/s")
 }
 
 // privateKB returns the resident memory of some processes, without the program's file, which they share.

@@ -161,5 +161,17 @@ func TestEngineComesAndGoes(t *testing.T) {
 	s.engine.Start(t)
 	s.AwaitAllocs("early", "lost", 1)
 	s.awaitPage(s.address("early")+"/page", resolver)
+
+	// As after a boot, the agent is up before the engine has made its bridge.
+	s.Stop()
+	s.KillPlugins()
+	s.engine.Stop(t)
+	s.output(s.engine.Command("busybox", "ip", "link", "delete", "docker0"))
+	s.Start()
+	s.engine.Start(t)
+	s.AwaitAllocs("early", "lost", 2)
+	s.awaitPage(s.address("early")+"/page", resolver)
+	id := s.AwaitAllocs("early", "running", 1)[0].ID
+	s.awaitSaying([]string{"alloc", "exec", id, "nslookup", "-type=a", "early.service.consul."}, "Address: "+s.Addr.String())
 	s.awaitContainers(2)
 }

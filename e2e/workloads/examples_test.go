@@ -2,8 +2,10 @@ package workloads_test
 
 import (
 	"fmt"
-	"net/netip"
+	"os"
 	"path/filepath"
+	"regexp"
+	"strings"
 	"testing"
 
 	"caravan/e2e/harness"
@@ -47,11 +49,10 @@ func TestCronExample(t *testing.T) {
 
 func TestTwoTierExample(t *testing.T) {
 	t.Parallel()
-	s := dockerSite(t, 1, "")
-	s.Addr = netip.MustParseAddr(s.HTTP) // on loopback, as under `agent dev`
-	s.start().Run("job", "run", example(t, "two-tier"))
+	s := dockerSite(t, 2, "").start()
+	s.Run("job", "run", example(t, "two-tier"))
 	front := s.address("shop-front")
-	s.awaitPage(front, "Hello from the back, on n1")
+	s.awaitPage(front, "Hello from the back, on n")
 	s.Run("var", "put", "-force", "consul/shop", "greeting=Good morning")
 	s.awaitPage(front, "Good morning from the back")
 
@@ -61,4 +62,31 @@ func TestTwoTierExample(t *testing.T) {
 	s.AwaitAllocs("shop", "complete", 1)
 	s.awaitPage(front, "Good morning from the back")
 	s.must(harness.Equal(s.address("shop-front"), front))
+}
+
+func TestDevRunsContainersAndLeavesNone(t *testing.T) {
+	t.Parallel()
+	s := dockerSite(t, 1, "")
+	s.importNginx()
+	s.output(s.engine.Command("ln", "-s", strings.TrimPrefix(s.engine.Endpoint, "unix://"), "/run/docker.sock"))
+	dev := s.engine.Command(harness.Binary(t), "dev", example(t, "container"), example(t, "two-tier"))
+	dev.Env = append(s.Command().Env, "TMPDIR="+s.cluster.Dir)
+	said, err := os.Create(filepath.Join(s.cluster.Out, "said"))
+	s.must(err)
+	defer said.Close()
+	dev.Stdout, dev.Stderr = said, said
+	s.must(dev.Start())
+
+	var text string
+	s.until("the cluster", func() error {
+		text = strings.Join(s.cluster.Lines("said"), "\n")
+		return harness.Contains(text, "Ctrl-C")
+	})
+	s.must(harness.Contains(text, "site.site[0] is running on n1  http://127.0.0.1:"))
+	s.DataDir = regexp.MustCompile(`NOMAD_ADDR=unix://(\S+)/agent.sock`).FindStringSubmatch(text)[1]
+	s.awaitPage(s.address("site"), "Hello from a container")
+	s.awaitPage(s.address("shop-front"), "Hello from the back")
+	s.must(dev.Process.Signal(os.Interrupt))
+	s.must(dev.Wait())
+	s.awaitContainers(0)
 }

@@ -47,12 +47,13 @@ func readJobs(paths []string, warnings io.Writer) ([]*model.Job, error) {
 
 // runJob submits a job, waits for its allocs to start, and prints where each one serves.
 func runJob(ctx context.Context, out io.Writer, n *node, job *model.Job) error {
+	patience, cancel := context.WithTimeout(ctx, startTimeout)
+	defer cancel()
+	_ = n.Store().Until(patience, func(v *store.View) bool { return driversAreKnown(v, job) }, store.KindNode.Topic())
 	receipt, err := n.Jobs().Do(ctx, steward.Request{Job: job.Key, Submit: &steward.Submit{Job: job}})
 	if err != nil {
 		return err
 	}
-	patience, cancel := context.WithTimeout(ctx, startTimeout)
-	defer cancel()
 	_ = n.Store().Until(patience, func(v *store.View) bool {
 		evaluation := v.Evaluation(receipt.Eval)
 		return evaluation != nil && evaluation.Done && !slices.ContainsFunc(v.Allocs(job.Key), starting)
@@ -71,6 +72,20 @@ func runJob(ctx context.Context, out io.Writer, n *node, job *model.Job) error {
 	})
 	_, err = fmt.Fprintln(out, screen.Prose(fmt.Sprintf("Job %s is submitted.\n%s", job.Key, text)))
 	return err
+}
+
+// driversAreKnown reports whether every node has found out if it has a job's drivers.
+func driversAreKnown(v *store.View, job *model.Job) bool {
+	for _, node := range v.Nodes() {
+		for _, group := range job.Groups {
+			for _, task := range group.Tasks {
+				if _, known := node.Drivers[task.Driver]; !known {
+					return false
+				}
+			}
+		}
+	}
+	return true
 }
 
 // starting reports whether an alloc has yet to run, or to have its services pass their checks.
