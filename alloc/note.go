@@ -103,3 +103,13 @@ func (r *Runner) loadNote() {
 	}
 	r.note.noteContent = content
 }
+
+// Disown writes down, before its tasks are killed, that an alloc without a runner is ending. Should it get a runner
+// after all, that will not take their exits for failures.
+func (n *Node) Disown(id model.AllocID) {
+	r := &Runner{node: n, dir: n.Dir(id), id: id}
+	if r.loadNote(); r.note.Cause == "" {
+		r.note.edit().Cause = model.CauseInterrupted
+		r.saveNote()
+	}
+}

@@ -114,6 +114,7 @@ func (ad *Admission) endTasks(ctx context.Context, chosen func(model.AllocID) bo
 		}
 		for _, task := range tasks {
 			if chosen(task.Alloc) {
+				ad.Runners.Disown(task.Alloc)
 				ending.Go(func() { ad.endTask(ctx, name, task) })
 			}
 		}
