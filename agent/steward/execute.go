@@ -37,7 +37,7 @@ func (s *Steward) execute(request Request) (answer, error) {
 			receipt, err = s.change(tx, sc, request)
 		}
 	})
-	if err != nil || !ready {
+	if s.drift = 0; err != nil || !ready {
 		return answer{}, err
 	}
 	if receipt.Job != (model.JobKey{}) {

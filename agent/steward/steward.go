@@ -43,7 +43,7 @@ type Steward struct {
 	perNode  map[model.JobKey]bool                 // system and sysbatch jobs that are not dead
 	dead     map[model.JobKey]map[string]time.Time // by parent, since when each child has been dead
 	remains  map[model.JobKey]bool                 // what the last sweep found without a job
-	drift    time.Duration                         // how far the majority's clocks were ahead of this node's, at the last request
+	drift    time.Duration                         // how far the majority's clocks are ahead of this node's, during a request
 
 	crashMu sync.Mutex
 	crashed map[model.JobKey]bool
