@@ -148,7 +148,8 @@ func (w *World) checkSignal(l *life, p *Process) {
 	switch {
 	case p.offer.cause == "" && !l.halting && !p.offer.deleted && !p.Node.disk.lost.After(p.offer.made):
 		w.violate(tasksAreAccounted, "%v is killed for no cause", p)
-	case p.offer.cause == model.CauseDuplicate && w.options.Gentle:
+	// A canary that turns out not to be needed is a duplicate too.
+	case p.offer.cause == model.CauseDuplicate && w.options.Gentle && canaries(p.offer.job) == 0:
 		w.violate(nothingMoves, "%v is killed as a duplicate", p)
 	}
 }
