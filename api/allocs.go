@@ -52,9 +52,10 @@ func (s *Server) replyStubs(c *call.Call, topics []store.Topic, pick func(*store
 }
 
 func (s *Server) listAllocs(c *call.Call) error {
+	node := model.NodeID(c.Text("node"))
 	return s.replyStubs(c, allocTopics(), func(v *store.View) []*model.Alloc {
 		return allocsWhere(v.AllAllocs(), func(a *model.Alloc) bool {
-			return c.Covers(a.Job.Namespace) && c.HasPrefix(string(a.ID))
+			return c.Covers(a.Job.Namespace) && c.HasPrefix(string(a.ID)) && (node == "" || a.Node == node)
 		})
 	})
 }

@@ -6,6 +6,7 @@ import (
 	"runtime"
 	"slices"
 	"strconv"
+	"sync"
 
 	nomad "github.com/hashicorp/nomad/api"
 
@@ -13,6 +14,7 @@ import (
 	"caravan/api/internal/metrics"
 	"caravan/api/internal/overview"
 	"caravan/api/internal/render"
+	"caravan/health"
 	"caravan/model"
 	"caravan/store"
 )
@@ -130,11 +132,15 @@ func (s *Server) metrics(c *call.Call) error {
 	if err != nil {
 		return err
 	}
-	host, err := s.agent.Meter().Stats(c.Context())
-	if err != nil {
+	// Both may have to watch for a while, so they do it at the same time.
+	var host *health.HostStats
+	var watching sync.WaitGroup
+	watching.Go(func() { host, err = s.agent.Meter().Stats(c.Context()) })
+	tasks := s.measure(c, o.Allocs...)
+	if watching.Wait(); err != nil {
 		return err
 	}
-	set := metrics.Collect(o, host, s.measure(c, o.Allocs...))
+	set := metrics.Collect(o, host, tasks)
 	if format == "" {
 		return c.Reply(set.Summary(o.Now))
 	}

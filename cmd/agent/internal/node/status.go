@@ -123,12 +123,11 @@ func status(ctx context.Context, c *verb.Call, stub *nomad.NodeListStub) error {
 	return nil
 }
 
-// allocsOn reads a node's allocs, which Nomad's API gives whole rather than as stubs.
-func allocsOn(ctx context.Context, c *verb.Call, id string) (stubs []*wire.AllocStub, err error) {
-	allocs, err := client.At[[]*wire.Alloc](c.API, "/v1/node/"+id+"/allocations").Get(ctx)
-	for _, a := range allocs {
-		stubs = append(stubs, &wire.AllocStub{AllocationListStub: *a.Stub(), AllocExtras: a.AllocExtras})
-	}
+// allocsOn reads a node's allocs as stubs. Nomad's path for them gives each whole, with its job.
+func allocsOn(ctx context.Context, c *verb.Call, id string) ([]*wire.AllocStub, error) {
+	q := client.Query(ctx)
+	q.Namespace, q.Params["node"], q.Params["task_states"] = nomad.AllNamespacesNamespace, id, "false"
+	stubs, _, err := client.At[[]*wire.AllocStub](c.API, "/v1/allocations")(q)
 	return stubs, err
 }
 
