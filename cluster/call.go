@@ -24,7 +24,7 @@ const (
 	confirmMethod Method[store.Dot, confirmation]  = 4
 	pullMethod    Method[pullRequest, store.Delta] = 5
 	expressMethod Method[store.Push, struct{}]     = 6
-	alarmMethod   Method[model.NodeID, struct{}]   = 7
+	alarmMethod   Method[[]model.NodeID, struct{}] = 7
 	clockMethod   Method[time.Time, struct{}]      = 8
 )
 
@@ -68,6 +68,9 @@ func (m Method[Request, Reply]) serve(c *Cluster, answer func(context.Context, *
 		var request Request
 		var result envelope[Reply]
 		err := c.frames.read(conn, maxRequest, &request)
+		if c.overslept() || l.session.IsClosed() {
+			return // The caller has given this attempt up.
+		}
 		if err == nil {
 			result.Reply, err = answer(ctx, l, request)
 		}

@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/netip"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -48,6 +49,8 @@ type Cluster struct {
 	log     *slog.Logger
 	frames  framing
 	started time.Time
+	// beat is the uptime at the latest turn of the ring, or zero while there is no link.
+	beat atomic.Int64
 
 	protocol, oldestProtocol int
 
@@ -66,13 +69,15 @@ type Cluster struct {
 	linksMoved  chan struct{}
 	rosterMoved chan struct{}
 	syncWanted  chan struct{}
+	alarmRaised chan struct{}
 
 	// mu is taken before the store's lock, never after it.
 	mu       sync.Mutex
 	peers    map[model.NodeID]*peer
-	wanted   model.Index // this node's writes up to here are to be fenced on every link
-	stored   model.Index // and up to here they are on its own disk, as of the last fence
-	standing *Standing   // nil when out of date
+	silent   map[model.NodeID]bool // those of which the others have yet to be told
+	wanted   model.Index           // this node's writes up to here are to be fenced on every link
+	stored   model.Index           // and up to here they are on its own disk, as of the last fence
+	standing *Standing             // nil when out of date
 }
 
 // New returns a cluster that has yet to connect.
@@ -86,7 +91,7 @@ func New(options Options) *Cluster {
 		settled: make(chan struct{}), pulling: make(chan struct{}, 1),
 		newPeers: make(chan struct{}, 1), strangers: make(chan netip.AddrPort, 1),
 		linksMoved: make(chan struct{}, 1), rosterMoved: make(chan struct{}, 1), syncWanted: make(chan struct{}, 1),
-		peers: map[model.NodeID]*peer{},
+		alarmRaised: make(chan struct{}, 1), peers: map[model.NodeID]*peer{}, silent: map[model.NodeID]bool{},
 	}
 	c.settle = sync.OnceFunc(func() { close(c.settled) })
 	c.handlers[pushService] = c.receivePushes
@@ -117,7 +122,7 @@ func (c *Cluster) Run(ctx context.Context) error {
 	defer time.AfterFunc(settleTimeout, c.settle).Stop()
 	group, ctx := errgroup.WithContext(ctx)
 	for _, run := range []func(context.Context) error{
-		c.accept, c.tendPeers, c.broadcast, c.watchRing, c.syncOwnDisk, c.keepRoster,
+		c.accept, c.tendPeers, c.broadcast, c.watchRing, c.soundAlarms, c.syncOwnDisk, c.keepRoster,
 	} {
 		group.Go(func() error { return run(ctx) })
 	}
@@ -188,7 +193,7 @@ func (c *Cluster) tendPeers(ctx context.Context) error {
 		select {
 		case <-c.newPeers:
 		case addr := <-c.strangers:
-			c.tasks.Go(func() { c.dial(ctx, addr, 0) })
+			c.tasks.Go(func() { c.dial(ctx, addr, 0, func() {}) })
 		case err := <-c.fatal:
 			return err
 		case <-ctx.Done():
@@ -206,10 +211,11 @@ func (c *Cluster) learnNodes() {
 	}
 }
 
-func (c *Cluster) dial(ctx context.Context, addr netip.AddrPort, generation uint64) {
+func (c *Cluster) dial(ctx context.Context, addr netip.AddrPort, generation uint64, connected func()) {
 	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
 	defer cancel()
 	if conn, err := c.options.Network.Dial(ctx, addr); err == nil {
+		connected()
 		c.admit(ctx, conn, origin{dialled: true, generation: generation})
 	}
 }

@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"context"
+	"sync/atomic"
 	"time"
 )
 
@@ -22,6 +23,9 @@ const (
 	// A silent peer is dialled afresh, because TCP backs off too far to show promptly that a blip has ended.
 	redialEvery   = 2 * tick
 	slowestRedial = 5 * time.Second
+	// greetPatience is how long an attempt that has got through holds back the next. Its peer is there, and more
+	// handshakes would only make it slower.
+	greetPatience = time.Second
 	directAgain   = 15 * time.Second // how often a relayed link tries to become direct
 	compareEvery  = 10 * time.Second // how often digests are compared with one of the peers
 )
@@ -45,6 +49,7 @@ type detector struct {
 
 	dials       context.Context // ends the attempts of one period of doubt.
 	cancelDials context.CancelFunc
+	greeting    atomic.Pointer[time.Time] // since when an attempt has been connected, until it ends
 }
 
 func (p *peer) run(ctx context.Context) {
@@ -154,7 +159,7 @@ func (d *detector) step(ctx context.Context) {
 	d.silence += d.wait
 	if d.alarm && d.silence >= alarmAfter {
 		d.alarm = false
-		d.cluster.raiseAlarm(ctx, d.id)
+		d.cluster.raiseAlarm(d.id)
 	}
 	if d.silence < giveUpAfter {
 		if d.active == nil && d.silence == tick || (d.active == nil || d.silence >= awayAfter) && d.silence%redialEvery == 0 {
@@ -173,6 +178,9 @@ func (d *detector) step(ctx context.Context) {
 
 // dial tries the peer's address and, after a longer silence, some relays.
 func (d *detector) dial() {
+	if since := d.greeting.Load(); since != nil && time.Since(*since) < greetPatience {
+		return
+	}
 	c, ctx := d.cluster, d.dials
 	if d.silence >= relayAfter {
 		for _, via := range c.relaysTo(d.id) {
@@ -192,6 +200,13 @@ func (d *detector) dialDirect(ctx context.Context) {
 	c.mu.Unlock()
 	d.generation++
 	if generation := d.generation; addr.IsValid() {
-		c.tasks.Go(func() { c.dial(ctx, addr, generation) })
+		c.tasks.Go(func() {
+			var since time.Time
+			defer d.greeting.CompareAndSwap(&since, nil)
+			c.dial(ctx, addr, generation, func() {
+				since = time.Now()
+				d.greeting.Store(&since)
+			})
+		})
 	}
 }

@@ -27,6 +27,7 @@ func (c *Cluster) watchRing(ctx context.Context) error {
 			}
 			if len(ring) == 0 {
 				ticker.Stop()
+				c.beat.Store(0)
 			} else if was == 0 {
 				ticker.Reset(pingEvery)
 			}
@@ -35,6 +36,7 @@ func (c *Cluster) watchRing(ctx context.Context) error {
 				ticker.Stop()
 				continue
 			}
+			c.noteBeat()
 			clock = c.watchClock(ctx, clock)
 			next, _ := slices.BinarySearchFunc(ring, c.self, func(l *link, id model.NodeID) int { return cmp.Compare(l.node, id) })
 			c.peer(ring[next%len(ring)].node).probe()
@@ -48,22 +50,19 @@ func (c *Cluster) watchRing(ctx context.Context) error {
 	}
 }
 
-// raiseAlarm tells the peers that one of them is silent. The nodes that watch the others may be gone too, as in a
-// partition, so this node also looks at each itself.
-func (c *Cluster) raiseAlarm(ctx context.Context, silent model.NodeID) {
-	for _, l := range c.links() {
-		if l.node != silent {
-			c.peer(l.node).probe()
-			c.tasks.Go(func() { alarmMethod.call(ctx, l, silent) }) //nolint:errcheck // Its own watcher will tell.
-		}
-	}
+// overslept reports whether this process has been stalled for so long that its peers may have given it up. What
+// they sent before has then been sent to another node too, and may have been overtaken by later requests.
+func (c *Cluster) overslept() bool {
+	beat := time.Duration(c.beat.Load())
+	return beat != 0 && time.Since(c.started)-beat > giveUpAfter
 }
 
-func (c *Cluster) receiveAlarm(_ context.Context, silent model.NodeID) (struct{}, error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if p := c.peers[silent]; p != nil {
-		wake(p.tips)
+// noteBeat ends a stall by closing every link, so that the node syncs before it acts again.
+func (c *Cluster) noteBeat() {
+	if c.overslept() {
+		for _, l := range c.links() {
+			l.close()
+		}
 	}
-	return struct{}{}, nil
+	c.beat.Store(int64(time.Since(c.started)))
 }
