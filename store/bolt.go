@@ -17,6 +17,7 @@ import (
 
 	"go.etcd.io/bbolt"
 	bolterrors "go.etcd.io/bbolt/errors"
+	"golang.org/x/sys/unix"
 )
 
 // Format is the version of the layout of state.db. A file of a higher version is refused.
@@ -31,11 +32,18 @@ const (
 	sumKey        = "sum"
 )
 
+// headroom is how much room is held on the disk past the end of the data. It lets a node go on recording stops and
+// exits when something else has filled the disk.
+const headroom = 1 << 20
+
 // Bolt is a Disk in a bbolt file.
 type Bolt struct {
 	path string
 	db   *bbolt.DB
 	sum  uint32
+
+	file     *os.File // the one that db holds
+	reserved int64    // how much of the file has blocks on the disk
 }
 
 // NewBolt returns the disk at a path. Load opens or creates the file.
@@ -65,8 +73,21 @@ func (b *Bolt) Load() (entries []Entry, damage string, err error) {
 func (b *Bolt) open() (err error) {
 	b.db, err = bbolt.Open(b.path, 0o600, &bbolt.Options{
 		Timeout: time.Second, FreelistType: bbolt.FreelistMapType, NoStatistics: true,
+		OpenFile: func(path string, flags int, mode fs.FileMode) (_ *os.File, err error) {
+			b.file, err = os.OpenFile(path, flags, mode)
+			return b.file, err
+		},
 	})
+	b.reserved = 0
 	return err
+}
+
+// reserve tops the headroom up when half of it is gone. If the disk has no room for that, or its filesystem cannot
+// do it, the next commit tries again.
+func (b *Bolt) reserve(used int64) {
+	if b.reserved < used+headroom/2 && unix.Fallocate(int(b.file.Fd()), unix.FALLOC_FL_KEEP_SIZE, 0, used+headroom) == nil {
+		b.reserved = used + headroom
+	}
 }
 
 // read appends the sound entries, even if it then finds damage.
@@ -128,6 +149,7 @@ func (b *Bolt) Commit(changes []Entry) error {
 	slices.SortFunc(changes, func(x, y Entry) int { return bytes.Compare(x.Key, y.Key) })
 	sum := b.sum
 	err := b.db.Update(func(tx *bbolt.Tx) error {
+		b.reserve(tx.Size())
 		bucket, err := tx.CreateBucketIfNotExists([]byte(entriesBucket))
 		if err != nil {
 			return err
