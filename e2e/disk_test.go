@@ -20,7 +20,7 @@ func onSmallDisk(t *testing.T, n *harness.Node, options string) {
 func exhaustions() map[string]struct{ fill, condition string } {
 	return map[string]struct{ fill, condition string }{
 		"space":  {`cat /dev/zero >> "$1/zeros" || true`, "disk-full"},
-		"inodes": {`while mktemp -p "$1"; do :; done`, "inodes-full"},
+		"inodes": {`i=0; while true > "$1/$$-$i"; do i=$((i + 1)); done`, "inodes-full"},
 	}
 }
 
@@ -46,12 +46,15 @@ func testFullDisk(t *testing.T, c *harness.Cluster, fill, condition string) {
 	n.RunJob(harness.Job{ID: "goes", On: n}.String())
 	stays, goes := n.AwaitAllocs("stays", "running", 1).IDs(), n.AwaitAllocs("goes", "running", 1).IDs()
 	filler := n.DataDir + "/filler"
-	exhaust := func() { harness.Must(t, n.Host.Shell(`mkdir -p "$1"; `+fill, filler)) }
-	exhaust()
+	harness.Must(t, n.Host.Shell(`mkdir "$1"; `+fill, filler))
 	touch(c, "full")
 	tasks := awaitIdle(t, c, "stays", 1) // it has said more than a pipe holds
 	awaitOutput(t, n, "status -json", condition, "[exit 2]")
-	acknowledged := writeUntilRefused(n)
+	acknowledged := writeUntilRefused(n, "before")
+	n.Kill()
+	n.Start()
+	acknowledged = append(acknowledged, writeUntilRefused(n, "after")...)
+	awaitOutput(t, n, "status -json", condition, "[exit 2]")
 
 	n.Run("job", "stop", "goes")
 	expect(t, "processes of the stopped job", len(c.Tasks("goes")), 0)
@@ -60,15 +63,12 @@ func testFullDisk(t *testing.T, c *harness.Cluster, fill, condition string) {
 	_, err := os.Stat(n.Path("allocs/" + goes))
 	expect(t, "its folder is gone", os.IsNotExist(err), true)
 
-	// Nor does the agent need room to come back after a crash.
-	exhaust()
-	n.Kill()
-	n.Start()
-	awaitOutput(t, n, "status -json", condition)
-
 	harness.Must(t, n.Host.Shell(`rm -r "$1"`, filler))
 	awaitOutput(t, n, "status", "calm", "[exit 0]")
 	n.RunJob(harness.Job{ID: "later", On: n}.String())
+	n.Kill()
+	n.Start()
+	expectText(t, n.Run("job", "inspect", "goes"), `"Stop": true`)
 	for _, path := range acknowledged {
 		_, _, err := n.API().Variables().Read(path, nil)
 		harness.Must(t, err)
@@ -79,15 +79,42 @@ func testFullDisk(t *testing.T, c *harness.Cluster, fill, condition string) {
 }
 
 // writeUntilRefused writes more than the state file has spare, and returns the variables that were acknowledged.
-func writeUntilRefused(n *harness.Node) (paths []string) {
-	for i := range 20 {
-		path := fmt.Sprint("bulk/", i)
-		if n.Try("var", "put", path, fmt.Sprintf("value=%030000d", i)).Code != 0 {
+func writeUntilRefused(n *harness.Node, prefix string) (paths []string) {
+	for i := range 25 {
+		variable := &nomad.Variable{Path: fmt.Sprint(prefix, "/", i), Items: nomad.VariableItems{"value": fmt.Sprintf("%060000d", i)}}
+		if _, _, err := n.API().Variables().Create(variable, nil); err != nil {
 			break
 		}
-		paths = append(paths, path)
+		paths = append(paths, variable.Path)
 	}
 	return paths
+}
+
+func TestAStopOnAFullDiskOutlastsARestartOfEverything(t *testing.T) {
+	t.Parallel()
+	for name, exhaustion := range exhaustions() {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			c := harness.Hosts(t, 1)
+			n := c.Nodes[0]
+			onSmallDisk(t, n, "size=64m,nr_inodes=400")
+			c.Start()
+			n.RunJob(harness.Job{ID: "stays"}.String())
+			n.RunJob(harness.Job{ID: "goes", Count: 3}.String())
+			tasks, goes := awaitIdle(t, c, "stays", 1), allocs(t, n, "goes").IDs()
+
+			// Whatever room a step frees is taken at once, as by a process that has run away.
+			for _, step := range []func(){func() { n.Run("job", "stop", "goes") }, n.KillPlugins, n.Stop, n.Start} {
+				harness.Must(t, n.Host.Shell(`mkdir -p "$1"; `+exhaustion.fill, n.DataDir+"/filler"))
+				step()
+			}
+			expectText(t, n.Run("job", "inspect", "goes"), `"Stop": true`)
+			expect(t, "the complete allocs", allocs(t, n, "goes").With("complete").IDs(), goes)
+			expectSameTasks(t, c, "stays", tasks)
+			n.Run("job", "stop", "stays")
+			expect(t, "processes of the stopped jobs", len(c.Tasks("stays"))+len(c.Tasks("goes")), 0)
+		})
+	}
 }
 
 func TestDiskCapacityIsTheSameAfterARestart(t *testing.T) {

@@ -15,8 +15,12 @@ import (
 	"syscall"
 )
 
+// spareSuffix names a closed socket. It is kept for its inode, so that an agent can start again on a disk that has
+// run out of them meanwhile.
+const spareSuffix = ".spare"
+
 // Unix listens on a socket that its owner and a group, if that exists, can open. It replaces a socket that is
-// there, so the caller must know that no other process serves it. Closing the listener removes the socket.
+// there, so the caller must know that no other process serves it. Closing the listener frees the path.
 func Unix(path, group string) (net.Listener, error) {
 	listener, err := bind(path)
 	if err != nil {
@@ -30,8 +34,10 @@ func Unix(path, group string) (net.Listener, error) {
 }
 
 func bind(path string) (net.Listener, error) {
-	if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, err
+	for _, old := range []string{path, path + spareSuffix} {
+		if err := os.Remove(old); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return nil, err
+		}
 	}
 	folder, err := os.Open(filepath.Dir(path))
 	if err != nil {
@@ -76,6 +82,9 @@ type unixListener struct {
 func (l *unixListener) Close() error {
 	if err := l.Listener.Close(); err != nil {
 		return err
+	}
+	if os.Rename(l.path, l.path+spareSuffix) == nil {
+		return nil
 	}
 	return os.Remove(l.path)
 }
