@@ -24,6 +24,13 @@ func (tx *Tx) PutAsked(value Value) { tx.write(value, uint64(tx.store.nextIndex(
 // PutUnder writes a value that must beat whatever was written under a lower term, however late.
 func (tx *Tx) PutUnder(term model.Term, value Value) { tx.write(value, uint64(term), false) }
 
+// PutLedger is PutUnder for a ledger, except that the later tick wins whatever the terms. A side without a majority
+// takes terms too, and must not take back the mark of a tick that the majority has fired.
+func (tx *Tx) PutLedger(term model.Term, ledger *model.Ledger) {
+	// In nanoseconds, every date is above every term.
+	tx.write(ledger, max(uint64(term), uint64(max(ledger.LastTick.Unix(), 0))*1e9), false)
+}
+
 // PutJob stores a new version of a job, and makes it the current one.
 func (tx *Tx) PutJob(job *model.Job, asked bool) {
 	tx.Put(job)
@@ -42,7 +49,8 @@ func (tx *Tx) Renew(job model.JobKey) {
 		return
 	}
 	tx.write(new(*entry.head), 0, true)
-	if entry.ledger != nil {
+	// A new ledger would beat the old one, in which another side may have marked later ticks.
+	if entry.ledger != nil && entry.ledger.LastTick.IsZero() {
 		tx.write(new(*entry.ledger), 0, true)
 	}
 	if entry.stewardship != nil {
@@ -106,5 +114,5 @@ func (tx *Tx) apply(r *Record, value Value) {
 	s.set(r, value)
 	s.advance(r.Dot)
 	s.unsent[r.Key] = *r
-	wake(s.unsentReady)
+	s.unsentReady.Ring()
 }

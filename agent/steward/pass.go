@@ -143,7 +143,7 @@ func (s *Steward) apply(tx *store.Tx, sc *scene, plan *scheduler.Plan, ledger *m
 		tx.Put(&stable)
 	}
 	if !reflect.DeepEqual(ledger, sc.Ledger) {
-		tx.PutUnder(sc.Authority.Term, ledger)
+		tx.PutLedger(sc.Authority.Term, ledger)
 	}
 	for _, evaluation := range sc.evaluations {
 		if !evaluation.Done {
