@@ -112,7 +112,7 @@ func (w *World) checkRival(p, other *Process) {
 			w.violate(batchOnce, "%v starts, though %v finished and all nodes were in reach", p, other)
 		}
 	}
-	if mine.fromAfar && theirs.fromAfar && mine.Previous == theirs.Previous && mine.Job == theirs.Job &&
+	if mine.fromAfar && theirs.fromAfar && mine.Previous == theirs.Previous && mine.Job == theirs.Job && !theirs.deleted &&
 		!slices.Contains(mine.knew, theirs.ID) && !slices.Contains(theirs.knew, mine.ID) {
 		w.violate(replacedOnce, "%v and %v both replace %v", p, other, w.offers[mine.Previous])
 	}

@@ -212,3 +212,17 @@ func TestALosingEditDoesNotMakeFinishedWorkRunAgain(t *testing.T) {
 		w.Expect(len(w.Started("batch")) == 3, "the tasks were %v", w.Started("batch"))
 	})
 }
+
+func TestAMinorityDoesNotTakeBackTheMarkOfATick(t *testing.T) {
+	sim.Run(t, 3, sim.Options{}, func(w *sim.World) {
+		w.Must(w.Nodes()[0].Submit(sim.Job{Name: "cron", Type: model.Batch, RunsFor: time.Second, InJob: sim.Every(30)}))
+		steward := w.Nodes()[0].Steward("cron")
+		heal := w.Partition(w.Others(steward)[0])
+		time.Sleep(35 * time.Second)
+		w.Must(steward.Agent().Jobs().Collect(t.Context()))
+		heal()
+		w.Converge()
+		time.Sleep(5 * time.Second)
+		w.Expect(len(w.Started("cron")) == 1, "the ticks are %v", w.Started("cron"))
+	})
+}
