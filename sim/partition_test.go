@@ -1,6 +1,7 @@
 package sim_test
 
 import (
+	"context"
 	"slices"
 	"strings"
 	"testing"
@@ -219,7 +220,7 @@ func TestAMinorityDoesNotTakeBackTheMarkOfATick(t *testing.T) {
 		steward := w.Nodes()[0].Steward("cron")
 		heal := w.Partition(w.Others(steward)[0])
 		time.Sleep(35 * time.Second)
-		w.Must(steward.Agent().Jobs().Collect(t.Context()))
+		w.Must(steward.Agent().Jobs().Collect(context.Background()))
 		heal()
 		w.Converge()
 		time.Sleep(5 * time.Second)
