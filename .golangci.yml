@@ -25,67 +25,67 @@ linters:
       require-explanation: true
       require-specific: true
     depguard:
-      # The layers of docs/design.md: a folder imports only itself and those that it names here.
+      # The layers of docs/design.md: a folder imports only itself, internal/ and those that it names here.
       rules:
         model:
           files: ["${config-path}/model/**"]
           list-mode: lax
-          allow: [caravan/model, caravan/internal/rig]
+          allow: [caravan/model, caravan/internal]
           deny: [{pkg: caravan/, desc: "outside the layers that model may import"}]
         jobspec:
           files: ["${config-path}/jobspec/**"]
           list-mode: lax
-          allow: [caravan/jobspec, caravan/internal/rig, caravan/model]
+          allow: [caravan/jobspec, caravan/internal, caravan/model]
           deny: [{pkg: caravan/, desc: "outside the layers that jobspec may import"}]
         scheduler:
           files: ["${config-path}/scheduler/**"]
           list-mode: lax
-          allow: [caravan/scheduler, caravan/internal/rig, caravan/model]
+          allow: [caravan/scheduler, caravan/internal, caravan/model]
           deny: [{pkg: caravan/, desc: "outside the layers that scheduler may import"}]
         store:
           files: ["${config-path}/store/**"]
           list-mode: lax
-          allow: [caravan/store, caravan/internal/rig, caravan/model]
+          allow: [caravan/store, caravan/internal, caravan/model]
           deny: [{pkg: caravan/, desc: "outside the layers that store may import"}]
         cluster:
           files: ["${config-path}/cluster/**"]
           list-mode: lax
-          allow: [caravan/cluster, caravan/internal/rig, caravan/model, caravan/store]
+          allow: [caravan/cluster, caravan/internal, caravan/model, caravan/store]
           deny: [{pkg: caravan/, desc: "outside the layers that cluster may import"}]
         drivers:
           files: ["${config-path}/drivers/**"]
           list-mode: lax
-          allow: [caravan/drivers, caravan/internal/rig, caravan/model]
+          allow: [caravan/drivers, caravan/internal, caravan/model]
           deny: [{pkg: caravan/, desc: "outside the layers that drivers may import"}]
         health:
           files: ["${config-path}/health/**"]
           list-mode: lax
-          allow: [caravan/health, caravan/internal/rig, caravan/model]
+          allow: [caravan/health, caravan/internal, caravan/model]
           deny: [{pkg: caravan/, desc: "outside the layers that health may import"}]
         gc:
           files: ["${config-path}/gc/**"]
           list-mode: lax
-          allow: [caravan/gc, caravan/internal/rig, caravan/model]
+          allow: [caravan/gc, caravan/internal, caravan/model]
           deny: [{pkg: caravan/, desc: "outside the layers that gc may import"}]
         alloc:
           files: ["${config-path}/alloc/**"]
           list-mode: lax
-          allow: [caravan/alloc, caravan/internal/rig, caravan/model, caravan/drivers, caravan/health]
+          allow: [caravan/alloc, caravan/internal, caravan/model, caravan/drivers, caravan/health]
           deny: [{pkg: caravan/, desc: "outside the layers that alloc may import"}]
         systemd:
           files: ["${config-path}/systemd/**"]
           list-mode: lax
-          allow: [caravan/systemd, caravan/internal/rig]
+          allow: [caravan/systemd, caravan/internal]
           deny: [{pkg: caravan/, desc: "outside the layers that systemd may import"}]
         agent:
           files: ["${config-path}/agent/**"]
           list-mode: lax
-          allow: [caravan/agent, caravan/internal/rig, caravan/model, caravan/jobspec, caravan/scheduler, caravan/store, caravan/cluster, caravan/drivers, caravan/health, caravan/gc, caravan/alloc, caravan/systemd]
+          allow: [caravan/agent, caravan/internal, caravan/model, caravan/jobspec, caravan/scheduler, caravan/store, caravan/cluster, caravan/drivers, caravan/health, caravan/gc, caravan/alloc, caravan/systemd]
           deny: [{pkg: caravan/, desc: "outside the layers that agent may import"}]
         api:
           files: ["${config-path}/api/**"]
           list-mode: lax
-          allow: [caravan/api, caravan/internal/rig, caravan/model, caravan/jobspec, caravan/scheduler, caravan/store, caravan/cluster, caravan/drivers, caravan/health, caravan/gc, caravan/alloc, caravan/systemd, caravan/agent]
+          allow: [caravan/api, caravan/internal, caravan/model, caravan/jobspec, caravan/scheduler, caravan/store, caravan/cluster, caravan/drivers, caravan/health, caravan/gc, caravan/alloc, caravan/systemd, caravan/agent]
           deny: [{pkg: caravan/, desc: "outside the layers that api may import"}]
 
 formatters:

@@ -21,6 +21,7 @@ import (
 	"caravan/gc"
 	"caravan/health"
 	"caravan/health/check"
+	"caravan/internal/bell"
 	"caravan/model"
 	"caravan/store"
 )
@@ -75,7 +76,7 @@ type Agent struct {
 	templates *templateSource
 	peerConns *connQueue
 	taskConns *connQueue
-	factsDue  chan struct{}
+	factsDue  bell.Bell
 	reloading sync.Mutex
 }
 
@@ -95,7 +96,7 @@ func New(cfg *config.Config, keyring *cluster.Keyring, parts Parts, log *slog.Lo
 func assemble(current *atomic.Pointer[settings], parts Parts, log *slog.Logger) (*Agent, error) {
 	a := &Agent{
 		parts: parts, log: log, settings: current, close: func() error { return nil },
-		peerConns: newConnQueue(), taskConns: newConnQueue(), factsDue: make(chan struct{}, 1),
+		peerConns: newConnQueue(), taskConns: newConnQueue(), factsDue: bell.New(),
 	}
 	cfg := a.Config()
 	allocs := filepath.Join(cfg.DataDir, "allocs")

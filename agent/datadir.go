@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"bytes"
 	"crypto/rand"
 	"errors"
 	"fmt"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"caravan/internal/durable"
 	"caravan/model"
 )
 
@@ -44,7 +46,7 @@ func identify(dir string) (id model.NodeID, secret []byte, known bool, err error
 	text, err := os.ReadFile(path)
 	if known = !errors.Is(err, fs.ErrNotExist); !known {
 		text = []byte(string(model.NewID[model.NodeID]()) + "\n" + rand.Text() + "\n")
-		err = writeDurably(path, text)
+		_, err = durable.Replace(path, bytes.NewReader(text), 0o600)
 	}
 	if err != nil {
 		return "", nil, false, fmt.Errorf("cannot keep the node's ID: %w", err)
@@ -54,24 +56,4 @@ func identify(dir string) (id model.NodeID, secret []byte, known bool, err error
 		return "", nil, false, fmt.Errorf("%s is damaged: put it back from a backup, or empty the data folder to join as a new node", path)
 	}
 	return model.NodeID(lines[0]), []byte(lines[1]), known, nil
-}
-
-// writeDurably makes a file that a power cut leaves whole or absent.
-func writeDurably(path string, data []byte) error {
-	file, err := os.OpenFile(path+".new", os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
-	if err != nil {
-		return err
-	}
-	_, err = file.Write(data)
-	if err = errors.Join(err, file.Sync(), file.Close()); err != nil {
-		return err
-	}
-	if err := os.Rename(file.Name(), path); err != nil {
-		return err
-	}
-	folder, err := os.Open(filepath.Dir(path))
-	if err != nil {
-		return err
-	}
-	return errors.Join(folder.Sync(), folder.Close())
 }

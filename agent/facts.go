@@ -22,7 +22,7 @@ const (
 	skewEvery = 30 * time.Second
 )
 
-func (a *Agent) factsChanged() { wake(a.factsDue) }
+func (a *Agent) factsChanged() { a.factsDue.Ring() }
 
 // publishHealth tells the peers at once, ahead of other traffic and without waiting for the disk.
 func (a *Agent) publishHealth(report *model.NodeHealth) {

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 
 	"caravan/agent/config"
+	"caravan/internal/bell"
 	"caravan/model"
 	"caravan/store"
 	"caravan/version"
@@ -101,10 +102,10 @@ func (s *self) assert(tx *store.Tx) {
 
 // run sets the records right whenever a peer brings back what an earlier run wrote, or has forgotten the node.
 func (s *self) run(ctx context.Context) error {
-	contradicted := make(chan struct{}, 1)
+	contradicted := bell.New()
 	defer s.store.Watch(func(_ *store.View, change store.Change) {
 		if change.Node == s.parts.ID && !change.Own {
-			wake(contradicted)
+			contradicted.Ring()
 		}
 	}, store.KindNode.Topic(), store.KindHealth.Topic(), store.KindControl.Topic())()
 	for {
@@ -114,13 +115,5 @@ func (s *self) run(ctx context.Context) error {
 		case <-ctx.Done():
 			return nil
 		}
-	}
-}
-
-// wake fills a channel of capacity one, unless it is full already.
-func wake(c chan struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"caravan/internal/bell"
 	"caravan/model"
 )
 
@@ -39,8 +40,8 @@ type Collector struct {
 	tally  *tally
 	trash  *trash
 
-	wake    signal
-	squeeze signal // asks the drivers for room
+	wake    bell.Bell
+	squeeze bell.Bell // asks the drivers for room
 	stopped chan struct{}
 
 	// These belong to Run.
@@ -54,9 +55,9 @@ func New(config Config, o Options) *Collector {
 	c := &Collector{
 		allocs: filepath.Join(o.DataDir, "allocs"), node: o.Node, disk: o.Disk, tally: counts,
 		trash: &trash{
-			dir: filepath.Join(o.DataDir, "trash"), tally: counts, work: newSignal(), pending: map[string]*deletion{},
+			dir: filepath.Join(o.DataDir, "trash"), tally: counts, work: bell.New(), pending: map[string]*deletion{},
 		},
-		wake: newSignal(), squeeze: newSignal(), stopped: make(chan struct{}),
+		wake: bell.New(), squeeze: bell.New(), stopped: make(chan struct{}),
 	}
 	c.config.Store(&config)
 	return c
@@ -70,7 +71,7 @@ func (c *Collector) Configure(config Config) {
 
 // Wake has the collector look again soon. Call it when an alloc ends, is no longer awaited or loses its record,
 // and when the node's health changes. It costs next to nothing.
-func (c *Collector) Wake() { c.wake.raise() }
+func (c *Collector) Wake() { c.wake.Ring() }
 
 // Starting says that an alloc is about to start, for which deleting stands aside briefly.
 func (c *Collector) Starting() { c.trash.lastStart.Store(new(time.Now())) }
@@ -89,7 +90,7 @@ func (c *Collector) Run(ctx context.Context) error {
 	defer interval.Stop()
 	var settled <-chan time.Time
 	var woken time.Time // by the first of the wake-ups that are settling
-	drained := newSignal()
+	drained := bell.New()
 	for {
 		select {
 		case <-ctx.Done():
@@ -113,7 +114,7 @@ func (c *Collector) Run(ctx context.Context) error {
 			for c.trash.hire(min(c.config.Load().Parallel, max(1, runtime.GOMAXPROCS(0)-1))) {
 				workers.Go(func() {
 					atLowPriority(func() { c.trash.drain(ctx) })
-					drained.raise()
+					drained.Ring()
 				})
 			}
 		case <-drained:
@@ -142,7 +143,7 @@ func (c *Collector) pass() {
 	if idle && c.short.any() {
 		o.Short = c.short
 		c.measureFailures(&o)
-		c.squeeze.raise()
+		c.squeeze.Ring()
 	}
 	c.discard(Plan(config, o))
 }

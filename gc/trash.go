@@ -11,6 +11,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"caravan/internal/bell"
 )
 
 // turn is how long deleting stands aside for a start, and then goes on before it does so again.
@@ -21,8 +23,8 @@ const turn = 10 * time.Millisecond
 type trash struct {
 	dir   string
 	tally *tally
-	// work is signalled when there is something for another worker to do.
-	work      signal
+	// work is rung when there is something for another worker to do.
+	work      bell.Bell
 	lastStart atomic.Pointer[time.Time]
 
 	mu      sync.Mutex
@@ -71,7 +73,7 @@ func (t *trash) enqueue(path string, reason Reason) {
 	t.queue = append(t.queue, d)
 	t.pending[filepath.Base(path)] = d
 	t.tally.begin(reason)
-	t.work.raise()
+	t.work.Ring()
 }
 
 // deletions returns those that have not ended, by the folder's name.
@@ -145,16 +147,4 @@ func listFolder(dir string) ([]string, error) {
 	names, err := folder.Readdirnames(0)
 	slices.Sort(names)
 	return names, err
-}
-
-// signal wakes a goroutine. Signals that it has not got round to count as one.
-type signal chan struct{}
-
-func newSignal() signal { return make(signal, 1) }
-
-func (s signal) raise() {
-	select {
-	case s <- struct{}{}:
-	default:
-	}
 }

@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"caravan/internal/bell"
 	"caravan/model"
 )
 
@@ -20,7 +21,7 @@ const commitMemory = time.Minute
 type Monitor struct {
 	sample  Sampler
 	changed func(*model.NodeHealth)
-	wake    chan struct{}
+	wake    bell.Bell
 	health  atomic.Pointer[model.NodeHealth]
 
 	mu         sync.Mutex
@@ -34,7 +35,7 @@ type Monitor struct {
 // NewMonitor returns a monitor of a node that is taken to be calm. Run calls changed, one call at a time,
 // whenever the node's health differs from the last.
 func NewMonitor(node model.NodeID, config Config, sample Sampler, changed func(*model.NodeHealth)) *Monitor {
-	m := &Monitor{sample: sample, changed: changed, wake: make(chan struct{}, 1), config: config}
+	m := &Monitor{sample: sample, changed: changed, wake: bell.New(), config: config}
 	m.health.Store(&model.NodeHealth{Node: node})
 	return m
 }
@@ -72,7 +73,7 @@ func (m *Monitor) Committed(took time.Duration, err error) {
 		r.CommitError = err.Error()
 	}
 	if wasFailing != (err != nil) || commitLevel(&m.config, r) >= 1 {
-		m.rouse()
+		m.wake.Ring()
 	}
 }
 
@@ -80,14 +81,7 @@ func (m *Monitor) update(change func()) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	change()
-	m.rouse()
-}
-
-func (m *Monitor) rouse() {
-	select {
-	case m.wake <- struct{}{}:
-	default:
-	}
+	m.wake.Ring()
 }
 
 // Run watches until the context ends, and then returns nil.

@@ -6,9 +6,9 @@ import (
 	"slices"
 	"strconv"
 
+	"caravan/internal/suggest"
 	"caravan/jobspec/expr"
 	"caravan/jobspec/hcljob"
-	"caravan/jobspec/suggest"
 )
 
 // maxMessage cuts short a message that quotes a huge value.

@@ -13,8 +13,8 @@ import (
 
 	"github.com/hashicorp/nomad/api"
 
+	"caravan/internal/suggest"
 	"caravan/jobspec/expr"
-	"caravan/jobspec/suggest"
 )
 
 // DecodeJSON reads a job in JSON, bare or wrapped in {"Job": ...}. What stands beside "Job" is the caller's to

@@ -7,7 +7,7 @@ import (
 
 	"github.com/hashicorp/nomad/api"
 
-	"caravan/jobspec/suggest"
+	"caravan/internal/suggest"
 	"caravan/model"
 )
 

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"golang.org/x/time/rate"
+
+	"caravan/internal/bell"
 )
 
 const (
@@ -38,18 +40,18 @@ type commits struct {
 	next    *batch // nil if nothing is waiting to be written
 	current *batch // the one being written, if any
 	failure error  // of the latest commit
-	dirty   chan struct{}
-	urgent  chan struct{}
+	dirty   bell.Bell
+	urgent  bell.Bell
 }
 
 func newCommits() commits {
-	return commits{dirty: make(chan struct{}, 1), urgent: make(chan struct{}, 1)}
+	return commits{dirty: bell.New(), urgent: bell.New()}
 }
 
 func (s *Store) backlog() *batch {
 	if s.commits.next == nil {
 		s.commits.next = &batch{keys: map[Key]bool{}, writers: map[Writer]bool{}, done: make(chan struct{})}
-		wake(s.commits.dirty)
+		s.commits.dirty.Ring()
 	}
 	return s.commits.next
 }
@@ -73,7 +75,7 @@ func (s *Store) sync(ctx context.Context, wanted func(*batch) bool) error {
 	failure := s.commits.failure
 	if next, current := s.commits.next, s.commits.current; next != nil && wanted(next) {
 		awaited = next
-		wake(s.commits.urgent)
+		s.commits.urgent.Ring()
 	} else if current != nil && wanted(current) {
 		awaited = current
 	}

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"caravan/internal/bell"
 	"caravan/model"
 )
 
@@ -41,7 +42,7 @@ type Store struct {
 
 	unsent      map[Key]Record
 	sent        model.Index
-	unsentReady chan struct{}
+	unsentReady bell.Bell
 
 	commits commits
 }
@@ -59,7 +60,7 @@ func Open(options Options) (*Store, error) {
 		view:        newView(options.Now),
 		unreadable:  map[Key]error{},
 		unsent:      map[Key]Record{},
-		unsentReady: make(chan struct{}, 1),
+		unsentReady: bell.New(),
 		commits:     newCommits(),
 	}
 	if err := s.load(); err != nil {
@@ -126,12 +127,4 @@ func (s *Store) set(r *Record, value Value) {
 	}
 	s.view.change(Change{Index: r.Dot.Index, Kind: r.Key.Kind, Old: old, New: value, Own: r.Dot.Writer == s.writer})
 	s.backlog().keys[r.Key] = true
-}
-
-// wake fills a channel of capacity one, unless it is full already.
-func wake(c chan struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
 }

@@ -8,7 +8,7 @@ import (
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/zclconf/go-cty/cty"
 
-	"caravan/jobspec/suggest"
+	"caravan/internal/suggest"
 )
 
 // instrument returns an expression in which every node pays for its result. A second call changes nothing.

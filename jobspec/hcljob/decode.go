@@ -11,8 +11,8 @@ import (
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/zclconf/go-cty/cty"
 
+	"caravan/internal/suggest"
 	"caravan/jobspec/expr"
-	"caravan/jobspec/suggest"
 )
 
 // block is a block of the file, or one copy of a dynamic block, with the names that are defined inside it.

@@ -9,7 +9,7 @@ import (
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/zclconf/go-cty/cty"
 
-	"caravan/jobspec/suggest"
+	"caravan/internal/suggest"
 )
 
 // blocksIn yields the blocks inside a block, with each dynamic block replaced by its copies.

@@ -7,8 +7,8 @@ import (
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/zclconf/go-cty/cty"
 
+	"caravan/internal/suggest"
 	"caravan/jobspec/expr"
-	"caravan/jobspec/suggest"
 )
 
 // localSet evaluates locals in the order of the file, except that one that is needed sooner comes sooner.

@@ -14,8 +14,8 @@ import (
 	"github.com/hashicorp/nomad/api"
 	"github.com/zclconf/go-cty/cty"
 
+	"caravan/internal/suggest"
 	"caravan/jobspec/expr"
-	"caravan/jobspec/suggest"
 )
 
 // MaxDiagnostics is the number of errors and warnings after which reading stops.

@@ -10,7 +10,7 @@ import (
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/zclconf/go-cty/cty"
 
-	"caravan/jobspec/suggest"
+	"caravan/internal/suggest"
 )
 
 // variable is an input of the job. Its value is unknown once something about it has been reported as wrong.

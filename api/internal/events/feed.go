@@ -13,6 +13,7 @@ import (
 	nomad "github.com/hashicorp/nomad/api"
 
 	"caravan/api/internal/render"
+	"caravan/internal/bell"
 	"caravan/model"
 	"caravan/store"
 )
@@ -45,7 +46,7 @@ type Feed struct {
 	options Options
 	store   *store.Store
 	stop    func()
-	ready   chan struct{}
+	ready   bell.Bell
 	// catalog is what the subscriber takes to be registered, by job and ID.
 	catalog map[model.JobKey]map[string]*nomad.ServiceRegistration
 
@@ -57,7 +58,7 @@ type Feed struct {
 // Subscribe returns a feed of the changes from now on. The caller must close it.
 func Subscribe(s *store.Store, options Options) *Feed {
 	f := &Feed{
-		options: options, store: s, ready: make(chan struct{}, 1),
+		options: options, store: s, ready: bell.New(),
 		catalog: map[model.JobKey]map[string]*nomad.ServiceRegistration{}, noted: map[subject]bool{},
 	}
 	f.stop = s.Watch(f.watch, store.Topic{})
@@ -118,10 +119,7 @@ func (f *Feed) note(s subject) {
 	if !f.noted[s] {
 		f.noted[s], f.changed = true, append(f.changed, s)
 	}
-	select {
-	case f.ready <- struct{}{}:
-	default:
-	}
+	f.ready.Ring()
 }
 
 func (f *Feed) take() []subject {

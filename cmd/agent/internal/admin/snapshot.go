@@ -2,11 +2,8 @@ package admin
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"io"
 	"os"
-	"path/filepath"
 
 	"github.com/urfave/cli/v3"
 
@@ -14,6 +11,7 @@ import (
 	"caravan/cmd/agent/internal/client"
 	"caravan/cmd/agent/internal/screen"
 	"caravan/cmd/agent/internal/verb"
+	"caravan/internal/durable"
 )
 
 // SnapshotCommand returns "agent snapshot".
@@ -33,34 +31,20 @@ func SnapshotCommand() *cli.Command {
 }
 
 func save(ctx context.Context, c *verb.Call) error {
+	if info, err := os.Stat(c.Arg(0)); err == nil && !info.Mode().IsRegular() {
+		return fmt.Errorf("saving %s: that is not an ordinary file", c.Arg(0))
+	}
 	snapshot, err := c.API.Raw().Response(wire.SnapshotPath, client.Query(ctx))
 	if err != nil {
 		return err
 	}
 	defer snapshot.Close()
-	size, err := replaceFile(c.Arg(0), snapshot)
+	size, err := durable.Replace(c.Arg(0), snapshot, 0o600)
 	if err != nil {
 		return fmt.Errorf("saving %s: %w", c.Arg(0), err)
 	}
 	c.Out.Printf("Saved %s (%s)\n", c.Arg(0), screen.Bytes(size))
 	return nil
-}
-
-// replaceFile writes a file that only its owner can read. A failure leaves yesterday's backup as it was.
-func replaceFile(path string, contents io.Reader) (int64, error) {
-	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
-		return 0, errors.New("that is not an ordinary file")
-	}
-	file, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+".*")
-	if err != nil {
-		return 0, err
-	}
-	defer os.Remove(file.Name())
-	size, err := io.Copy(file, contents)
-	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
-		return 0, err
-	}
-	return size, os.Rename(file.Name(), path)
 }
 
 func restore(ctx context.Context, c *verb.Call) error {

@@ -8,7 +8,7 @@ import (
 	"github.com/urfave/cli/v3"
 
 	"caravan/cmd/agent/internal/verb"
-	"caravan/jobspec/suggest"
+	"caravan/internal/suggest"
 )
 
 // helpTemplate serves every command. It shows flags with one dash, as Nomad does; two work as well.
@@ -79,7 +79,20 @@ func describeCompletion(cmd *cli.Command) {
   source <(agent completion bash)
   source <(agent completion zsh)
   agent completion fish > ~/.config/fish/completions/agent.fish`
+	fish := cmd.Command("fish")
+	script := fish.Action
+	fish.Action = func(ctx context.Context, cmd *cli.Command) error {
+		if err := script(ctx, cmd); err != nil {
+			return err
+		}
+		_, err := fmt.Fprintln(cmd.Root().Writer, fishFiles)
+		return err
+	}
 	addHelp(cmd)
 }
+
+// fishFiles has fish offer files where there is nothing else to offer, as the scripts for bash and zsh do.
+const fishFiles = `
+complete -c agent -n 'not count (__agent_perform_completion) >/dev/null' -F`
 
 const aboutSection = "About"

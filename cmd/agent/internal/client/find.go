@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 
@@ -12,7 +13,7 @@ import (
 
 	"caravan/api/wire"
 	"caravan/cmd/agent/internal/screen"
-	"caravan/jobspec/suggest"
+	"caravan/internal/suggest"
 )
 
 // Candidate is something that a user may mean by a name or by a prefix of an ID.
@@ -98,10 +99,32 @@ func (c *Client) FindJob(ctx context.Context, typed string) (*nomad.Job, error) 
 		return Candidate{ID: j.ID, Name: j.ID, Note: screen.If(c.AllNamespaces(), "in namespace "+j.Namespace)}
 	})
 	if err != nil {
-		return nil, err
+		return nil, cmp.Or(c.jobElsewhere(ctx, typed), err)
 	}
 	c.Enter(found.Namespace)
 	return Of(c.Jobs().Info, found.ID).Get(ctx)
+}
+
+// jobElsewhere returns an error that says so if a job of that very ID is in another namespace.
+func (c *Client) jobElsewhere(ctx context.Context, id string) error {
+	if c.AllNamespaces() {
+		return nil
+	}
+	q := Query(ctx)
+	q.Namespace, q.Prefix = nomad.AllNamespacesNamespace, id
+	jobs, _, _ := c.Jobs().List(q) // without the list, the caller's own error stands
+	for _, job := range jobs {
+		if job.ID == id {
+			return fmt.Errorf("job %q is not in this namespace: add -namespace=%s", id, job.Namespace)
+		}
+	}
+	return nil
+}
+
+// JobCommand returns a command on a job of the present namespace, as the user can paste it.
+func (c *Client) JobCommand(verb, id string) string {
+	implied := cmp.Or(c.namespace, nomad.DefaultNamespace) == cmp.Or(os.Getenv("NOMAD_NAMESPACE"), nomad.DefaultNamespace)
+	return "agent job " + verb + screen.If(!implied, " -namespace="+c.namespace) + " " + screen.ShellWord(id)
 }
 
 // findByID picks among things whose IDs are unique across namespaces.

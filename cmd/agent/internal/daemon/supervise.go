@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"caravan/cmd/agent/internal/screen"
+	"caravan/internal/bell"
 	"caravan/model"
 	"caravan/store"
 	"caravan/systemd"
@@ -66,13 +67,10 @@ func (p *process) inform(ctx context.Context) error {
 }
 
 func (p *process) showStatus(ctx context.Context) error {
-	due := make(chan struct{}, 1)
+	due := bell.New()
 	defer p.Store().Watch(func(_ *store.View, change store.Change) {
 		if change.Kind != store.KindReport || change.Node == p.ID() {
-			select {
-			case due <- struct{}{}:
-			default:
-			}
+			due.Ring()
 		}
 	}, store.KindReport.Topic(), store.KindHealth.Topic(), store.KindLiveness.Topic(), store.KindNode.Topic(), store.KindControl.Topic())()
 	for shown := ""; ; {

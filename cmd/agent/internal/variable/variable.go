@@ -15,7 +15,7 @@ import (
 	"caravan/cmd/agent/internal/screen"
 	"caravan/cmd/agent/internal/verb"
 	"caravan/cmd/agent/internal/view"
-	"caravan/jobspec/suggest"
+	"caravan/internal/suggest"
 )
 
 // Command returns "agent var".

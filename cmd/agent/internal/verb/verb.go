@@ -13,7 +13,8 @@ import (
 	"github.com/urfave/cli/v3"
 
 	"caravan/cmd/agent/internal/client"
-	"caravan/jobspec/suggest"
+	"caravan/cmd/agent/internal/screen"
+	"caravan/internal/suggest"
 )
 
 // Verb describes a command.
@@ -24,6 +25,7 @@ type Verb struct {
 	// Args is the synopsis of the arguments, such as "JOB [GROUP] COUNT" or "PATH [KEY=VALUE]...". Their number
 	// is checked against it, and the shell completes those that are called JOB, NODE or ALLOC.
 	Args     string
+	Instead  string // what to do, for a user who gives arguments that Nomad's command takes and this one does not
 	Details  string
 	Examples []string // each without the leading "agent "
 	Flags    []cli.Flag
@@ -112,7 +114,7 @@ func (v Verb) checkArgs(cmd *cli.Command) error {
 	case len(given) < len(needed):
 		return fmt.Errorf("missing %s", strings.Join(needed[len(given):], " and "))
 	case len(given) > len(words) && !strings.HasSuffix(v.Args, "..."):
-		return fmt.Errorf("unexpected argument %q", given[len(words)])
+		return fmt.Errorf("unexpected argument %q%s", given[len(words)], screen.If(v.Instead != "", ": "+v.Instead))
 	default:
 		return nil
 	}

@@ -31,7 +31,7 @@ func Hint(given string, valid iter.Seq[string]) string {
 	if len(given) > maxLength {
 		return ""
 	}
-	best, least, seen := "", len(given)/2+1, 0
+	best, least, seen := "", (len(given)+2)/3, 0
 	for name := range valid {
 		if seen++; seen > maxCandidates {
 			return ""
@@ -39,7 +39,7 @@ func Hint(given string, valid iter.Seq[string]) string {
 		if len(name) > maxLength {
 			continue
 		}
-		distance := levenshtein.Distance(strings.ToLower(given), strings.ToLower(name), nil)
+		distance := slips(strings.ToLower(given), strings.ToLower(name))
 		if distance < least || distance == least && (best == "" || name < best) {
 			best, least = name, distance
 		}
@@ -48,4 +48,14 @@ func Hint(given string, valid iter.Seq[string]) string {
 		return ""
 	}
 	return fmt.Sprintf("; did you mean %q?", best)
+}
+
+// slips is the edit distance, except that two neighbours typed in the wrong order are one slip and not two.
+func slips(given, name string) int {
+	for i := 0; len(given) == len(name) && i+1 < len(given); i++ {
+		if given[i] != name[i] && given[i] == name[i+1] && given[i+1] == name[i] && given[:i] == name[:i] && given[i+2:] == name[i+2:] {
+			return 1
+		}
+	}
+	return levenshtein.Distance(given, name, nil)
 }
