@@ -33,7 +33,7 @@ func (n node) cannotInstall() {
 		{install + " -bind 192.0.2.77", "not an address of this machine", ":"},
 		{"busybox ip address add 192.0.2.66/24 dev eth0; " + install, "192.0.2.1 (eth0), 192.0.2.66 (eth0)", "busybox ip address del 192.0.2.66/24 dev eth0"},
 		{"cp /bin/true /usr/local/bin/agent; " + install, "is another program", "cmp /bin/true /usr/local/bin/agent; rm /usr/local/bin/agent"},
-		{"mkdir /etc/caravan; echo 'nmae = 1' > " + configFile + "; " + install, configFile + ":1", "rm " + configFile + "; rmdir /etc/caravan"},
+		{"mkdir /etc/caravan; echo 'unknown = 1' > " + configFile + "; " + install, configFile + ":1", "rm " + configFile + "; rmdir /etc/caravan"},
 		{holdPort + install, "ports.http", "systemctl stop squatter"},
 	} {
 		n.refuses(c.script, c.message)

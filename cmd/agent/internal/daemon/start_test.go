@@ -71,7 +71,7 @@ func TestOnlyLastingFaultsStopTheRestarts(t *testing.T) {
 		config, key string
 		lasting     bool
 	}{
-		{"nmae = 1", key, true},
+		{"unknown = 1", key, true},
 		{"", "not a key", true},
 		{`client {
 			host_volume "late" { path = "/not/mounted/yet" }
