@@ -38,11 +38,28 @@ func (o *Overview) attention(status *wire.Status) []wire.Notice {
 			notices = append(notices, wire.Notice{Critical: true, Subject: "job " + job.String(), Problem: waiting.Reason})
 		}
 	}
+	for _, job := range o.Jobs {
+		if job.failing() {
+			notices = append(notices, failingNotice(job.brief()))
+		}
+	}
 	for _, problem := range o.GC.Problems {
 		notices = append(notices, wire.Notice{Subject: "node " + o.Self.Name, Problem: "garbage collection: " + problem})
 	}
 	slices.SortStableFunc(notices, func(a, b wire.Notice) int { return before(a.Critical, b.Critical) })
 	return notices
+}
+
+func failingNotice(job wire.JobBrief) wire.Notice {
+	why := "agent job why " + job.ID
+	if job.Namespace != model.DefaultNamespace {
+		why += " -namespace=" + job.Namespace
+	}
+	return wire.Notice{
+		Subject: "job " + model.JobKey{Namespace: job.Namespace, ID: job.ID}.String(),
+		Problem: fmt.Sprintf("%d of %d allocs run, as others have failed", job.Running, job.Wanted),
+		Remedy:  "run `" + why + "`",
+	}
 }
 
 func peerNotices(peer wire.Node) []wire.Notice {
@@ -53,7 +70,8 @@ func peerNotices(peer wire.Node) []wire.Notice {
 			Remedy: "check its machine and network; if it is gone for good, run `agent node forget " + peer.Name + "`",
 		}}
 	case peer.Pressure == wire.Critical && len(peer.Conditions) > 0:
-		return []wire.Notice{{Critical: true, Subject: subject, Problem: peer.Reason, Remedy: peer.Conditions[0].Remedy}}
+		remedy := "On " + peer.Name + ": " + peer.Conditions[0].Remedy
+		return []wire.Notice{{Critical: true, Subject: subject, Problem: peer.Reason, Remedy: remedy}}
 	default:
 		return nil
 	}

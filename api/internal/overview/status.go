@@ -91,8 +91,17 @@ func (o *Overview) alloc(a *model.Alloc) wire.AllocBrief {
 	return brief
 }
 
+// failing reports whether a service lacks allocs that have failed, and have no replacement yet.
+func (j Job) failing() bool {
+	if j.Type != model.Service || j.Stopped {
+		return false
+	}
+	n := j.Total()
+	return n.Failed > 0 && n.Running+n.Starting+n.Queued < j.brief().Wanted
+}
+
 func (j Job) troubled() bool {
-	return !j.Stopped && (len(j.Ledger.Waiting) > 0 || j.Ledger.TickHeld != "" || j.Deployment == model.DeploymentFailed)
+	return j.failing() || !j.Stopped && (len(j.Ledger.Waiting) > 0 || j.Ledger.TickHeld != "" || j.Deployment == model.DeploymentFailed)
 }
 
 func compareJobs(a, b Job) int {

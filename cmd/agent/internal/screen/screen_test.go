@@ -87,3 +87,11 @@ func TestWords(t *testing.T) {
 		}
 	}
 }
+
+func TestWidthCountsColumns(t *testing.T) {
+	for text, want := range map[string]int{"web": 3, "café": 4, "cafe\u0301": 4, "日本語": 6} {
+		if got := Width(text); got != want {
+			t.Errorf("%q takes %d columns, want %d", text, got, want)
+		}
+	}
+}

@@ -1,9 +1,6 @@
 package screen
 
-import (
-	"strings"
-	"unicode/utf8"
-)
+import "strings"
 
 // Table collects rows, and prints them in aligned columns.
 type Table struct {
@@ -41,7 +38,7 @@ func (t *Table) Field(name string, value any) *Table {
 func (t *Table) cell(value any) cell {
 	return cell{
 		text:  printable{value, t.screen.colour}.render("%v"),
-		width: utf8.RuneCountInString(printable{value, false}.render("%v")),
+		width: Width(printable{value, false}.render("%v")),
 	}
 }
 

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"unicode"
 	"unicode/utf8"
+
+	"golang.org/x/text/width"
 )
 
 // Prose is text whose line breaks and tabs are meant, and so are not escaped.
@@ -97,6 +99,19 @@ func escape(text, keep string) string {
 
 func controls(r rune) bool {
 	return unicode.IsControl(r) || r > unicode.MaxLatin1 && unicode.In(r, unicode.Bidi_Control, unicode.Zl, unicode.Zp)
+}
+
+// Width returns how many columns of a terminal a line of escaped text takes.
+func Width(text string) (columns int) {
+	for _, r := range text {
+		switch kind := width.LookupRune(r).Kind(); {
+		case kind == width.EastAsianWide || kind == width.EastAsianFullwidth:
+			columns += 2
+		case r < utf8.RuneSelf || !unicode.Is(unicode.Mn, r):
+			columns++
+		}
+	}
+	return columns
 }
 
 // ShellWord quotes a word if a shell would take any of it for syntax, so that a printed command can be pasted.

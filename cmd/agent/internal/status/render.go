@@ -3,8 +3,11 @@ package status
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
+
+	"github.com/mitchellh/go-wordwrap"
 
 	"caravan/api/wire"
 	"caravan/cmd/agent/internal/screen"
@@ -12,16 +15,51 @@ import (
 	"caravan/model"
 )
 
-// briefRows is how many rows of each list keep the whole on one screen.
-const briefRows = 8
+const (
+	// briefRows is how many rows of each list are shown where there is room.
+	briefRows = 8
+	// fewestNotices are shown even if they do not fit.
+	fewestNotices = 3
+)
+
+// window is the size of a terminal. It is zero for any other output.
+type window struct{ width, height int }
 
 type page struct {
 	*screen.Screen
-	verbose bool
+	window
+
+	rows int // of each list
 }
 
-func render(out *screen.Screen, s *wire.Status, verbose bool) {
-	p := page{out, verbose}
+// render prints the status, with lists as long as let the whole fit the window, or in full if verbose.
+func render(out *screen.Screen, s *wire.Status, w window, verbose bool) {
+	p := page{out, w, briefRows}
+	if verbose {
+		p.rows = math.MaxInt
+	}
+	for !verbose && p.rows > 0 && !p.fits(s) {
+		p.rows--
+	}
+	p.print(s)
+}
+
+// fits reports whether the page leaves a line of the window for the shell's prompt.
+func (p page) fits(s *wire.Status) bool {
+	if p.width == 0 || p.height == 0 {
+		return true
+	}
+	var trial strings.Builder
+	p.Screen = screen.New(&trial, false)
+	p.print(s)
+	lines := 0
+	for line := range strings.SplitSeq(trial.String(), "\n") {
+		lines += 1 + max(screen.Width(line)-1, 0)/p.width
+	}
+	return lines <= p.height
+}
+
+func (p page) print(s *wire.Status) {
 	p.node(s)
 	p.attention(s.Attention)
 	p.peers(s)
@@ -32,9 +70,11 @@ func render(out *screen.Screen, s *wire.Status, verbose bool) {
 
 // list prints a section with the first rows of a list, and says which command shows the rest.
 func list[T any](p page, title string, items []T, total int, rest string, table *screen.Table, row func(T) []any) {
-	if !p.verbose {
-		items = items[:min(len(items), briefRows)]
+	if p.rows == 0 && total > 0 {
+		p.Printf("%s: %d (%s)\n", screen.Bold.Paint(title), total, rest)
+		return
 	}
+	items = items[:min(len(items), p.rows)]
 	for _, item := range items {
 		table.Row(row(item)...)
 	}
@@ -49,7 +89,10 @@ func (p page) node(s *wire.Status) {
 	pressure := screen.State(n.Pressure)
 	pressure.Text += screen.If(n.Reason != "", ": "+n.Reason)
 	roster := screen.Plain.Paint(fmt.Sprintf("%d of %s reachable", s.Roster.Reachable, screen.Count(s.Roster.Members, "node")))
-	if !s.Roster.Majority {
+	switch {
+	case s.Roster.Members == 0:
+		roster = screen.Yellow.Paint("not joined yet")
+	case !s.Roster.Majority:
 		roster = screen.Red.Paint(roster.Text + ", which is no majority")
 	}
 	table := p.Table().
@@ -59,7 +102,7 @@ func (p page) node(s *wire.Status) {
 		Field("Pressure", pressure).
 		Field("Scheduling", screen.Yellow.Paint(scheduling(n)))
 	view.Resources(table, n).
-		Field("Limits", screen.If(!s.LimitsEnforced, "not enforced: tasks can use more than they reserve, as this agent has no cgroups")).
+		Field("Limits", screen.If(!s.LimitsEnforced, "not enforced, as this agent has no cgroups")).
 		Field("GC", describeGC(s.GC)).
 		Print()
 }
@@ -92,7 +135,7 @@ func (p page) attention(notices []wire.Notice) {
 		p.Heading("Needs attention")
 	}
 	for i, n := range notices {
-		if i == briefRows && !p.verbose {
+		if i == max(p.rows, fewestNotices) {
 			p.Printf("and %d more: agent status -verbose\n", len(notices)-i)
 			return
 		}
@@ -100,10 +143,20 @@ func (p page) attention(notices []wire.Notice) {
 		if n.Critical {
 			level = screen.State("critical")
 		}
-		p.Printf("%-8s  %s: %s\n", level, n.Subject, n.Problem)
-		if n.Remedy != "" {
-			p.Printf("%-8s  %s\n", "", n.Remedy)
-		}
+		p.beside(level, n.Subject+": "+n.Problem)
+		p.beside(screen.Styled{}, n.Remedy)
+	}
+}
+
+// beside prints a text to the right of a label, broken between words to the window's width.
+func (p page) beside(label screen.Styled, text string) {
+	const margin = len("critical  ")
+	if text = screen.Escape(text); p.width > margin {
+		text = wordwrap.WrapString(text, uint(p.width-margin))
+	}
+	for line := range strings.Lines(text) {
+		p.Printf("%-8s  %s\n", label, strings.TrimSuffix(line, "\n"))
+		label = screen.Styled{}
 	}
 }
 
@@ -126,8 +179,12 @@ func (p page) peers(s *wire.Status) {
 			screen.If(n.Version != s.Node.Version, "version "+n.Version),
 			screen.If(!n.OnRoster, "not on the roster"),
 		}, func(note string) bool { return note == "" })
+		pressure := screen.State(n.Pressure)
+		if n.Liveness == wire.Unreachable { // nobody knows
+			pressure = screen.Plain.Paint("?")
+		}
 		return []any{
-			n.Name, link, screen.Span(n.ReportAge) + " ago", screen.State(n.Pressure), n.Allocs,
+			n.Name, link, screen.Span(n.ReportAge) + " ago", pressure, n.Allocs,
 			fmt.Sprintf("%d%%", view.Percent(n.Used.CPU, n.Total.CPU)),
 			fmt.Sprintf("%d%%", view.Percent(n.Used.MemoryMB, n.Total.MemoryMB)), strings.Join(notes, "; "),
 		}
@@ -154,7 +211,10 @@ func (p page) jobs(s *wire.Status) {
 func (p page) waiting(s *wire.Status) {
 	table := p.Table("Job", "Group", "Allocs", "Why")
 	list(p, "Waiting", s.Waiting, s.WaitingTotal, "agent job why JOB", table, func(w wire.Waiting) []any {
-		return []any{model.JobKey{Namespace: w.Namespace, ID: w.JobID}, w.Group, unlessZero(w.Count), screen.If(w.Held, "held: ") + w.Reason}
+		if w.Held {
+			w.Reason = "held: see the notice above"
+		}
+		return []any{model.JobKey{Namespace: w.Namespace, ID: w.JobID}, w.Group, unlessZero(w.Count), w.Reason}
 	})
 }
 

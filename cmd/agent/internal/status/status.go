@@ -31,6 +31,7 @@ const (
 func Command() *cli.Command {
 	return verb.Verb{
 		Name: "status", Summary: "Show this node, its peers, the jobs and all that needs attention",
+		Instead:  "to see one thing, use job status, alloc status or node status",
 		Details:  "The exit code is 2 if something is critical, 1 if the agent does not answer, and 0 otherwise.",
 		Examples: []string{"status", "status -watch", "status -json"},
 		Flags: verb.Reads(
@@ -49,7 +50,7 @@ func run(ctx context.Context, c *verb.Call) error {
 	if err != nil {
 		return err
 	}
-	if err := c.Show(status, func() { render(c.Out, status, c.Bool("verbose")) }); err != nil {
+	if err := c.Show(status, func() { render(c.Out, status, windowOf(c), c.Bool("verbose")) }); err != nil {
 		return err
 	}
 	if slices.ContainsFunc(status.Attention, func(n wire.Notice) bool { return n.Critical || c.Bool("strict") }) {
@@ -74,7 +75,7 @@ func watch(ctx context.Context, c *verb.Call) error {
 			meta, next = &nomad.QueryMeta{}, time.After(longestFrame)
 			draw(c, c.Err, func(out *screen.Screen) { out.Warn(c.API.Explain(err).Error()) })
 		default:
-			frame := func(out *screen.Screen) { render(out, status, c.Bool("verbose")) }
+			frame := func(out *screen.Screen) { render(out, status, windowOf(c), c.Bool("verbose")) }
 			if err := c.Show(status, func() { draw(c, c.Out, frame) }); err != nil {
 				return err
 			}
@@ -87,13 +88,18 @@ func watch(ctx context.Context, c *verb.Call) error {
 	}
 }
 
+func windowOf(c *verb.Call) (w window) {
+	if fd, ok := screen.Terminal(c.Writer); ok {
+		w.width, w.height, _ = term.GetSize(fd) // zero, if it has none
+	}
+	return w
+}
+
 // draw puts a frame in place of the last one on a terminal, and after it anywhere else.
 func draw(c *verb.Call, out *screen.Screen, paint func(*screen.Screen)) {
 	var frame bytes.Buffer
 	paint(out.To(&frame))
-	fd, _ := screen.Terminal(c.Writer)
-	_, height, err := term.GetSize(fd)
-	if !c.OnTerminal() || err != nil {
+	if !c.OnTerminal() {
 		frame.WriteByte('\n')
 		_, _ = frame.WriteTo(out) // the screen keeps the error
 		return
@@ -101,7 +107,7 @@ func draw(c *verb.Call, out *screen.Screen, paint func(*screen.Screen)) {
 	// Writing over the old frame, rather than clearing it first, does not flicker.
 	const home, eraseLine, eraseRest = "\x1b[H", "\x1b[K", "\x1b[J"
 	lines := bytes.Split(frame.Bytes(), []byte("\n"))
-	if height > 0 {
+	if height := windowOf(c).height; height > 0 {
 		lines = lines[:min(len(lines), height)]
 	}
 	_, _ = out.Write(slices.Concat([]byte(home), bytes.Join(lines, []byte(eraseLine+"\n")), []byte(eraseRest)))

@@ -29,7 +29,7 @@ func TestTroubleShowsInALargeCluster(t *testing.T) {
 	status.Peers[150].Used, status.Peers[150].Total = model.Resources{CPU: 1}, model.Resources{CPU: 4000}
 
 	var out strings.Builder
-	render(screen.New(&out, false), status, false)
+	render(screen.New(&out, false), status, window{}, false)
 	text := strings.Join(strings.Fields(out.String()), " ")
 	for _, want := range []string{
 		"90 of 200 nodes reachable, which is no majority",
@@ -45,5 +45,14 @@ func TestTroubleShowsInALargeCluster(t *testing.T) {
 	}
 	if lines := strings.Count(out.String(), "\n"); lines > 50 {
 		t.Errorf("%d lines are more than a screen", lines)
+	}
+
+	status.Attention[0].Problem = strings.Repeat("it is held ", 12)
+	for _, height := range []int{24, 30, 40} {
+		out.Reset()
+		render(screen.New(&out, false), status, window{80, height}, false)
+		if lines := strings.Count(out.String(), "\n"); lines >= height || strings.Contains(out.String(), strings.Repeat("it is held ", 7)) {
+			t.Errorf("this does not fit 80 by %d:\n%s", height, &out)
+		}
 	}
 }

@@ -12,14 +12,14 @@ import (
 func Resources(table *screen.Table, n wire.Node) *screen.Table {
 	used, total := n.Used, n.Total
 	return table.
-		Field("CPU", fmt.Sprintf("%s  %d of %d MHz%s", bar(used.CPU, total.CPU), used.CPU, total.CPU,
+		Field("CPU", fmt.Sprintf("%s  %d of %d MHz reserved%s", bar(used.CPU, total.CPU), used.CPU, total.CPU,
 			screen.If(used.Cores > 0, fmt.Sprintf(", and %d of %s", used.Cores, screen.Count(total.Cores, "core"))))).
 		Field("Memory", sizeBar(used.MemoryMB, total.MemoryMB)).
 		Field("Disk", sizeBar(used.DiskMB, total.DiskMB))
 }
 
 func sizeBar(usedMB, totalMB int) string {
-	return bar(usedMB, totalMB) + "  " + screen.Megabytes(usedMB) + " of " + screen.Megabytes(totalMB)
+	return bar(usedMB, totalMB) + "  " + screen.Megabytes(usedMB) + " of " + screen.Megabytes(totalMB) + " reserved"
 }
 
 func bar(used, total int) string {
