@@ -165,9 +165,9 @@ func TestPlanListsItsSteps(t *testing.T) {
 	steps := func(file string) []wire.Step {
 		return put[wire.PlanResponse](n.client, "/v1/job/web/plan", registration(t, file)).Steps
 	}
-	equal(t, "a canary starts", slices.ContainsFunc(steps(webFile("two", "canary = 1")), func(s wire.Step) bool {
-		return s.Action == wire.Start && s.Canary && s.Node == "n1"
-	}), true)
+	canary := steps(webFile("two", "canary = 1"))
+	equal(t, "a canary starts first", canary[0], wire.Step{Action: wire.Start, Name: canary[0].Name, Node: "n1", Canary: true})
+	equal(t, "the others wait", canary[1].Later && canary[2].Later, true)
 	fewer := strings.Replace(webFile("one", ""), "count = 2", "count = 1", 1)
 	equal(t, "an alloc stops", slices.ContainsFunc(steps(fewer), func(s wire.Step) bool {
 		return s.Action == wire.Stop && s.Cause == model.CauseScaledDown

@@ -73,6 +73,7 @@ type Step struct {
 	Node   string        // the node's name
 	Canary bool          `json:",omitempty"`
 	Cause  model.Cause   `json:",omitempty"` // of a stop
+	Later  bool          `json:",omitempty"` // it waits for other steps, or for a promotion
 }
 
 // PassedOver is a node that matches, but is ranked last or left out for its pressure.
