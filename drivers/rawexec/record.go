@@ -2,6 +2,7 @@ package rawexec
 
 import (
 	"bytes"
+	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -21,6 +22,8 @@ const (
 	recordSuffix = ".json"
 	// recordRoom is set aside for what a record gains later, so that a full disk cannot lose an exit.
 	recordRoom = 256
+	// maxFileName leaves room for a suffix in the 255 bytes that a filesystem allows.
+	maxFileName = 240
 )
 
 // record is all that is on disk of a task's latest run. Plugins of different versions read each other's
@@ -51,7 +54,11 @@ type record struct {
 
 // fileName names a task's record and FIFOs.
 func fileName(id drivers.TaskID) string {
-	return url.PathEscape(string(id.Alloc) + "." + id.Name)
+	name := url.PathEscape(string(id.Alloc) + "." + id.Name)
+	if len(name) > maxFileName { // escaping triples the bytes of a name that is not in ASCII
+		return fmt.Sprintf("%s.%x", url.PathEscape(string(id.Alloc)), sha256.Sum256([]byte(id.Name)))
+	}
+	return name
 }
 
 // marker is a variable that a run's processes inherit, by which they can be found without a cgroup.
