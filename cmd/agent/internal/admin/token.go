@@ -56,7 +56,7 @@ func createToken(ctx context.Context, c *verb.Call) error {
 
 // printNewToken prints a script for the machine that is to use the token. Remarks go to the standard error.
 func printNewToken(c *verb.Call, token wire.NewToken) {
-	c.Err.Printf("Token %q (%s) has the role %s. It expires: %s.\nIts secret is not shown again. To connect with it:\n\n",
+	c.Err.Printf("Token %q (%s) has the role %s, and expires %s.\nIts secret is not shown again. To connect with it:\n\n",
 		token.Name, c.ID(string(token.ID)), token.Role, expiry(token.Token))
 	if token.CACert != "" {
 		c.Out.Printf("cat > caravan-ca.pem <<'END'\n%s\nEND\nexport NOMAD_CACERT=\"$PWD/caravan-ca.pem\"\n",

@@ -154,7 +154,7 @@ func rebalanceCommand() *cli.Command {
 			if err != nil {
 				return err
 			}
-			c.Out.Printf("Job %q is being evened out. To see how far it is: agent job why %s\n", *job.ID, *job.ID)
+			c.Out.Printf("Job %q is being evened out. To see how far it is: %s\n", *job.ID, c.API.JobCommand("why", *job.ID))
 			return monitor.Placement(ctx, c, string(reply.EvalID))
 		}),
 	}.Command()

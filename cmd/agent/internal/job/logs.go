@@ -27,7 +27,7 @@ func logsCommand() *cli.Command {
 	return verb.Verb{
 		Name: "logs", Args: "JOB", Summary: "Print the output of all of a job's allocs, each line labelled",
 		Details: `For each place in a group, the latest alloc is shown, with both of its streams. With -f, allocs that start
-later are picked up too.`,
+later are picked up too. For a periodic or parameterized job, its latest launch is shown.`,
 		Examples: []string{"job logs web", "job logs -f -n 20 -task app web"},
 		Flags: tail.LogFlags(
 			verb.Strings("group", "show only this group"),
@@ -89,7 +89,27 @@ func startedLogs(c *verb.Call, allocs []*wire.AllocStub, chosen map[string][]str
 	return found
 }
 
+// latestLogs is logs for a job that runs nothing itself.
+func latestLogs(ctx context.Context, c *verb.Call, parent *nomad.Job) error {
+	children, err := launches(ctx, c, parent)
+	if err != nil {
+		return err
+	}
+	if len(children) == 0 {
+		return fmt.Errorf("job %q has launched nothing yet, or nothing that is still kept", *parent.ID)
+	}
+	latest, err := c.API.FindJob(ctx, children[0].ID)
+	if err != nil {
+		return err
+	}
+	c.Err.Printf("The latest launch is %s\n", *latest.ID)
+	return logs(ctx, c, latest)
+}
+
 func logs(ctx context.Context, c *verb.Call, job *nomad.Job) error {
+	if job.IsPeriodic() || job.IsParameterized() {
+		return latestLogs(ctx, c, job)
+	}
 	chosen, err := chooseTasks(c, job)
 	if err != nil {
 		return err
@@ -103,7 +123,7 @@ func logs(ctx context.Context, c *verb.Call, job *nomad.Job) error {
 	}
 	found := startedLogs(c, allocs, chosen)
 	if len(found) == 0 {
-		return fmt.Errorf("no task of job %q has started: see `agent job status %s`", *job.ID, *job.ID)
+		return fmt.Errorf("no task of job %q has started: see `%s`", *job.ID, c.API.JobCommand("why", *job.ID))
 	}
 	code := 0
 	for i, log := range found {

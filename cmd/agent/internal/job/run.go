@@ -67,7 +67,7 @@ func run(ctx context.Context, c *verb.Call, counts *preserved) error {
 	printCounts(c, reply.Counts)
 	switch {
 	case job.IsParameterized():
-		c.Out.Printf("To launch it: agent job dispatch %s\n", *job.ID)
+		c.Out.Printf("To launch it: %s\n", c.API.JobCommand("dispatch", *job.ID))
 	case job.IsPeriodic():
 		if next := nextLaunch(job); next != "" {
 			c.Out.Printf("Next launch: %s\n", next)

@@ -1,6 +1,7 @@
 package job
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -124,7 +125,8 @@ func (d detail) print(c *verb.Call, job *nomad.Job) {
 	}
 	summary.PrintUnder("Summary")
 	if queued > 0 {
-		c.Out.Printf("%s For the reason: agent job why %s\n", screen.Yellow.Paint(screen.Count(queued, "alloc")+" cannot be placed yet."), *job.ID)
+		c.Out.Printf("%s For the reason: %s\n", screen.Yellow.Paint(screen.Count(queued, "alloc")+" cannot be placed yet."),
+			c.API.JobCommand("why", *job.ID))
 	}
 	if c.Bool("evals") || c.Bool("verbose") {
 		view.Evals(c, d.Evaluations).PrintUnder("Evaluations")
@@ -138,15 +140,21 @@ func (d detail) print(c *verb.Call, job *nomad.Job) {
 	printSome(c, d.Allocations, view.Allocs, "None")
 }
 
-func printChildren(ctx context.Context, c *verb.Call, job *nomad.Job) error {
+// launches returns the jobs that a periodic or parameterized one has launched, the latest first.
+func launches(ctx context.Context, c *verb.Call, job *nomad.Job) ([]*nomad.JobListStub, error) {
 	q := client.Query(ctx)
 	q.Prefix = *job.ID + "/"
 	children, _, err := c.API.Jobs().List(q)
+	children = slices.DeleteFunc(children, func(j *nomad.JobListStub) bool { return j.ParentID != *job.ID })
+	slices.SortFunc(children, func(a, b *nomad.JobListStub) int { return cmp.Compare(b.CreateIndex, a.CreateIndex) })
+	return children, err
+}
+
+func printChildren(ctx context.Context, c *verb.Call, job *nomad.Job) error {
+	children, err := launches(ctx, c, job)
 	if err != nil {
 		return err
 	}
-	children = slices.DeleteFunc(children, func(j *nomad.JobListStub) bool { return j.ParentID != *job.ID })
-	slices.Reverse(children) // their IDs end with the time of their launch
 	c.Out.Heading("Launches")
 	printSome(c, children, jobTable, "None yet")
 	return nil

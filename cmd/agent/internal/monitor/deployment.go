@@ -41,7 +41,7 @@ func Deployment(ctx context.Context, c *verb.Call, id string) error {
 		return nil
 	}
 	say(c, "deployment %s of version %d %s: %s", c.ID(id), d.JobVersion, screen.Red.Paint(d.Status), d.StatusDescription)
-	c.Out.Printf("For the cause: agent job why %s\n", d.JobID)
+	c.Out.Printf("For the cause: %s\n", c.API.JobCommand("why", d.JobID))
 	return verb.Exit(ExitFailed)
 }
 
@@ -69,7 +69,8 @@ func newProgress(c *verb.Call) progress { return progress{call: c, said: map[str
 func (p progress) queues(summary *nomad.JobSummary) {
 	for _, name := range screen.Keys(summary.Summary) {
 		if queued := summary.Summary[name].Queued; queued > 0 {
-			p.update(fmt.Sprintf("group %q", name), screen.Count(queued, "alloc")+" not placed yet: agent job why "+summary.JobID)
+			why := p.call.API.JobCommand("why", summary.JobID)
+			p.update(fmt.Sprintf("group %q", name), screen.Count(queued, "alloc")+" not placed yet: "+why)
 		}
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	nomad "github.com/hashicorp/nomad/api"
 	"github.com/urfave/cli/v3"
@@ -69,7 +70,7 @@ func follow(ctx context.Context, c *verb.Call, id string, toDeployment bool) err
 		return nil
 	}
 	view.Unplaced(c.Out, eval.FailedTGAllocs)
-	c.Out.Printf("That work waits, and starts by itself when it can. For each node's reason: agent job why %s\n", eval.JobID)
+	c.Out.Printf("That work waits, and starts by itself when it can. To see what it needs: %s\n", c.API.JobCommand("why", eval.JobID))
 	return verb.Exit(ExitUnplaced)
 }
 
@@ -87,7 +88,7 @@ func printPlaced(c *verb.Call, placed []*wire.AllocStub) {
 // Stopped waits until none of a job's allocs is known to run.
 func Stopped(ctx context.Context, c *verb.Call, jobID string) error {
 	tracker := NewTracker(c)
-	_, err := c.API.AllocsOf(client.OfJob, jobID).Until(ctx, func(allocs []*wire.AllocStub) bool {
+	last, err := c.API.AllocsOf(client.OfJob, jobID).Until(ctx, func(allocs []*wire.AllocStub) bool {
 		if len(allocs) <= maxFollowed {
 			tracker.Changes(allocs)
 		}
@@ -95,6 +96,15 @@ func Stopped(ctx context.Context, c *verb.Call, jobID string) error {
 	})
 	if client.IsNotFound(err) { // it was purged
 		return nil
+	}
+	silent := map[string]bool{}
+	for _, a := range last {
+		if a.ReportAge > 0 && (a.ClientStatus == nomad.AllocClientStatusLost || a.ClientStatus == nomad.AllocClientStatusUnknown) {
+			silent[a.NodeName] = true
+		}
+	}
+	if len(silent) > 0 {
+		c.Err.Warn("what cannot be reached may run the job until it hears of this: " + strings.Join(screen.Keys(silent), ", "))
 	}
 	return err
 }

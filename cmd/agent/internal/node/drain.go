@@ -12,6 +12,7 @@ import (
 	"caravan/api/wire"
 	"caravan/cmd/agent/internal/client"
 	"caravan/cmd/agent/internal/monitor"
+	"caravan/cmd/agent/internal/screen"
 	"caravan/cmd/agent/internal/verb"
 )
 
@@ -65,6 +66,10 @@ func drain(ctx context.Context, c *verb.Call, node *nomad.NodeListStub) error {
 		return nil
 	}
 	c.Out.Printf("Node %q is draining\n", node.Name)
+	if node.Status != nomad.NodeStatusReady {
+		c.Err.Warn("it cannot be reached, and stops nothing until it hears of this; if it is gone for good, run `agent node forget " +
+			screen.ShellWord(node.Name) + "`")
+	}
 	if c.Bool("detach") {
 		return nil
 	}

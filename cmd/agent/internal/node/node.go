@@ -16,7 +16,7 @@ import (
 // Command returns "agent node".
 func Command() *cli.Command {
 	return verb.Group("node", "Look at nodes, drain them and forget them",
-		statusCommand(), drainCommand(), eligibilityCommand(), metaCommand(), forgetCommand())
+		statusCommand(), drainCommand(), eligibilityCommand(), metaCommand(), poolCommand(), forgetCommand())
 }
 
 func selfFlag() cli.Flag { return verb.Bool("self", "act on the agent's own node") }

@@ -2,6 +2,7 @@ package verb
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -20,6 +21,9 @@ const completionPatience = 2 * time.Second
 func (v Verb) complete(ctx context.Context, cmd *cli.Command) {
 	cli.DefaultCompleteWithFlags(ctx, cmd)
 	words, given := strings.Fields(v.Args), cmd.Args().Slice()
+	if last := cmd.Args().Get(max(len(given)-1, 0)); strings.HasPrefix(last, "-") && !strings.HasPrefix(last, "--") {
+		completeOneDash(cmd, last)
+	}
 	position := len(given)
 	if strings.HasSuffix(v.Args, "...") {
 		position = min(position, len(words)-1)
@@ -37,6 +41,15 @@ func (v Verb) complete(ctx context.Context, cmd *cli.Command) {
 		// The shells put these words on the command line unquoted, and other people chose them.
 		if screen.ShellWord(name) == name {
 			call.Out.Printf("%s\n", strings.ReplaceAll(name, ":", `\:`)) // a bare colon starts a description
+		}
+	}
+}
+
+// completeOneDash offers flags as the help writes them. The library offers them only with two dashes.
+func completeOneDash(cmd *cli.Command, typed string) {
+	for _, flag := range append(cmd.VisibleFlags(), cmd.VisiblePersistentFlags()...) {
+		if name := "-" + flag.Names()[0]; strings.HasPrefix(name, typed) {
+			fmt.Fprintln(cmd.Root().Writer, name)
 		}
 	}
 }

@@ -43,7 +43,7 @@ func Unplaced(out *screen.Screen, failures map[string]*nomad.AllocationMetric) {
 			out.Printf("  %s without room: %s\n", screen.Count(m.DimensionExhausted[lack], "node"), lack)
 		}
 		if m.NodesEvaluated == 0 {
-			out.Printf("  no node was considered\n")
+			out.Printf("  it is held back, as a node that cannot be reached may be running it\n")
 		}
 	}
 }
