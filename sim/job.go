@@ -70,7 +70,7 @@ func (j Job) compile() (*model.Job, error) {
 	if !jobType.PerNode() {
 		lines = append(lines, rescheduleBlock)
 	}
-	if jobType == model.Service {
+	if jobType == model.Service && !strings.Contains(j.InGroup, "migrate {") {
 		lines = append(lines, migrateBlock)
 	}
 	if !jobType.Finishes() && !strings.Contains(j.InGroup, "update {") {

@@ -10,6 +10,7 @@ import (
 	"caravan/agent"
 	"caravan/agent/config"
 	"caravan/drivers"
+	"caravan/health/check"
 	"caravan/model"
 	"caravan/sim/simnet"
 	"caravan/store"
@@ -65,7 +66,7 @@ func (n *Node) newLife() (*life, error) {
 		ID: n.ID, BootID: n.Name + "/" + strconv.Itoa(n.boots), Secret: []byte(n.ID), Known: n.known,
 		Disk: openDisk{l}, Network: l.endpoint, PeerAddr: n.addr,
 		Drivers:  map[model.DriverName]drivers.Driver{model.RawExec: driver{l}},
-		Describe: n.describe, Sample: n.sample, DiskUse: n.diskUse, Now: n.now,
+		Describe: n.describe, Sample: n.sample, DiskUse: n.diskUse, Now: n.now, Probe: probe,
 	}, slog.New(logbook{l}))
 	if err != nil {
 		return nil, err
@@ -140,4 +141,9 @@ func (n *Node) describe(cfg *config.Config, node *model.Node) error {
 	node.Total = model.Resources{CPU: 1_000_000, Cores: 1, MemoryMB: cfg.Client.MemoryTotalMB, DiskMB: 1_000_000}
 	node.HostNetworks = map[string]netip.Addr{model.DefaultHostNetwork: node.PeerAddr.Addr()}
 	return nil
+}
+
+// probe fails every check, since no simulated task listens.
+func probe(context.Context, model.Check, check.Target) check.Outcome {
+	return check.Outcome{Status: model.CheckFailing}
 }

@@ -2,6 +2,7 @@ package sim_test
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 	"testing"
 	"time"
@@ -137,6 +138,33 @@ func TestACloneIsRefused(t *testing.T) {
 			w.Expect(errors.Is(err, cluster.ErrClone), "the clone ended with %v", err)
 			w.Converge()
 			expectUntouched(w, "web", original)
+		})
+	}
+}
+
+func TestACheckWithNoSayInHealthDoesNotHoldUpADrain(t *testing.T) {
+	const service = `
+service {
+  name = "web"
+  port = "p"
+  check {
+    type      = "tcp"
+    interval  = "1s"
+    timeout   = "1s"
+    on_update = %q
+  }
+}
+migrate {
+  health_check     = %q
+  min_healthy_time = "1s"
+}
+update { max_parallel = 0 }`
+	for _, lines := range []string{fmt.Sprintf(service, "ignore", "checks"), fmt.Sprintf(service, "require_healthy", "task_states")} {
+		sim.Run(t, 2, sim.Options{}, func(w *sim.World) {
+			leaving := run(w, sim.Job{Name: "web", Count: 2, InGroup: sim.DynamicPort + lines})[0].Node
+			w.Must(leaving.Drain(leaving, &model.Drain{}))
+			w.Await(settled, "the drain to end", func() bool { return stateOf(leaving, leaving).Control.Drain == nil })
+			expectCount(w, "web", 2)
 		})
 	}
 }

@@ -207,3 +207,31 @@ func TestASuccessorGetsItsDataThoughTheDisksArePastTheirThreshold(t *testing.T) 
 		w.Expect(w.Running("db")[0].Node != home, "it has not moved")
 	})
 }
+
+func TestANodeThatLostItsStateGivesNoRoomAwayThatAStrayTaskHolds(t *testing.T) {
+	small := func(c *config.Config) { c.Client.MemoryTotalMB = 100 }
+	sim.Run(t, 1, sim.Options{Configure: small}, func(w *sim.World) {
+		n := w.Nodes()[0]
+		run(w, sim.Job{Name: "forgotten", Lingers: time.Minute})
+		n.Crash()
+		n.DamageState(1, rand.New(rand.NewPCG(1, 1)))
+		n.Start()
+		w.Must(n.Submit(sim.Job{Name: "next"}))
+		awaitCount(w, settled, "next", 1)
+		expectCount(w, "forgotten", 0)
+	})
+}
+
+func TestAJobThatWasPurgedOnTheFarSideHoldsNoRoom(t *testing.T) {
+	small := func(c *config.Config) { c.Client.MemoryTotalMB = 200 }
+	sim.Run(t, 2, sim.Options{Configure: small}, func(w *sim.World) {
+		run(w, sim.Job{Name: "purged", Count: 2})
+		heal := w.Partition(w.Nodes()[0])
+		w.Must(w.Nodes()[0].Purge("purged"))
+		w.Must(w.Nodes()[0].Submit(sim.Job{Name: "next", Count: 4}))
+		time.Sleep(settled)
+		heal()
+		w.Converge()
+		expectCount(w, "next", 4)
+	})
+}
