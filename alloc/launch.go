@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"syscall"
 	"time"
 
 	"caravan/alloc/taskenv"
@@ -111,9 +112,14 @@ func (r *Runner) launched(l *launch, run drivers.Run, err error) {
 		back = &setback{kind: EventSetupFailure, err: err}
 	}
 	r.tell(t, back.kind, "%v", back.err)
-	if back.retry {
+	switch {
+	case errors.Is(r.ground.broken, syscall.ENOSPC):
+		// The disk filled up before the node could notice and refuse the alloc, which is no fault of the task's.
+		r.end(model.CauseInterrupted)
+		r.bury(t)
+	case back.retry:
 		r.failed(t, model.CauseTaskFailed)
-	} else {
+	default:
 		r.giveUp(t, model.CauseTaskFailed, "Trying again would not help")
 	}
 }

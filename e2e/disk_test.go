@@ -117,6 +117,27 @@ func TestAStopOnAFullDiskOutlastsARestartOfEverything(t *testing.T) {
 	}
 }
 
+func TestWorkOfferedJustAsTheDiskFillsIsNotBlamed(t *testing.T) {
+	t.Parallel()
+	for name, exhaustion := range exhaustions() {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			c := harness.Hosts(t, 1)
+			n := c.Nodes[0]
+			onSmallDisk(t, n, "size=64m,nr_inodes=400")
+			c.Start()
+			filler := n.DataDir + "/filler"
+			harness.Must(t, n.Host.Shell(`mkdir "$1"; `+exhaustion.fill, filler))
+			n.RunJob(harness.Job{ID: "once", Type: "batch", Group: "reschedule { attempts = 0 }"}.String(), "-detach")
+			awaitOutput(t, n, "status -json", exhaustion.condition)
+			expect(t, "failed allocs", allocs(t, n, "once").With("failed").String(), "")
+
+			harness.Must(t, n.Host.Shell(`rm -r "$1"`, filler))
+			awaitIdle(t, c, "once", 1)
+		})
+	}
+}
+
 func TestDiskCapacityIsTheSameAfterARestart(t *testing.T) {
 	t.Parallel()
 	c := harness.Hosts(t, 1)
