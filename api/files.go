@@ -109,6 +109,10 @@ func (s *Server) logs(c *call.Call, a *model.Alloc) error {
 	if runner := s.agent.Runner(c.Context(), a.ID); runner != nil {
 		open = runner.Logs
 	} else if a.Ended() {
+		// Logs that were collected must not pass for those of a task that printed nothing.
+		if _, err := s.folder(a).Stat("/"); err != nil {
+			return err
+		}
 		span.Follow = false
 	}
 	tail, err := open(c.Context(), task.Name, stream, span)

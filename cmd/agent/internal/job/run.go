@@ -12,6 +12,7 @@ import (
 	"caravan/cmd/agent/internal/monitor"
 	"caravan/cmd/agent/internal/screen"
 	"caravan/cmd/agent/internal/verb"
+	"caravan/model"
 )
 
 func runCommand() *cli.Command {
@@ -73,9 +74,27 @@ func run(ctx context.Context, c *verb.Call, counts *preserved) error {
 			c.Out.Printf("Next launch: %s\n", next)
 		}
 	default:
-		return monitor.Eval(ctx, c, reply.EvalID)
+		if err := monitor.Eval(ctx, c, reply.EvalID); err != nil || c.Bool("detach") {
+			return err
+		}
+		if model.JobType(*job.Type).Finishes() {
+			return noteFinished(ctx, c, *job.ID, reply.EvalID)
+		}
 	}
 	return nil
+}
+
+// noteFinished says so if a submit started nothing because the job's work was done already.
+func noteFinished(ctx context.Context, c *verb.Call, jobID, evalID string) error {
+	job, err := client.Of(c.API.Jobs().Info, jobID).Get(ctx)
+	if err != nil || value(job.Status) != "dead" || value(job.Stop) {
+		return err
+	}
+	placed, err := c.API.AllocsOf(client.OfEval, evalID).Get(ctx)
+	if err == nil && len(placed) == 0 {
+		c.Out.Printf("It has no work left. To do finished work again, change the job, or first run: %s\n", c.API.JobCommand("stop", jobID))
+	}
+	return err
 }
 
 // nextLaunch says when a periodic job is next due, or nothing if it never is.
