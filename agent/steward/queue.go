@@ -16,6 +16,7 @@ const yieldTo = 100 * time.Millisecond
 // sort queues the jobs that some news bears on.
 func (s *Steward) sort(n news) {
 	if n.standing {
+		n.nodes = s.clockWasSet() || n.nodes
 		for key := range s.fencing {
 			n.jobs[key] = true
 		}

@@ -45,6 +45,9 @@ type Steward struct {
 	remains  map[model.JobKey]bool                 // what the last sweep found without a job
 	drift    time.Duration                         // how far the majority's clocks are ahead of this node's, during a request
 
+	// wall is what the wall clock read at wallRead.
+	wall, wallRead time.Time
+
 	crashMu sync.Mutex
 	crashed map[model.JobKey]bool
 }
@@ -54,6 +57,7 @@ type memo struct {
 	timer     *time.Timer
 	due       time.Time // of the timer
 	notBefore time.Time
+	collected time.Time
 	deadSince time.Time
 	tick      *claimedTick
 	// noDelay was asked for along with a stop, and applies to the next pass.
@@ -205,3 +209,10 @@ func (s *Steward) wakeIn(key model.JobKey, wait time.Duration) {
 }
 
 const longestSleep = 10 * time.Minute
+
+// clockWasSet reports whether the wall clock has jumped since the last call, which makes every wait wrong.
+func (s *Steward) clockWasSet() bool {
+	expected := s.wall.Add(time.Since(s.wallRead))
+	s.wall, s.wallRead = s.Now().Round(0), time.Now()
+	return s.wall.Sub(expected).Abs() > time.Second
+}
