@@ -17,7 +17,9 @@ const aloneAfter = 10 * time.Second
 func (w *World) checkStart(l *life, p *Process) {
 	w.checkRoom(p)
 	w.checkRestart(p)
-	if l.afterBoot && l.knewPeers && time.Since(l.began) < aloneAfter && !l.synced {
+	// A link that is reset just as it has synced never shows its peer as reachable.
+	steady := l.node.disruptions == 0 && l.node.steadySince.Before(l.began)
+	if l.afterBoot && l.knewPeers && steady && time.Since(l.began) < aloneAfter && !l.synced {
 		w.violate(syncBeforeStart, "%v starts %v", l.node, p)
 	}
 	for _, other := range w.processes[p.Job.Family()] {
@@ -107,10 +109,10 @@ func (w *World) checkRival(p, other *Process) {
 	if mine.replicated() || theirs.replicated() || w.excused() {
 		return
 	}
-	if mine.job.Type.Finishes() && other.fate == finished && !other.exit.Unknown && other.signalled.IsZero() {
-		if w.calmFrom(theirs.made) {
-			w.violate(batchOnce, "%v starts, though %v finished and all nodes were in reach", p, other)
-		}
+	// A task may finish between a person's order to stop it and the signal.
+	ordered := slices.Contains([]model.Cause{model.CauseAllocStopped, model.CauseScaledDown}, theirs.cause)
+	if other.fate == finished && !other.exit.Unknown && other.signalled.IsZero() && !ordered && w.calmFrom(theirs.made) {
+		w.violate(batchOnce, "%v starts, though %v finished and all nodes were in reach", p, other)
 	}
 	if mine.fromAfar && theirs.fromAfar && mine.Previous == theirs.Previous && mine.Job == theirs.Job && !theirs.deleted &&
 		!slices.Contains(mine.knew, theirs.ID) && !slices.Contains(theirs.knew, mine.ID) {
@@ -138,6 +140,11 @@ func (w *World) forked(job model.JobKey) bool {
 	return false
 }
 
+// purged reports whether any node has ever deleted a job.
+func (w *World) purged(job model.JobKey) bool {
+	return slices.ContainsFunc(w.writes[subject{store.KindJob, job.ID}], func(written *write) bool { return written.value == "" })
+}
+
 // excused reports whether work that must not run twice may do so: the operator has said so, or a node has forgotten
 // what it had vouched for.
 func (w *World) excused() bool { return w.waived || w.amnesia }
@@ -146,7 +153,7 @@ func (w *World) excused() bool { return w.waived || w.amnesia }
 func (w *World) checkSignal(l *life, p *Process) {
 	p.stoppedFor = p.offer.cause
 	switch {
-	case p.offer.cause == "" && !l.halting && !p.offer.deleted && !p.Node.disk.lost.After(p.offer.made):
+	case p.offer.cause == "" && !l.halting && !p.offer.deleted && !w.purged(p.Job) && !p.Node.disk.lost.After(p.offer.made):
 		w.violate(tasksAreAccounted, "%v is killed for no cause", p)
 	// A canary that turns out not to be needed is a duplicate too.
 	case p.offer.cause == model.CauseDuplicate && w.options.Gentle && canaries(p.offer.job) == 0:

@@ -68,9 +68,18 @@ func (l *life) noteValue(v *store.View, s subject, change store.Change) {
 		if value == "" {
 			l.node.say("deletes %s", s.name)
 			w.leastCount[keyOf(s.name)] = 0
+			l.notePurge(s, change)
 		}
 	}
 	l.sees[s] = value
+}
+
+// notePurge counts a job's deletion as part of the request for it, whose evaluation is written just before.
+func (l *life) notePurge(s subject, deletion store.Change) {
+	if e := l.request; e != nil && e.Trigger == model.TriggerDeregister && e.Job.ID == s.name && e.Created.Equal(l.node.now()) {
+		dots := l.node.world.requests[e.ID]
+		dots[len(dots)-1] = l.dot(deletion)
+	}
 }
 
 // checkVariableReceipt is checkReceipt for an answer that names the latest of all its writer's writes.

@@ -118,7 +118,7 @@ func (s *story) crash(n *Node, length time.Duration) {
 }
 
 func (s *story) restart(n *Node, length time.Duration) {
-	s.take(n, length+5*time.Second, func() { n.Stop(); s.hold(length); n.Start() })
+	s.take(n, length+8*time.Second, func() { n.Stop(); s.hold(length); n.Start() })
 }
 
 func (s *story) reboot(n *Node, length time.Duration) {

@@ -82,10 +82,12 @@ func (j Job) compile() (*model.Job, error) {
 	if err != nil {
 		return nil, err
 	}
-	job, _, err := file.Compile(jobspec.Drivers{
-		model.RawExec: func(config json.RawMessage) ([]string, error) { return nil, json.Unmarshal(config, new(program)) },
-	})
+	job, _, err := file.Compile(jobspec.Drivers{model.RawExec: checkProgram})
 	return job, err
+}
+
+func checkProgram(config json.RawMessage) (warnings []string, err error) {
+	return nil, json.Unmarshal(config, new(program))
 }
 
 // editionOf returns the edition of a compiled job.

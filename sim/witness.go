@@ -75,7 +75,7 @@ func (l *life) noteDecision(v *store.View, change store.Change) {
 		}
 	case *model.Evaluation:
 		if change.Old == nil {
-			w.requests[value.ID] = append(w.requests[value.ID], l.dot(change))
+			w.requests[value.ID], l.request = append(w.requests[value.ID], l.dot(change)), value
 		}
 	case *model.Stewardship:
 		n.say("is steward of %v in term %d", value.Family, value.Term.Round())
