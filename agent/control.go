@@ -109,3 +109,28 @@ func (a *Agent) Forget(ctx context.Context, id model.NodeID) error {
 		return nil
 	})
 }
+
+// noteControl turns what operators do to this node into its events.
+func (a *Agent) noteControl(_ *store.View, change store.Change) {
+	a.factsChanged()
+	was, _ := change.Old.(*model.NodeControl)
+	is, _ := change.New.(*model.NodeControl)
+	if change.Node != a.ID() || is == nil {
+		return
+	}
+	if was == nil {
+		was = new(model.NodeControl)
+	}
+	switch {
+	case was.Drain == nil && is.Drain != nil:
+		a.monitor.Event("Drain", "Node drain strategy set")
+	case was.Drain != nil && is.Drain == nil && is.LastDrain != nil && is.LastDrain.Canceled:
+		a.monitor.Event("Drain", "Node drain disabled")
+	case was.Drain != nil && is.Drain == nil:
+		a.monitor.Event("Drain", "Node drain complete")
+	case !was.Ineligible && is.Ineligible:
+		a.monitor.Event("Cluster", "Node marked as ineligible for scheduling")
+	case was.Ineligible && !is.Ineligible:
+		a.monitor.Event("Cluster", "Node marked as eligible for scheduling")
+	}
+}

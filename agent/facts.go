@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"caravan/cluster"
-	"caravan/drivers"
 	"caravan/health"
 	"caravan/model"
 	"caravan/store"
@@ -44,17 +43,19 @@ func (a *Agent) reportFacts(ctx context.Context) error {
 		ledger := v.Ledger(key)
 		isHeld := ledger.TickHeld != "" || slices.ContainsFunc(ledger.Waiting, func(w model.Shortfall) bool { return w.Held != "" })
 		if isHeld != held[key] {
-			if held[key] = true; !isHeld {
-				delete(held, key)
-			}
 			a.factsChanged()
+		}
+		if isHeld {
+			held[key] = true
+		} else {
+			delete(held, key)
 		}
 	}
 	defer a.store.Watch(func(v *store.View, change store.Change) { noteHeld(v, change.Job) }, store.KindLedger.Topic())()
 	defer a.store.Watch(a.noteControl, store.KindControl.Topic())()
-	a.store.Write(func(tx *store.Tx) {
-		for _, job := range tx.Jobs() {
-			noteHeld(tx.View, job.Key)
+	a.store.Read(func(v *store.View) {
+		for _, job := range v.Jobs() {
+			noteHeld(v, job.Key)
 		}
 	})
 
@@ -67,8 +68,8 @@ func (a *Agent) reportFacts(ctx context.Context) error {
 			}
 		})
 		a.monitor.Report(func(f *health.Facts) {
-			f.QueuedStarts, f.UnhealthyDrivers, f.LimitsOff, f.SetAside = facts.QueuedStarts, facts.UnhealthyDrivers, facts.LimitsOff, facts.SetAside
-			f.ClockSkew, f.Unreachable, f.WrongKey, f.Incompatible, f.Held = facts.ClockSkew, facts.Unreachable, facts.WrongKey, facts.Incompatible, facts.Held
+			facts.GCBehind, facts.GCBacklog = f.GCBehind, f.GCBacklog // which the collector reports itself
+			*f = facts
 		})
 		var again <-chan time.Time
 		if facts.QueuedStarts > 0 {
@@ -87,31 +88,6 @@ func (a *Agent) reportFacts(ctx context.Context) error {
 		case <-ctx.Done():
 			return nil
 		}
-	}
-}
-
-// noteControl turns what operators do to this node into its events.
-func (a *Agent) noteControl(_ *store.View, change store.Change) {
-	a.factsChanged()
-	was, _ := change.Old.(*model.NodeControl)
-	is, _ := change.New.(*model.NodeControl)
-	if change.Node != a.ID() || is == nil {
-		return
-	}
-	if was == nil {
-		was = new(model.NodeControl)
-	}
-	switch {
-	case was.Drain == nil && is.Drain != nil:
-		a.monitor.Event("Drain", "Node drain strategy set")
-	case was.Drain != nil && is.Drain == nil && is.LastDrain != nil && is.LastDrain.Canceled:
-		a.monitor.Event("Drain", "Node drain disabled")
-	case was.Drain != nil && is.Drain == nil:
-		a.monitor.Event("Drain", "Node drain complete")
-	case !was.Ineligible && is.Ineligible:
-		a.monitor.Event("Cluster", "Node marked as ineligible for scheduling")
-	case was.Ineligible && !is.Ineligible:
-		a.monitor.Event("Cluster", "Node marked as eligible for scheduling")
 	}
 }
 
@@ -158,24 +134,4 @@ func peerFacts(facts *health.Facts, standing *cluster.Standing, v *store.View, n
 		}
 	}
 	slices.Sort(facts.Unreachable)
-}
-
-// watchDriver keeps a driver's status in the node's record.
-func (a *Agent) watchDriver(ctx context.Context, name model.DriverName, driver drivers.Driver) error {
-	// No driver has this status, so the first answer comes at once.
-	status := model.DriverStatus{Description: "unknown"}
-	for {
-		var err error
-		if status, err = driver.Status(ctx, status); err != nil {
-			return err
-		}
-		a.self.edit(func(node *model.Node) {
-			statuses := map[model.DriverName]model.DriverStatus{}
-			maps.Copy(statuses, node.Drivers)
-			statuses[name], node.Drivers = status, statuses
-		})
-		if a.factsChanged(); status.Healthy {
-			a.admission.DriverChanged()
-		}
-	}
 }

@@ -3,7 +3,6 @@ package agent
 import (
 	"context"
 	"errors"
-	"slices"
 
 	"caravan/drivers"
 	"caravan/gc"
@@ -27,34 +26,6 @@ func (g garbage) Alloc(id model.AllocID) (found gc.Alloc) {
 		}
 	})
 	return found
-}
-
-// awaited reports whether an ended alloc holds data that a successor, present or yet to be placed, is to take.
-func awaited(v *store.View, ended *model.Alloc) bool {
-	if ended == nil || !ended.Report.HoldsData() {
-		return false
-	}
-	job := v.Job(ended.Job)
-	if job == nil || job.Stopped {
-		return false
-	}
-	if group := job.Group(ended.Group); group == nil || !group.Disk.Sticky && !group.Disk.Migrate {
-		return false
-	}
-	heirs := slices.DeleteFunc(v.Allocs(ended.Job), func(a *model.Alloc) bool {
-		holder := dataHolder(v, a)
-		return holder == nil || holder.ID != ended.ID
-	})
-	if slices.ContainsFunc(heirs, func(a *model.Alloc) bool { return a.Report != nil && a.Report.HoldsData() }) {
-		return false
-	}
-	switch ended.Cause() {
-	case model.CauseFinished, model.CauseScaledDown, model.CauseDuplicate, model.CauseJobStopped:
-		// Its slot has closed, unless something has been placed there since.
-		return slices.ContainsFunc(heirs, func(a *model.Alloc) bool { return a.Listed() && !a.Ended() })
-	default:
-		return true
-	}
 }
 
 func (g garbage) Garbage(ctx context.Context) (all []gc.Garbage, err error) {

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 
 	"caravan/agent/config"
+	"caravan/drivers"
 	"caravan/internal/bell"
 	"caravan/model"
 	"caravan/store"
@@ -114,6 +115,26 @@ func (s *self) run(ctx context.Context) error {
 		case <-contradicted:
 		case <-ctx.Done():
 			return nil
+		}
+	}
+}
+
+// watchDriver keeps a driver's status in the node's record.
+func (a *Agent) watchDriver(ctx context.Context, name model.DriverName, driver drivers.Driver) error {
+	// No driver has this status, so the first answer comes at once.
+	status := model.DriverStatus{Description: "unknown"}
+	for {
+		var err error
+		if status, err = driver.Status(ctx, status); err != nil {
+			return err
+		}
+		a.self.edit(func(node *model.Node) {
+			statuses := map[model.DriverName]model.DriverStatus{}
+			maps.Copy(statuses, node.Drivers)
+			statuses[name], node.Drivers = status, statuses
+		})
+		if a.factsChanged(); status.Healthy {
+			a.admission.DriverChanged()
 		}
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"caravan/agent/steward"
 	"caravan/api/internal/call"
 	"caravan/api/wire"
+	"caravan/store"
 )
 
 // do hands a request about the job in the path to that job's steward, unless a parameter was malformed.
@@ -141,4 +142,18 @@ func (s *Server) untagVersion(c *call.Call) error {
 		return err
 	}
 	return s.written(c, nomad.JobVersionTag{})
+}
+
+// write makes a change that any node may make, and answers once it is safe.
+func (s *Server) write(c *call.Call, change func(*store.Tx) error) error {
+	if err := s.agent.Write(c.Context(), change); err != nil {
+		return err
+	}
+	return s.written(c, struct{}{})
+}
+
+// written answers a write.
+func (s *Server) written(c *call.Call, reply any) error {
+	c.SetIndex(s.index())
+	return c.Reply(reply)
 }

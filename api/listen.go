@@ -65,9 +65,6 @@ func (s *Server) URL() string {
 	return "http://" + address.String()
 }
 
-// DNSAddr returns where DNS is served. It is valid after Listen.
-func (s *Server) DNSAddr() netip.AddrPort { return s.dns.Addr() }
-
 // network is the TCP listener.
 type network struct {
 	listener net.Listener

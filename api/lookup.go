@@ -88,9 +88,3 @@ func (s *Server) self() *model.NodeState { return s.node(s.agent.ID()) }
 func (s *Server) index() model.Index {
 	return store.Get(s.store, func(v *store.View) model.Index { return v.Index(store.Topic{}) })
 }
-
-// written answers a write.
-func (s *Server) written(c *call.Call, reply any) error {
-	c.SetIndex(s.index())
-	return c.Reply(reply)
-}

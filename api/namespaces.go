@@ -114,11 +114,3 @@ func (s *Server) deleteNamespace(c *call.Call) error {
 		return nil
 	})
 }
-
-// write makes a change that any node may make, and answers once it is safe.
-func (s *Server) write(c *call.Call, change func(*store.Tx) error) error {
-	if err := s.agent.Write(c.Context(), change); err != nil {
-		return err
-	}
-	return s.written(c, struct{}{})
-}

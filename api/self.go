@@ -6,17 +6,13 @@ import (
 	"runtime"
 	"slices"
 	"strconv"
-	"sync"
 
 	nomad "github.com/hashicorp/nomad/api"
 
 	"caravan/api/internal/call"
-	"caravan/api/internal/metrics"
 	"caravan/api/internal/overview"
 	"caravan/api/internal/render"
-	"caravan/health"
 	"caravan/model"
-	"caravan/store"
 )
 
 func (s *Server) nodesByName(c *call.Call) []*model.NodeState {
@@ -92,57 +88,4 @@ func (s *Server) peers(c *call.Call) error {
 func regions(c *call.Call) error {
 	c.SetIndex(1)
 	return c.Reply([]string{model.Region})
-}
-
-func (s *Server) hostStats(c *call.Call) error {
-	stats, err := s.agent.Meter().Stats(c.Context())
-	if err != nil {
-		return err
-	}
-	c.SetIndex(s.index())
-	return c.Reply(stats)
-}
-
-// overview is a blocking query for the whole cluster as this node sees it.
-func (s *Server) overview(c *call.Call) (*overview.Overview, error) {
-	o, err := call.Query(c, s.store, []store.Topic{{}}, func(v *store.View) *overview.Overview {
-		return overview.Gather(v, s.agent.ID(), s.agent.Now())
-	})
-	if err != nil {
-		return nil, err
-	}
-	o.Standing, o.GC = s.agent.Cluster().Standing(), s.agent.GC().Status()
-	return o, nil
-}
-
-func (s *Server) status(c *call.Call) error {
-	o, err := s.overview(c)
-	if err != nil {
-		return err
-	}
-	return c.Reply(o.Status())
-}
-
-func (s *Server) metrics(c *call.Call) error {
-	format := c.Text("format")
-	if format != "" && format != "prometheus" {
-		return model.Invalid.Errorf("the parameter format must be prometheus, or be left out for JSON, not %q", format)
-	}
-	o, err := s.overview(c)
-	if err != nil {
-		return err
-	}
-	// Both may have to watch for a while, so they do it at the same time.
-	var host *health.HostStats
-	var watching sync.WaitGroup
-	watching.Go(func() { host, err = s.agent.Meter().Stats(c.Context()) })
-	tasks := s.measure(c, o.Allocs...)
-	if watching.Wait(); err != nil {
-		return err
-	}
-	set := metrics.Collect(o, host, tasks)
-	if format == "" {
-		return c.Reply(set.Summary(o.Now))
-	}
-	return c.Send(http.StatusOK, metrics.ContentType, set.Text())
 }

@@ -158,7 +158,7 @@ func TestRequests(t *testing.T) {
 			}
 		}
 		plan, err := n.Collect(t.Context(), Request{DryRun: true})
-		if err != nil || len(plan.Items) != 3 || !slices.Equal(plan.Awaited, []model.AllocID{"sticky"}) {
+		if err != nil || len(plan.Items) != 3 || plan.Items[2].Bytes != 1<<30 {
 			t.Errorf("dry run: %+v, %v", plan, err)
 		}
 		n.expect(0, "a b live sticky")

@@ -56,6 +56,7 @@ type Item struct {
 	Alloc       model.AllocID // empty for a driver's garbage
 	Description string
 	Reason      Reason
+	Bytes       int64 // zero for a folder, whose size would take a walk
 }
 
 // Plan returns the folders that are to go now, the least valuable first. When the disk is short that is only

@@ -24,9 +24,7 @@ type Request struct {
 
 // Result is what a request has come to. The counts are of all that the node has deleted since it was made.
 type Result struct {
-	Items []Item
-	// Awaited lists the ended allocs that stay, because a successor has yet to take their data.
-	Awaited      []model.AllocID
+	Items        []Item
 	Backlog      int
 	FilesDeleted int64
 	BytesFreed   int64
@@ -50,7 +48,7 @@ func (c *Collector) Collect(ctx context.Context, request Request) (Result, error
 		c.tally.note(allDrivers, err) // a driver that is down is no reason to fail the rest
 	}
 	for _, g := range garbage {
-		result.Items = append(result.Items, Item{Description: g.Description, Reason: Unused})
+		result.Items = append(result.Items, Item{Description: g.Description, Reason: Unused, Bytes: g.Bytes})
 	}
 	if request.DryRun {
 		return result, nil
@@ -91,13 +89,7 @@ func (c *Collector) planRequest(only model.AllocID) (Result, error) {
 		}
 	}
 	o.Forced = true
-	result := Result{Items: Plan(*c.config.Load(), o)}
-	for _, f := range o.Folders {
-		if f.Standing == Awaited {
-			result.Awaited = append(result.Awaited, f.ID)
-		}
-	}
-	return result, nil
+	return Result{Items: Plan(*c.config.Load(), o)}, nil
 }
 
 // await waits for the deletion of one alloc's folder, or of all, and returns what could not be deleted.

@@ -28,7 +28,7 @@ type GCEvent struct {
 
 // GCItem is one thing that is collected.
 type GCItem struct {
-	Kind   string // such as "alloc" or "image"
+	Kind   string // "alloc" or "driver data"
 	ID     string
 	Name   string `json:",omitempty"` // the thing in words, with its kind
 	Reason string

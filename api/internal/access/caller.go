@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"caravan/alloc/template"
+	"caravan/api/wire"
 	"caravan/model"
 )
 
@@ -94,10 +95,9 @@ func (c Caller) Relay() string {
 
 func relayed(header string) (Caller, error) {
 	name, rawExec := strings.CutSuffix(header, rawExecMark)
-	for role := model.ReadOnly; role <= model.Admin; role++ {
-		if role.String() == name {
-			return Caller{Role: role, RawExec: rawExec, Relayed: true}, nil
-		}
+	role, err := wire.Role(name).Parse()
+	if err != nil {
+		return Caller{}, denied("the node that passed this request on named no role that this one knows")
 	}
-	return Caller{}, denied("the node that passed this request on named no role that this one knows")
+	return Caller{Role: role, RawExec: rawExec, Relayed: true}, nil
 }

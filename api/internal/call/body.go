@@ -7,6 +7,7 @@ import (
 	"io"
 	"net/http"
 
+	"caravan/jobspec/expr"
 	"caravan/model"
 )
 
@@ -44,31 +45,11 @@ func DecodeUpTo[T any](c *Call, limit int64) (value T, err error) {
 	switch {
 	case err != nil || len(body) == 0:
 		return value, err
-	case nesting(body) > MaxNesting:
+	case expr.JSONDepth(body) > MaxNesting:
 		return value, model.Invalid.Errorf("the request's JSON nests deeper than %d levels", MaxNesting)
 	}
 	if err := json.Unmarshal(body, &value); err != nil {
 		return value, model.Invalid.Errorf("the request's body is not the JSON that this endpoint takes: %v", err)
 	}
 	return value, nil
-}
-
-// nesting returns the greatest depth of brackets in JSON text.
-func nesting(text []byte) (deepest int) {
-	depth, quoted := 0, false
-	for i := 0; i < len(text); i++ {
-		switch char := text[i]; {
-		case char == '"':
-			quoted = !quoted
-		case quoted && char == '\\':
-			i++
-		case quoted:
-		case char == '{' || char == '[':
-			depth++
-			deepest = max(deepest, depth)
-		case char == '}' || char == ']':
-			depth--
-		}
-	}
-	return deepest
 }

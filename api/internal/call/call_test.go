@@ -1,7 +1,6 @@
 package call
 
 import (
-	"encoding/json"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -52,19 +51,6 @@ func TestPagesAddUpToTheList(t *testing.T) {
 		}
 		if !slices.Equal(got, want) {
 			t.Fatalf("got %v, want %v", got, want)
-		}
-	})
-}
-
-func TestNestingIgnoresText(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
-		var value any = rapid.StringMatching(`[\[\]{}"\\a]*`).Draw(t, "text")
-		depth := rapid.IntRange(0, 5).Draw(t, "depth")
-		for range depth {
-			value = []any{"]", value}
-		}
-		if text, _ := json.Marshal(value); nesting(text) != depth {
-			t.Fatalf("%s nests %d deep, not %d", text, depth, nesting(text))
 		}
 	})
 }

@@ -35,7 +35,7 @@ func devCommand() *cli.Command {
 		ArgsUsage: "[JOB-FILE...]",
 		Description: "It listens on loopback only and needs no root. Ctrl-C stops its tasks and removes its files.\n\n" +
 			"Examples:\n  agent dev -nodes 3 examples/web.nomad.hcl",
-		Flags:  []cli.Flag{&cli.IntFlag{Name: "nodes", Value: 1, Usage: "how many nodes to run"}},
+		Flags:  []cli.Flag{&cli.Uint64Flag{Name: "nodes", Value: 1, Usage: "how many nodes to run"}},
 		Action: dev,
 	}
 }
@@ -49,7 +49,7 @@ type devCluster struct {
 }
 
 func dev(ctx context.Context, cmd *cli.Command) (err error) {
-	out, size := cmd.Root().Writer, cmd.Int("nodes")
+	out, size := cmd.Root().Writer, cmd.Uint64("nodes")
 	if size < 1 || size > config.MaxLoopbackNodes {
 		return fmt.Errorf("-nodes must be from 1 to %d", config.MaxLoopbackNodes)
 	}
@@ -64,7 +64,7 @@ func dev(ctx context.Context, cmd *cli.Command) (err error) {
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	c := new(devCluster)
 	defer func() { err = errors.Join(err, c.remove(context.WithoutCancel(ctx))) }()
-	failed, err := c.start(ctx, size, cmd.Root().ErrWriter)
+	failed, err := c.start(ctx, int(size), cmd.Root().ErrWriter)
 	if err != nil {
 		return err
 	}

@@ -7,14 +7,7 @@ import (
 	nomad "github.com/hashicorp/nomad/api"
 
 	"caravan/cmd/agent/internal/screen"
-)
-
-// The types of a difference.
-const (
-	diffAdded   = "Added"
-	diffDeleted = "Deleted"
-	diffEdited  = "Edited"
-	diffNone    = "None"
+	"caravan/jobspec/structdiff"
 )
 
 // diffPrinter prints one level of a job's differences. What has not changed is left out.
@@ -25,7 +18,7 @@ type diffPrinter struct {
 }
 
 func printDiff(out *screen.Screen, diff *nomad.JobDiff, verbose bool) {
-	if diff.Type == diffNone {
+	if diff.Type == structdiff.None {
 		out.Printf("Job %q is unchanged\n", diff.ID)
 		return
 	}
@@ -42,7 +35,7 @@ func printDiff(out *screen.Screen, diff *nomad.JobDiff, verbose bool) {
 // comes or goes are differences, so they show only on request.
 func (p diffPrinter) part(kind, title string, notes []string, fields []*nomad.FieldDiff, objects []*nomad.ObjectDiff) diffPrinter {
 	p.line(kind, title, notes)
-	if kind == diffEdited || p.verbose {
+	if kind == structdiff.Edited || p.verbose {
 		p.deeper().contents(fields, objects)
 	}
 	return p.deeper()
@@ -56,9 +49,9 @@ func (p diffPrinter) deeper() diffPrinter {
 func (p diffPrinter) contents(fields []*nomad.FieldDiff, objects []*nomad.ObjectDiff) {
 	for _, f := range fields {
 		switch f.Type {
-		case diffAdded:
+		case structdiff.Added:
 			p.line(f.Type, fmt.Sprintf("%s: %q", f.Name, f.New), f.Annotations)
-		case diffDeleted:
+		case structdiff.Deleted:
 			p.line(f.Type, fmt.Sprintf("%s: %q", f.Name, f.Old), f.Annotations)
 		default:
 			p.line(f.Type, fmt.Sprintf("%s: %q => %q", f.Name, f.Old, f.New), f.Annotations)
@@ -73,11 +66,11 @@ func (p diffPrinter) contents(fields []*nomad.FieldDiff, objects []*nomad.Object
 func (p diffPrinter) line(kind, text string, notes []string) {
 	var mark screen.Styled
 	switch kind {
-	case diffAdded:
+	case structdiff.Added:
 		mark = screen.Green.Paint("+")
-	case diffDeleted:
+	case structdiff.Deleted:
 		mark = screen.Red.Paint("-")
-	case diffEdited:
+	case structdiff.Edited:
 		mark = screen.Yellow.Paint("~")
 	default:
 		return

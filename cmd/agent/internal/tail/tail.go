@@ -17,6 +17,8 @@ const (
 	lineGuess = 256
 	// maxSearch is how far from the end lines are sought.
 	maxSearch = 64 << 20
+	// maxCount is more lines or bytes than any log has, and too few to overflow a size.
+	maxCount = 1 << 50
 )
 
 // Whole asks a [Source] for all that it has.
@@ -47,8 +49,8 @@ func Flags(flags ...cli.Flag) []cli.Flag {
 	return append(flags,
 		verb.Bool("f", "go on printing what is added"),
 		verb.Bool("tail", "print only the last 10 lines"),
-		&cli.Uint32Flag{Name: "n", Usage: "print only this many lines, from the end"},
-		&cli.Uint32Flag{Name: "c", Usage: "print only this many bytes, from the end"})
+		verb.Number("n", "print only this many lines, from the end"),
+		verb.Number("c", "print only this many bytes, from the end"))
 }
 
 // WindowOf returns the window that the [Flags] describe.
@@ -56,9 +58,9 @@ func WindowOf(c *verb.Call) Window {
 	w := Window{Follow: c.Bool("f")}
 	switch {
 	case c.IsSet("n"):
-		w.Unit, w.Count = LastLines, int64(c.Uint32("n"))
+		w.Unit, w.Count = LastLines, int64(min(c.Uint64("n"), maxCount))
 	case c.IsSet("c"):
-		w.Unit, w.Count = LastBytes, int64(c.Uint32("c"))
+		w.Unit, w.Count = LastBytes, int64(min(c.Uint64("c"), maxCount))
 	case c.Bool("tail"):
 		w.Unit, w.Count = LastLines, defaultLines
 	}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"os"
 	"strings"
 
@@ -90,7 +91,7 @@ func (c *Call) Show(value any, render func()) error {
 // List reads the page of a list that the flags of [Paged] select, and says how to get the next.
 func List[T any](ctx context.Context, c *Call, read client.Reader[[]T]) ([]T, error) {
 	q := client.Query(ctx)
-	q.Filter, q.PerPage, q.NextToken = c.String("filter"), c.Int32("per-page"), c.String("page-token")
+	q.Filter, q.PerPage, q.NextToken = c.String("filter"), int32(min(c.Uint64("per-page"), math.MaxInt32)), c.String("page-token")
 	items, meta, err := read(q)
 	if err != nil {
 		return nil, err

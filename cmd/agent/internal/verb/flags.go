@@ -41,7 +41,7 @@ func Lists(flags ...cli.Flag) []cli.Flag { return Reads(Paged(flags...)...) }
 func Paged(flags ...cli.Flag) []cli.Flag {
 	return append(flags,
 		String("filter", `list only what matches this expression, such as 'Status == "running"'`),
-		&cli.Int32Flag{Name: "per-page", Usage: "list at most this many"},
+		Number("per-page", "list at most this many"),
 		String("page-token", "go on from where a page ended"))
 }
 
