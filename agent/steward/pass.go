@@ -109,13 +109,16 @@ func (s *Steward) reconcile(key model.JobKey, retention gc.Retention) {
 	}
 	m.noDelay = false
 	s.followUp(sc, &plan, &ledger)
-	if plan.Empty() {
+	large := len(sc.Allocs)+len(plan.Placements) > smallJob
+	// What is finished with is judged on the records as they are once a plan is stored. That costs as much as the
+	// plan did, so a large job is spared it on most passes.
+	if spared := large && retention == s.Retention && time.Since(m.collected) < collectAfter; plan.Empty() && !spared {
+		m.collected = time.Now()
 		s.collect(sc, &ledger, retention)
 	} else {
-		// What is finished with is judged on the records as they are once a plan is stored.
 		s.wakeIn(key, collectAfter)
 	}
-	if len(sc.Allocs)+len(plan.Placements) > smallJob {
+	if large {
 		m.notBefore = time.Now().Add(restFactor * time.Since(began))
 	}
 }
