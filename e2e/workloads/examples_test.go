@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -70,7 +71,7 @@ func TestDevRunsContainersAndLeavesNone(t *testing.T) {
 	s.importNginx()
 	s.output(s.engine.Command("ln", "-s", strings.TrimPrefix(s.engine.Endpoint, "unix://"), "/run/docker.sock"))
 	dev := s.engine.Command(harness.Binary(t), "dev", example(t, "container"), example(t, "two-tier"))
-	dev.Env = append(s.Command().Env, "TMPDIR="+s.cluster.Dir)
+	dev.Env = slices.Concat(s.Command().Env, []string{"TMPDIR=" + s.cluster.Dir})
 	said, err := os.Create(filepath.Join(s.cluster.Out, "said"))
 	s.must(err)
 	defer said.Close()
