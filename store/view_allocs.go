@@ -104,13 +104,26 @@ func (v *View) changeCatalog(change Change, before, entry *allocEntry) {
 			v.catalog[key] = instances
 		}
 	}
-	if was, is := before.services(), entry.services(); len(was)+len(is) > 0 && !reflect.DeepEqual(was, is) {
-		change.Kind, change.Old, change.New = KindCatalog, nil, nil
-		for _, service := range slices.Concat(was, is) {
-			change.Services = append(change.Services, service.Name)
-		}
-		v.notify(change)
+	v.notifyCatalog(change, before.services(), entry.services())
+}
+
+// rejoin joins an alloc anew because its version has come or gone, and its services with it.
+func (v *View) rejoin(entry *allocEntry) {
+	was, p := entry.services(), entry.placement
+	v.join(entry)
+	v.notifyCatalog(Change{Job: p.Job, Node: p.Node, Alloc: p.ID}, was, entry.services())
+}
+
+// notifyCatalog tells of a change to one alloc's services, if there is one.
+func (v *View) notifyCatalog(change Change, was, is []model.ServiceInstance) {
+	if len(was)+len(is) == 0 || reflect.DeepEqual(was, is) {
+		return
 	}
+	change.Kind, change.Old, change.New = KindCatalog, nil, nil
+	for _, service := range slices.Concat(was, is) {
+		change.Services = append(change.Services, service.Name)
+	}
+	v.notify(change)
 }
 
 // Alloc returns an alloc, or nil. It may be one that is not Listed.

@@ -47,7 +47,7 @@ func (v *View) changeJob(subject, value Value) (key model.JobKey) {
 		v.resolve(key)
 		for _, alloc := range entry.allocs {
 			if alloc.placement != nil && alloc.placement.Revision == s.Revision {
-				v.join(alloc)
+				v.rejoin(alloc)
 				v.recount(alloc, v.node(alloc.placement.Node))
 			}
 		}

@@ -64,6 +64,23 @@ func TestTheViewIsTheSameInAnyOrderAndEndsEmpty(t *testing.T) {
 	})
 }
 
+func TestTheCatalogTellsOfEachEntryWhateverTheOrderOfItsRecords(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		s, values, told := skewed(t, 0), parts("web", 3), 0
+		defer s.Watch(func(_ *View, change Change) { told += len(change.Services) }, KindCatalog.Topic())()
+		for _, value := range rapid.Permutation(values).Draw(t, "arrival") {
+			s.Write(func(tx *Tx) { tx.Put(value) })
+		}
+		came := told
+		for _, value := range rapid.Permutation(values[1:]).Draw(t, "departure") {
+			s.Write(func(tx *Tx) { tx.Delete(value) })
+		}
+		if went := told - came; came != 3 || went != 3 {
+			t.Fatalf("of 3 entries, %d were told to come and %d to go", came, went)
+		}
+	})
+}
+
 func TestAPurgedAllocHoldsItsRoomUntilItEnds(t *testing.T) {
 	s := skewed(t, 0)
 	fill(s, "web", 1)
