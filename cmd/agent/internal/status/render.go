@@ -12,6 +12,7 @@ import (
 	"caravan/api/wire"
 	"caravan/cmd/agent/internal/screen"
 	"caravan/cmd/agent/internal/view"
+	"caravan/health"
 	"caravan/model"
 )
 
@@ -29,17 +30,19 @@ type page struct {
 	*screen.Screen
 	window
 
-	rows int // of each list
+	rows      int // of each list but the allocs'
+	allocRows int // which gives way first
 }
 
 // render prints the status, with lists as long as let the whole fit the window, or in full if verbose.
 func render(out *screen.Screen, s *wire.Status, w window, verbose bool) {
-	p := page{out, w, briefRows}
+	p := page{out, w, briefRows, briefRows}
 	if verbose {
-		p.rows = math.MaxInt
+		p.rows, p.allocRows = math.MaxInt, math.MaxInt
 	}
 	for !verbose && p.rows > 0 && !p.fits(s) {
 		p.rows--
+		p.allocRows = max(p.allocRows-2, 0)
 	}
 	p.print(s)
 }
@@ -61,11 +64,19 @@ func (p page) fits(s *wire.Status) bool {
 
 func (p page) print(s *wire.Status) {
 	p.node(s)
-	p.attention(s.Attention)
+	p.attention(notices(s))
 	p.peers(s)
 	p.jobs(s)
 	p.waiting(s)
+	p.rows = p.allocRows
 	p.allocs(s)
+}
+
+// notices leaves out the one that the line on limits has said already.
+func notices(s *wire.Status) []wire.Notice {
+	return slices.DeleteFunc(slices.Clone(s.Attention), func(n wire.Notice) bool {
+		return slices.ContainsFunc(s.Node.Conditions, func(c wire.Condition) bool { return c.Code == health.LimitsOff && c.Cause == n.Problem })
+	})
 }
 
 // list prints a section with the first rows of a list, and says which command shows the rest.

@@ -8,6 +8,7 @@ import (
 
 	"caravan/api/wire"
 	"caravan/cmd/agent/internal/screen"
+	"caravan/health"
 	"caravan/model"
 )
 
@@ -54,5 +55,21 @@ func TestTroubleShowsInALargeCluster(t *testing.T) {
 		if lines := strings.Count(out.String(), "\n"); lines >= height || strings.Contains(out.String(), strings.Repeat("it is held ", 7)) {
 			t.Errorf("this does not fit 80 by %d:\n%s", height, &out)
 		}
+	}
+}
+
+func TestThreeNodesWithoutRootFitTheSmallestTerminal(t *testing.T) {
+	node := wire.Node{Name: "peer", Liveness: wire.Reachable, Pressure: wire.Calm, Eligible: true, OnRoster: true}
+	status := &wire.Status{
+		Node: node, Peers: []wire.Node{node, node}, Roster: wire.Roster{Members: 3, Reachable: 3, Majority: true},
+		Jobs: []wire.JobBrief{{ID: "web"}}, JobsTotal: 1, Allocs: make([]wire.AllocBrief, 5), AllocsTotal: 5,
+		Attention: []wire.Notice{{Problem: "no root", Remedy: "be root"}},
+	}
+	status.Node.Conditions = []wire.Condition{{Code: health.LimitsOff, Cause: "no root"}}
+	var out strings.Builder
+	render(screen.New(&out, false), status, window{80, 24}, false)
+	text := out.String()
+	if strings.Count(text, "\npeer ") != 2 || !strings.Contains(text, "web") || strings.Contains(text, "no root") || strings.Count(text, "\n") >= 24 {
+		t.Errorf("want both peers and the job, and the limits only once, in 24 lines:\n%s", text)
 	}
 }
