@@ -31,8 +31,8 @@ func (s *Store) TakePush() Push {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	push := Push{After: Dot{s.writer, s.sent}, Through: Dot{s.writer, s.replica.vector[s.writer]}}
-	push.Records = slices.Collect(maps.Values(s.unsent))
-	s.sent, s.unsent = push.Through.Index, map[Key]Record{}
+	push.Records = slices.AppendSeq(s.overtaken, maps.Values(s.unsent))
+	s.sent, s.unsent, s.overtaken = push.Through.Index, map[Key]Record{}, nil
 	return push
 }
 

@@ -109,6 +109,20 @@ func TestAPushThatOvertakesABirthIsAGap(t *testing.T) {
 	}
 }
 
+func TestOnePushDeletesBothLivesOfAKey(t *testing.T) {
+	earlier, later, deleter := skewed(t, -time.Hour), skewed(t, 0), skewed(t, 0)
+	set(earlier, "a", "earlier")
+	set(later, "a", "later")
+	for _, from := range []*Store{later, earlier} {
+		pull(t, deleter, from)
+		unset(deleter, "a")
+	}
+	pull(t, later, earlier)
+	if err := later.ApplyPush(new(deleter.TakePush())); err != nil || len(contents(later)) != 0 {
+		t.Errorf("got %v, and %v is left", err, contents(later))
+	}
+}
+
 func TestABadRecordIsSetAsideAndNotTakenForDeleted(t *testing.T) {
 	source := skewed(t, 0)
 	var reported []Key

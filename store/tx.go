@@ -113,6 +113,10 @@ func (tx *Tx) apply(r *Record, value Value) {
 	s := tx.store
 	s.set(r, value)
 	s.advance(r.Dot)
+	// An earlier life of a key may arrive, and be written to, after a later one was deleted.
+	if pending, ok := s.unsent[r.Key]; ok && pending.deletion() && pending.Birth.compare(r.Birth) > 0 {
+		s.overtaken = append(s.overtaken, pending)
+	}
 	s.unsent[r.Key] = *r
 	s.unsentReady.Ring()
 }
