@@ -51,9 +51,7 @@ func (w *World) Converge() {
 	w.history.add("", "the cluster should now converge")
 	for err := w.unsettled(); err != nil; err = w.unsettled() {
 		if time.Since(healed) >= convergeWithin {
-			w.mu.Lock()
-			w.violate(converges, "after %v, %v", convergeWithin, err)
-			w.mu.Unlock()
+			w.violateBy(converges, "after "+convergeWithin.String(), err)
 			w.t.FailNow()
 		}
 		time.Sleep(pollEvery)
@@ -77,7 +75,7 @@ func (w *World) unsettled() error {
 	w.mu.Unlock()
 	for _, n := range up {
 		if n.Agent().Store().Digest() != up[0].Agent().Store().Digest() {
-			return fmt.Errorf("the states of %v and %v differ", up[0], n)
+			return differenceError{up[0], n}
 		}
 		standing := n.Agent().Cluster().Standing()
 		for _, other := range up {
@@ -120,6 +118,23 @@ func (w *World) unsettled() error {
 		}
 	}
 	return errors.Join(faults...)
+}
+
+// differenceError names the records that only one of two nodes holds. It looks only when it is printed.
+type differenceError [2]*Node
+
+func (d differenceError) Error() string {
+	holders := map[string][]*Node{}
+	for _, n := range d {
+		for _, r := range n.Agent().Store().Since(nil, store.Digest{}).Records {
+			if len(r.Data) > 0 {
+				text := fmt.Sprintf("kind %d %q, born %v, written %v, rank %d", r.Key.Kind, r.Key.Name, r.Birth, r.Dot, r.Rank)
+				holders[text] = append(holders[text], n)
+			}
+		}
+	}
+	maps.DeleteFunc(holders, func(_ string, nodes []*Node) bool { return len(nodes) == len(d) })
+	return fmt.Sprintf("the states of %v differ in %v", [2]*Node(d), holders)
 }
 
 // unmet says how a job's processes differ from what it should have.
@@ -242,8 +257,6 @@ func (w *World) StayIdle() {
 		}
 	}
 	if err := w.unsettled(); err != nil {
-		w.mu.Lock()
-		defer w.mu.Unlock()
-		w.violate(converges, "it had converged, and now %v", err)
+		w.violateBy(converges, "having converged once", err)
 	}
 }

@@ -39,3 +39,11 @@ func (w *World) violate(broken promise, format string, args ...any) {
 		w.violations = append(w.violations, fmt.Sprintf("at %.4f: %s", time.Since(w.history.began).Seconds(), text))
 	}
 }
+
+// violateBy is violate for a caller that does not hold the mutex, which printing the error may need.
+func (w *World) violateBy(broken promise, when string, err error) {
+	text := err.Error()
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.violate(broken, "%s, %s", when, text)
+}
