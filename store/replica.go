@@ -143,7 +143,8 @@ func (p *replica) absentFrom(delta *Delta) []Record {
 	}
 	var gone []Record
 	for _, r := range p.records {
-		if delta.Vector.Covers(r.Birth) && !alive[r.Birth] {
+		// After damage no vector may be left that covers a birth. A later write to the record tells as much.
+		if (delta.Vector.Covers(r.Birth) || delta.Vector.Covers(r.Dot)) && !alive[r.Birth] {
 			gone = append(gone, Record{Key: r.Key, Birth: r.Birth})
 		}
 	}
