@@ -8,6 +8,8 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+
+	"caravan/internal/durable"
 )
 
 // file returns the steps that give a file some content: none if it has it. The file is replaced in one move, so
@@ -27,7 +29,8 @@ func file(path string, content []byte, mode fs.FileMode) plan {
 			if err := keepBackup(path); err != nil {
 				return err
 			}
-			return replace(path, content, mode)
+			_, err := durable.Replace(path, bytes.NewReader(content), mode)
+			return err
 		},
 	}}
 }
@@ -73,10 +76,8 @@ func dataFolder(path string) plan {
 }
 
 // backup names a file's old version, which is kept until the whole plan has succeeded.
-func backup(path string) string { return hidden(path, ".old") }
-
-func hidden(path, suffix string) string {
-	return filepath.Join(filepath.Dir(path), "."+filepath.Base(path)+suffix)
+func backup(path string) string {
+	return filepath.Join(filepath.Dir(path), "."+filepath.Base(path)+".old")
 }
 
 func keepBackup(path string) error {
@@ -94,18 +95,6 @@ func restorer(path string) func(context.Context) error {
 		// Between two links to one file, a rename does nothing.
 		return errors.Join(os.Rename(backup(path), path), removeIfThere(backup(path)))
 	}
-}
-
-func replace(path string, content []byte, mode fs.FileMode) error {
-	draft, err := os.CreateTemp(filepath.Split(hidden(path, ".")))
-	if err != nil {
-		return err
-	}
-	_, err = draft.Write(content)
-	if err = errors.Join(err, draft.Chmod(mode), draft.Sync(), draft.Close()); err == nil {
-		err = os.Rename(draft.Name(), path)
-	}
-	return errors.Join(err, removeIfThere(draft.Name()))
 }
 
 func removeIfThere(path string) error {
