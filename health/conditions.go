@@ -153,7 +153,7 @@ var conditions = [...]condition{
 	},
 	{
 		code: LimitsOff, gauge: limitsOff,
-		cause:  "resource limits are not enforced: ",
+		cause:  "tasks have no cgroups, so ",
 		remedy: "Run the agent as root, on a kernel with the memory and CPU cgroup controllers.",
 	},
 }
