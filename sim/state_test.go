@@ -235,3 +235,20 @@ func TestAJobThatWasPurgedOnTheFarSideHoldsNoRoom(t *testing.T) {
 		expectCount(w, "next", 4)
 	})
 }
+
+func TestDamageToAnEditThatNoPeerHasLeavesTheJobAsThePeersKnowIt(t *testing.T) {
+	for seed := range uint64(8) {
+		sim.Run(t, 2, sim.Options{}, func(w *sim.World) {
+			run(w, sim.Job{Name: "web", Count: 2})
+			n := w.Nodes()[0]
+			heal := w.Partition(n)
+			w.Must(n.Scale("web", 3))
+			n.Crash()
+			n.DamageState(0.5, rand.New(rand.NewPCG(seed, 1)))
+			n.Start()
+			heal()
+			w.Converge()
+			w.Expect(len(w.Running("web")) >= 2, "web is down to %v", w.Running("web"))
+		})
+	}
+}

@@ -106,6 +106,9 @@ func (s *Store) load() error {
 			s.advance(Dot{Writer(binary.BigEndian.Uint64(entry.Key[1:])), model.Index(binary.BigEndian.Uint64(entry.Value))})
 		}
 	}
+	if damage != "" {
+		s.dropDanglingHeads()
+	}
 	s.replica.forgotten = maps.Clone(s.replica.vector)
 	s.view.restart(s.nextIndex())
 	s.commits = newCommits()
@@ -113,6 +116,16 @@ func (s *Store) load() error {
 		s.backlog().keys[key] = true
 	}
 	return nil
+}
+
+// dropDanglingHeads removes the heads whose versions were lost to damage. If no peer had that version, the head
+// would beat the peers' earlier ones, and make the job vanish everywhere.
+func (s *Store) dropDanglingHeads() {
+	for key, value := range s.values {
+		if h, ok := value.(*head); ok && s.view.Job(h.Job) == nil {
+			s.set(&Record{Key: key}, nil)
+		}
+	}
 }
 
 // loadRecord also reports whether the entry is as it would be written now.
