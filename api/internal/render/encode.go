@@ -2,9 +2,12 @@ package render
 
 import (
 	"encoding/json"
+	"fmt"
+	"runtime"
 	"slices"
 
 	nomad "github.com/hashicorp/nomad/api"
+	"golang.org/x/sync/errgroup"
 
 	"caravan/api/internal/memo"
 	"caravan/api/wire"
@@ -33,21 +36,41 @@ type (
 
 // Encode returns the JSON of each alloc, which the caller must not change.
 func (s *Stubs) Encode(allocs []Alloc, options StubOptions) ([]json.RawMessage, error) {
-	encoded := make([]json.RawMessage, len(allocs))
-	for i, a := range allocs {
+	return encodeEach(allocs, func(a Alloc) (json.RawMessage, error) {
 		key := stubKey{a.ID, options}
-		known, _ := s.encoded.Get(key)
-		if known.of != a {
-			data, err := a.encodeStub(options)
-			if err != nil {
-				return nil, err
-			}
-			known = encodedStub{a, data}
-			s.encoded.Put(key, known)
+		if known, _ := s.encoded.Get(key); known.of == a {
+			return known.data, nil
 		}
-		encoded[i] = known.data
+		data, err := a.encodeStub(options)
+		if err == nil {
+			s.encoded.Put(key, encodedStub{a, data})
+		}
+		return data, err
+	})
+}
+
+// share is how many allocs are worth a goroutine of their own.
+const share = 500
+
+// encodeEach spreads a long list over the cores.
+func encodeEach(allocs []Alloc, encode func(Alloc) (json.RawMessage, error)) ([]json.RawMessage, error) {
+	encoded := make([]json.RawMessage, len(allocs))
+	var group errgroup.Group
+	group.SetLimit(runtime.GOMAXPROCS(0))
+	for first := 0; first < len(allocs); first += share {
+		group.Go(func() (err error) {
+			defer func() { // the server contains only its own goroutine's panics
+				if fault := recover(); fault != nil {
+					err = fmt.Errorf("cannot encode an alloc: %v", fault)
+				}
+			}()
+			for i := first; i < min(first+share, len(allocs)) && err == nil; i++ {
+				encoded[i], err = encode(allocs[i])
+			}
+			return err
+		})
 	}
-	return encoded, nil
+	return encoded, group.Wait()
 }
 
 func (a Alloc) encodeStub(options StubOptions) (json.RawMessage, error) {
@@ -82,8 +105,7 @@ func (a Alloc) Detail() *Detail {
 // EncodeWithJobs returns the JSON of whole allocs. Each version of a job is encoded once, however many run it.
 func EncodeWithJobs(allocs []Alloc, passwords bool) ([]json.RawMessage, error) {
 	jobs := map[*model.Job][]byte{}
-	encoded := make([]json.RawMessage, len(allocs))
-	for i, a := range allocs {
+	for _, a := range allocs {
 		if jobs[a.Spec] == nil {
 			job, err := Version(a.Spec, passwords)
 			if err != nil {
@@ -93,11 +115,12 @@ func EncodeWithJobs(allocs []Alloc, passwords bool) ([]json.RawMessage, error) {
 				return nil, err
 			}
 		}
+	}
+	return encodeEach(allocs, func(a Alloc) (json.RawMessage, error) {
 		rest, err := json.Marshal(a.Detail())
 		if err != nil {
 			return nil, err
 		}
-		encoded[i] = slices.Concat([]byte(`{"Job":`), jobs[a.Spec], []byte(","), rest[len("{"):])
-	}
-	return encoded, nil
+		return slices.Concat([]byte(`{"Job":`), jobs[a.Spec], []byte(","), rest[len("{"):]), nil
+	})
 }
