@@ -26,7 +26,7 @@ func (s *Store) Written() Dot {
 // Unsent receives a value when TakePush has something to return.
 func (s *Store) Unsent() <-chan struct{} { return s.unsentReady }
 
-// TakePush returns this node's writes since the last call, with only the latest state of each record.
+// TakePush returns this node's writes since the last call, with every deletion and the latest state of each record.
 func (s *Store) TakePush() Push {
 	s.mu.Lock()
 	defer s.mu.Unlock()

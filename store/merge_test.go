@@ -123,6 +123,17 @@ func TestOnePushDeletesBothLivesOfAKey(t *testing.T) {
 	}
 }
 
+func TestAKeyThatIsMadeAgainDoesNotHideItsDeletion(t *testing.T) {
+	maker, remaker, behind := skewed(t, 0), skewed(t, 0), skewed(t, 0)
+	set(maker, "a", "first")
+	pull(t, remaker, maker)
+	unset(remaker, "a")
+	set(remaker, "a", "second")
+	if err := behind.ApplyPush(new(remaker.TakePush())); !errors.Is(err, ErrGap) {
+		t.Errorf("a node that has yet to hear of the first life got %v", err)
+	}
+}
+
 func TestABadRecordIsSetAsideAndNotTakenForDeleted(t *testing.T) {
 	source := skewed(t, 0)
 	var reported []Key

@@ -41,7 +41,7 @@ type Store struct {
 	advanced   chan struct{} // closed when the vector next moves; nil while nobody waits
 
 	unsent      map[Key]Record
-	overtaken   []Record // unsent deletions that what has since been written to their keys does not imply
+	overtaken   []Record // unsent deletions whose keys have been written to since
 	sent        model.Index
 	unsentReady bell.Bell
 

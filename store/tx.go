@@ -113,8 +113,8 @@ func (tx *Tx) apply(r *Record, value Value) {
 	s := tx.store
 	s.set(r, value)
 	s.advance(r.Dot)
-	// An earlier life of a key may arrive, and be written to, after a later one was deleted.
-	if pending, ok := s.unsent[r.Key]; ok && pending.deletion() && pending.Birth.compare(r.Birth) > 0 {
+	// What follows a deletion is another life of the key, and tells a peer nothing about the one that was deleted.
+	if pending, ok := s.unsent[r.Key]; ok && pending.deletion() {
 		s.overtaken = append(s.overtaken, pending)
 	}
 	s.unsent[r.Key] = *r
