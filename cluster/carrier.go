@@ -3,6 +3,7 @@ package cluster
 import (
 	"encoding/binary"
 	"net"
+	"slices"
 	"sync/atomic"
 )
 
@@ -34,9 +35,9 @@ func (c *carrier) Read(p []byte) (int, error) {
 func (c *carrier) Write(p []byte) (int, error) {
 	frame := p
 	if c.header != nil {
-		frame, c.header = append(c.header, p...), nil
+		frame, c.header = slices.Concat(c.header, p), nil
 	} else if len(p) == headerSize && p[1] == dataFrame && binary.BigEndian.Uint32(p[8:]) > 0 {
-		c.header = append([]byte(nil), p...)
+		c.header = slices.Clone(p)
 		return len(p), nil
 	}
 	if _, err := c.Conn.Write(frame); err != nil {
