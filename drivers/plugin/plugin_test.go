@@ -35,7 +35,17 @@ func newProbe(dir, options string, _ *slog.Logger) (*probe, error) {
 
 func (*probe) Run(ctx context.Context) error { <-ctx.Done(); return nil }
 
-func (*probe) Tasks(context.Context) ([]drivers.TaskID, error) { return nil, nil }
+// Tasks lists the task that a cancelled start has left behind.
+func (p *probe) Tasks(context.Context) ([]drivers.TaskID, error) {
+	if _, err := os.Stat(p.dir + "/cancelled"); err == nil {
+		return []drivers.TaskID{{Name: "late"}}, nil
+	}
+	return nil, nil
+}
+
+func (p *probe) Destroy(_ context.Context, id drivers.TaskID) error {
+	return os.Rename(p.dir+"/cancelled", p.dir+"/destroyed-"+id.Name)
+}
 
 func (*probe) Status(context.Context, model.DriverStatus) (model.DriverStatus, error) {
 	return model.DriverStatus{Detected: true, Healthy: true}, nil
@@ -61,7 +71,9 @@ func (*probe) Garbage(context.Context) ([]drivers.Garbage, error) {
 	return []drivers.Garbage{{ID: "image"}}, nil
 }
 
-func (*probe) Collect(_ context.Context, id string) error { return errors.New(id + " is in use") }
+func (*probe) Collect(_ context.Context, id string) error {
+	return model.Conflict.Errorf("%s is in use", id)
+}
 
 func TestMain(m *testing.M) {
 	if len(os.Args) > 1 && os.Args[1] == Verb {
@@ -106,7 +118,8 @@ func TestOptionalInterfacesAndErrorsPassThrough(t *testing.T) {
 	drivertest.Equal(t, "sandbox", fmt.Sprint(sandbox, err), "{web  192.0.2.1} <nil>")
 	garbage, err := h.Garbage(t.Context())
 	drivertest.Equal(t, "garbage", err == nil && len(garbage) == 1, true)
-	drivertest.Equal(t, "plain error", h.Collect(t.Context(), garbage[0].ID).Error(), "image is in use")
+	fault, ok := errors.AsType[*model.Fault](h.Collect(t.Context(), garbage[0].ID))
+	drivertest.Equal(t, "fault", ok && *fault == model.Fault{Kind: model.Conflict, Message: "image is in use"}, true)
 	failure, ok := errors.AsType[*drivers.StartError](h.DestroySandbox(t.Context(), "alloc"))
 	drivertest.Equal(t, "typed error", ok && failure.Retry, true)
 	info, err := os.Stat(h.config.Dir)
@@ -123,6 +136,16 @@ func TestProgressAndCancellationCross(t *testing.T) {
 	drivertest.Equal(t, "progress", heard, "pulling")
 	_, err = os.Stat(filepath.Join(h.config.Dir, stateDir, "cancelled"))
 	drivertest.Equal(t, "looking for the driver's last step", err, nil)
+}
+
+func TestShutdownDestroysATaskThatWasStillStarting(t *testing.T) {
+	h := newHost(t, Config{})
+	starting := make(chan struct{})
+	go func() { _, _ = h.Start(t.Context(), drivers.TaskSpec{}, func(string) { close(starting) }) }()
+	<-starting
+	drivertest.Equal(t, "error", h.Shutdown(drivertest.Context(t)), nil)
+	_, err := os.Stat(filepath.Join(h.config.Dir, stateDir, "destroyed-late"))
+	drivertest.Equal(t, "looking for the destroyed task", err, nil)
 }
 
 func TestDeadPluginIsRestartedUnasked(t *testing.T) {

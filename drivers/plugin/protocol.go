@@ -14,6 +14,7 @@ import (
 	goplugin "github.com/hashicorp/go-plugin"
 
 	"caravan/drivers"
+	"caravan/model"
 )
 
 // Verb is the first argument of a process that is to call Serve.
@@ -97,6 +98,7 @@ type Output struct {
 type Failure struct {
 	Message string
 	Start   *drivers.StartError
+	Fault   *model.Fault
 	Is      string // the text of the sentinel that it wraps
 }
 
@@ -110,6 +112,7 @@ func failureOf(err error) *Failure {
 	}
 	f := &Failure{Message: err.Error()}
 	f.Start, _ = errors.AsType[*drivers.StartError](err)
+	f.Fault, _ = errors.AsType[*model.Fault](err)
 	for _, sentinel := range sentinels() {
 		if errors.Is(err, sentinel) {
 			f.Is = sentinel.Error()
@@ -127,6 +130,9 @@ func (f *Failure) err() error {
 		if f.Is == sentinel.Error() {
 			cause = sentinel
 		}
+	}
+	if f.Fault != nil {
+		cause = f.Fault
 	}
 	if f.Start != nil {
 		cause = f.Start

@@ -102,6 +102,12 @@ func Serve(factories map[model.DriverName]Factory) error {
 		s := newServer(ctx, driver, o)
 		defer context.AfterFunc(terminated, s.retire)()
 		s.serve(listener)
+		if s.dismissed.Load() {
+			// The host has destroyed the tasks that it could see, but not one whose start was still under way.
+			if err := destroyAll(ctx, driver); err != nil {
+				return err
+			}
+		}
 		return outlast(ctx, driver, lock)
 	})
 	if err := parts.Wait(); !errors.Is(err, context.Canceled) {

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	goplugin "github.com/hashicorp/go-plugin"
@@ -23,6 +24,8 @@ type server struct {
 
 	serving context.Context
 	retire  context.CancelFunc
+	// dismissed means that no agent will come back, so no task may be left.
+	dismissed atomic.Bool
 	// calls is held to read by each call of the driver.
 	calls sync.RWMutex
 

@@ -95,6 +95,7 @@ func (s *service) Hello(hello Hello, welcome *Welcome) error {
 }
 
 func (s *service) Retire(None, *None) error {
+	s.dismissed.Store(true)
 	s.retire()
 	return nil
 }

@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"caravan/drivers"
 	"caravan/drivers/process"
 )
 
@@ -20,7 +21,7 @@ func (h *Host) Shutdown(ctx context.Context) error {
 		h.shut.Store(true)
 		return nil
 	}
-	err := h.destroyAll(ctx)
+	err := destroyAll(ctx, h)
 	s, connectErr := h.connect(ctx, true)
 	h.shut.Store(true)
 	defer h.disconnect()
@@ -30,12 +31,12 @@ func (h *Host) Shutdown(ctx context.Context) error {
 	return errors.Join(err, s.dismiss(ctx))
 }
 
-func (h *Host) destroyAll(ctx context.Context) error {
-	tasks, err := h.Tasks(ctx)
+func destroyAll(ctx context.Context, driver drivers.Driver) error {
+	tasks, err := driver.Tasks(ctx)
 	var group errgroup.Group
 	group.SetLimit(destroyers)
 	for _, id := range tasks {
-		group.Go(func() error { return h.Destroy(ctx, id) })
+		group.Go(func() error { return driver.Destroy(ctx, id) })
 	}
 	return errors.Join(err, group.Wait())
 }

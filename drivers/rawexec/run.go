@@ -2,7 +2,6 @@ package rawexec
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"sync"
 	"syscall"
@@ -16,7 +15,7 @@ import (
 )
 
 // errEnded answers a request that needs a running task.
-var errEnded = errors.New("the task is not running")
+var errEnded = model.Conflict.Errorf("the task is not running")
 
 // run is one start of a task. Once it is shared, only its supervisor touches pipes and final.
 type run struct {
