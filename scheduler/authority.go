@@ -52,6 +52,9 @@ func (g *groupPass) clear(s *slot) clearance {
 		return g.clearStandIn(s.head)
 	case g.replicated:
 		return clearance{}
+	case !s.held() && s.has(mayRunUnseen):
+		// The slot was given up by a side that did not know of this copy.
+		return g.clearStandIn(filter(s.members, mayRunUnseen)[0])
 	case s.held() && !s.head.present():
 		// It has ended, but on its node's side of a partition it may be replaced without anyone's leave.
 		return g.claimWithout(s.head.Node, "its side may have replaced it")
@@ -63,6 +66,8 @@ func (g *groupPass) clear(s *slot) clearance {
 		return clearance{}
 	}
 }
+
+func mayRunUnseen(m *member) bool { return m.live() && m.lost() }
 
 // untouched reports whether nothing is known to have held the slot for the work that is now wanted of it.
 func (g *groupPass) untouched(s *slot) bool {
