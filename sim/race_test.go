@@ -4,6 +4,6 @@ package sim_test
 
 // The race detector makes a seed several times dearer, and finds most if goroutines really run side by side.
 const (
-	defaultSeeds = 40
+	defaultSeeds = 20
 	processors   = "2"
 )

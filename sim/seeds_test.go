@@ -31,7 +31,7 @@ var (
 
 const (
 	// batch is how many seeds one process plays.
-	batch = 25
+	batch = 10
 	// mostFailures is how many failed seeds are enough to go on with.
 	mostFailures = 3
 )
