@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"caravan/alloc/allocdir"
+	"caravan/internal/bell"
 	"caravan/model"
 )
 
@@ -42,7 +43,7 @@ type Runner struct {
 type orders struct {
 	mu     sync.Mutex
 	latest order
-	given  chan struct{}
+	given  bell.Bell
 }
 
 type order struct {
@@ -59,7 +60,7 @@ func (n *Node) NewRunner(a *model.Alloc) *Runner {
 		host:      n.config.Host,
 		dir:       n.Dir(a.ID),
 		id:        a.ID,
-		orders:    orders{latest: order{alloc: a}, given: make(chan struct{}, 1)},
+		orders:    orders{latest: order{alloc: a}, given: bell.New()},
 		crew:      crew{inbox: make(chan func())},
 		sandbox:   n.newSandbox(a),
 		over:      make(chan struct{}),
@@ -92,10 +93,7 @@ func (o *orders) give(change func(*order)) {
 	o.mu.Lock()
 	change(&o.latest)
 	o.mu.Unlock()
-	select {
-	case o.given <- struct{}{}:
-	default:
-	}
+	o.given.Ring()
 }
 
 func (o *orders) read() order {

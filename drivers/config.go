@@ -11,7 +11,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/agext/levenshtein"
+	"caravan/internal/suggest"
 )
 
 // DecodeConfig fills the struct that target points to from a task's config block, by the fields' json tags.
@@ -166,11 +166,5 @@ func merged(from any) (map[string]any, bool) {
 }
 
 func unknownKey(path, key string, valid []string) error {
-	if len(valid) == 0 {
-		return fmt.Errorf("%s has no setting %q", path, key)
-	}
-	nearest := slices.MinFunc(valid, func(a, b string) int {
-		return levenshtein.Distance(key, a, nil) - levenshtein.Distance(key, b, nil)
-	})
-	return fmt.Errorf("%s has no setting %q; the nearest is %q", path, key, nearest)
+	return fmt.Errorf("%s has no setting %q%s", path, key, suggest.Hint(key, slices.Values(valid)))
 }

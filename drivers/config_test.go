@@ -44,7 +44,7 @@ func TestDecodeConfigReportsEveryError(t *testing.T) {
 	for _, want := range []string{
 		"config.args[0] must be a single value", "config.count must be a whole number", "config.on must be true or false",
 		"config.labels must be a map", "config.one may be given only once",
-		`config.many[0] has no setting "nam"; the nearest is "name"`, "config.many[0].size must be a whole number",
+		`config.many[0] has no setting "nam"; did you mean "name"?`, "config.many[0].size must be a whole number",
 	} {
 		if !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("%q is not in:\n%v", want, err)

@@ -7,6 +7,8 @@ import (
 	"sync"
 
 	"golang.org/x/sys/unix"
+
+	"caravan/internal/bell"
 )
 
 // watcher wakes those who follow files. They share one inotify instance, since a user may have only 128, and it
@@ -19,7 +21,7 @@ type watcher struct {
 type inotify struct {
 	fd      int
 	file    *os.File
-	watches map[int]map[chan struct{}]bool // by watch descriptor
+	watches map[int]map[bell.Bell]bool // by watch descriptor
 }
 
 // watch returns a channel that gets a value after something has changed in a folder.
@@ -31,7 +33,7 @@ func (w *watcher) watch(folder string) (changed <-chan struct{}, stop func(), er
 		if err != nil {
 			return nil, nil, fmt.Errorf("starting inotify (see fs.inotify.max_user_instances): %w", err)
 		}
-		w.inotify = &inotify{fd: fd, file: os.NewFile(uintptr(fd), "inotify"), watches: map[int]map[chan struct{}]bool{}}
+		w.inotify = &inotify{fd: fd, file: os.NewFile(uintptr(fd), "inotify"), watches: map[int]map[bell.Bell]bool{}}
 		go w.relay(w.inotify)
 	}
 	const events = unix.IN_MODIFY | unix.IN_CREATE | unix.IN_MOVED_TO | unix.IN_ONLYDIR
@@ -40,15 +42,15 @@ func (w *watcher) watch(folder string) (changed <-chan struct{}, stop func(), er
 		w.closeIfIdle()
 		return nil, nil, fmt.Errorf("watching %s: %w", folder, err)
 	}
-	wake := make(chan struct{}, 1)
+	wake := bell.New()
 	if w.inotify.watches[wd] == nil {
-		w.inotify.watches[wd] = map[chan struct{}]bool{}
+		w.inotify.watches[wd] = map[bell.Bell]bool{}
 	}
 	w.inotify.watches[wd][wake] = true
 	return wake, sync.OnceFunc(func() { w.unwatch(wd, wake) }), nil
 }
 
-func (w *watcher) unwatch(wd int, wake chan struct{}) {
+func (w *watcher) unwatch(wd int, wake bell.Bell) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	delete(w.inotify.watches[wd], wake)
@@ -91,9 +93,6 @@ func (in *inotify) wake(wd int) {
 		}
 	}
 	for follower := range in.watches[wd] {
-		select {
-		case follower <- struct{}{}:
-		default:
-		}
+		follower.Ring()
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"caravan/internal/bell"
 	"caravan/model"
 )
 
@@ -34,12 +35,12 @@ type Herald func(changing model.Template) error
 // Its errors hold no secret values.
 type Set struct {
 	files []*file
-	wake  chan struct{}
+	wake  bell.Bell
 }
 
 // New returns the set of a task's templates. Their Source and Destination must be interpolated already.
 func New(task Task, specs []model.Template, source Source) *Set {
-	s := &Set{wake: make(chan struct{}, 1)}
+	s := &Set{wake: bell.New()}
 	for _, spec := range specs {
 		f := &file{spec: spec, task: &task}
 		f.reads = newReads(source, func() { s.touch(&f.touched) })
@@ -50,10 +51,7 @@ func New(task Task, specs []model.Template, source Source) *Set {
 
 func (s *Set) touch(flag *atomic.Bool) {
 	flag.Store(true)
-	select {
-	case s.wake <- struct{}{}:
-	default:
-	}
+	s.wake.Ring()
 }
 
 // Render brings every file up to date, and returns the templates whose files it had to write. While values

@@ -27,7 +27,7 @@ func TestCheckConfig(t *testing.T) {
 
 		`{}`:                                   "image is required",
 		`{"image": "UPPER"}`:                   "lowercase",
-		`{"image": "a", "port": ["x"]}`:        `the nearest is "ports"`,
+		`{"image": "a", "port": ["x"]}`:        `did you mean "ports"?`,
 		`{"image": "a", "isolation": "x"}`:     "Windows",
 		`{"image": "a", "cap_add": ["fly"]}`:   "not a Linux capability",
 		`{"image": "a", "volumes": ["/data"]}`: "SOURCE:TARGET",

@@ -11,7 +11,7 @@ func TestCheckConfig(t *testing.T) {
 		`{"command": "a", "args": [1, true, "${X}"], "work_dir": "${DIR}", "oom_score_adj": "${N}"}`: "<nil>",
 
 		`{}`:                                                      "config.command is required",
-		`{"command": "a", "arg": []}`:                             `the nearest is "args"`,
+		`{"command": "a", "arg": []}`:                             `did you mean "args"?`,
 		`{"command": "a", "args": "-v"}`:                          "config.args must be a list",
 		`{"command": "a", "work_dir": "local"}`:                   "absolute path",
 		`{"command": "a", "oom_score_adj": -1}`:                   "from 0 to 1000",
