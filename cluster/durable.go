@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"caravan/internal/sorting"
 	"caravan/model"
 	"caravan/store"
 )
@@ -107,7 +108,7 @@ func (c *Cluster) keepers() []model.NodeID {
 		}
 	})
 	rand.Shuffle(len(keepers), func(i, j int) { keepers[i], keepers[j] = keepers[j], keepers[i] })
-	slices.SortStableFunc(keepers, func(a, b keeper) int { return cmp.Compare(a.cost, b.cost) })
+	sorting.StablyBy(keepers, func(a, b keeper) int { return cmp.Compare(a.cost, b.cost) })
 	ids := make([]model.NodeID, len(keepers))
 	for i, k := range keepers {
 		ids[i] = k.id

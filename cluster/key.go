@@ -19,7 +19,7 @@ const keySize = 32
 // NewKey returns a fresh cluster key, as text.
 func NewKey() string {
 	key := make([]byte, keySize)
-	rand.Read(key) //nolint:errcheck // It never fails.
+	rand.Read(key)
 	return base64.StdEncoding.EncodeToString(key)
 }
 

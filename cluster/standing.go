@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"caravan/internal/sorting"
 	"caravan/model"
 	"caravan/store"
 )
@@ -71,7 +72,7 @@ func (c *Cluster) stand(v *store.View, rosterIndex model.Index) *Standing {
 		}
 		s.Peers = append(s.Peers, peer)
 	}
-	slices.SortFunc(s.Peers, func(a, b Peer) int { return cmp.Compare(a.ID, b.ID) })
+	sorting.By(s.Peers, func(a, b Peer) int { return cmp.Compare(a.ID, b.ID) })
 	return s
 }
 

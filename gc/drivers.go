@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	"caravan/internal/sorting"
 )
 
 const (
@@ -65,7 +67,7 @@ func (c *Collector) garbage(ctx context.Context) ([]Garbage, error) {
 	if err != nil {
 		err = fmt.Errorf("list the garbage of drivers: %w", err)
 	}
-	return slices.SortedStableFunc(slices.Values(all), func(a, b Garbage) int { return a.Due.Compare(b.Due) }), err
+	return sorting.Collect(slices.Values(all), func(a, b Garbage) int { return a.Due.Compare(b.Due) }), err
 }
 
 func (c *Collector) collectGarbage(ctx context.Context, g Garbage, reason Reason) error {

@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 
+	"caravan/internal/sorting"
 	"caravan/model"
 )
 
@@ -27,7 +28,7 @@ func runDigest(g *model.Group, jobMeta model.Digest) model.Digest {
 		})
 	}
 	slices.SortFunc(fixed.Tasks, func(a, b *model.Task) int { return strings.Compare(a.Name, b.Name) })
-	fixed.Network.Ports = slices.SortedFunc(slices.Values(g.Network.Ports), func(a, b model.Port) int {
+	fixed.Network.Ports = sorting.Collect(slices.Values(g.Network.Ports), func(a, b model.Port) int {
 		return cmp.Or(strings.Compare(a.Task, b.Task), strings.Compare(a.Label, b.Label))
 	})
 	return sum(appendValue(jobMeta[:], reflect.ValueOf(&fixed)))
@@ -64,7 +65,7 @@ func appendValue(out []byte, v reflect.Value) []byte {
 		return out
 	case reflect.Map:
 		keys := v.MapKeys()
-		slices.SortFunc(keys, func(a, b reflect.Value) int { return strings.Compare(a.String(), b.String()) })
+		sorting.By(keys, func(a, b reflect.Value) int { return strings.Compare(a.String(), b.String()) })
 		out = binary.AppendUvarint(out, uint64(len(keys)))
 		for _, key := range keys {
 			out = appendValue(appendText(out, key.String()), v.MapIndex(key))

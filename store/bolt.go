@@ -10,7 +10,6 @@ import (
 	"os"
 	"path/filepath"
 	"runtime/debug"
-	"slices"
 	"strconv"
 	"syscall"
 	"time"
@@ -18,6 +17,8 @@ import (
 	"go.etcd.io/bbolt"
 	bolterrors "go.etcd.io/bbolt/errors"
 	"golang.org/x/sys/unix"
+
+	"caravan/internal/sorting"
 )
 
 // Format is the version of the layout of state.db. A file of a higher version is refused.
@@ -146,7 +147,7 @@ func (b *Bolt) readEntries(tx *bbolt.Tx, entries *[]Entry) error {
 // Commit implements Disk.
 func (b *Bolt) Commit(changes []Entry) error {
 	// bbolt inserts into a sorted slice per page, so keys in order cost far less.
-	slices.SortFunc(changes, func(x, y Entry) int { return bytes.Compare(x.Key, y.Key) })
+	sorting.By(changes, func(x, y Entry) int { return bytes.Compare(x.Key, y.Key) })
 	sum := b.sum
 	err := b.db.Update(func(tx *bbolt.Tx) error {
 		b.reserve(tx.Size())

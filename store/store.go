@@ -51,7 +51,7 @@ type Store struct {
 // Open reads the state from disk. Nothing is written until Run is called.
 func Open(options Options) (*Store, error) {
 	var writer [8]byte
-	rand.Read(writer[:]) //nolint:errcheck // It never fails.
+	rand.Read(writer[:])
 	s := &Store{
 		options:     options,
 		codec:       NewCodec(),

@@ -5,6 +5,7 @@ import (
 	"reflect"
 	"slices"
 
+	"caravan/internal/sorting"
 	"caravan/model"
 )
 
@@ -205,7 +206,7 @@ func (v *View) Endpoints(service ServiceKey) []model.Endpoint {
 			}
 		}
 	}
-	slices.SortFunc(endpoints, func(a, b model.Endpoint) int { return cmp.Compare(a.ID, b.ID) })
+	sorting.By(endpoints, func(a, b model.Endpoint) int { return cmp.Compare(a.ID, b.ID) })
 	return endpoints
 }
 
@@ -215,7 +216,7 @@ func (v *View) Services() []ServiceKey {
 	for key := range v.catalog {
 		keys = append(keys, key)
 	}
-	slices.SortFunc(keys, func(a, b ServiceKey) int {
+	sorting.By(keys, func(a, b ServiceKey) int {
 		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
 	})
 	return keys

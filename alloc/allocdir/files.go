@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"caravan/internal/sorting"
 	"caravan/model"
 )
 
@@ -40,7 +41,7 @@ func (d Dir) List(name string) ([]fs.FileInfo, error) {
 		return nil, fault(name, err)
 	}
 	entries = slices.DeleteFunc(entries, func(e fs.FileInfo) bool { return path.Join(found.path, e.Name()) == noteFile })
-	slices.SortFunc(entries, func(a, b fs.FileInfo) int { return strings.Compare(a.Name(), b.Name()) })
+	sorting.By(entries, func(a, b fs.FileInfo) int { return strings.Compare(a.Name(), b.Name()) })
 	return entries, nil
 }
 

@@ -8,10 +8,10 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"slices"
 	"strconv"
 	"strings"
 
+	"caravan/internal/sorting"
 	"caravan/model"
 )
 
@@ -135,7 +135,7 @@ func (t *Tail) parts() ([]part, error) {
 			parts = append(parts, part{path.Join(t.folder, e.Name()), number, e.Size()})
 		}
 	}
-	slices.SortFunc(parts, func(a, b part) int { return a.number - b.number })
+	sorting.By(parts, func(a, b part) int { return a.number - b.number })
 	return parts, nil
 }
 

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"caravan/internal/sorting"
 	"caravan/model"
 )
 
@@ -61,7 +62,7 @@ func (r *rendering) nodes(query ...string) ([]catalogNode, error) {
 	return read(r.reads, Topic{kind: allNodes}, func(s Source) []catalogNode {
 		nodes := convert(s.Nodes(), viewNode)
 		nodes = slices.DeleteFunc(nodes, func(n catalogNode) bool { return datacenter != "" && n.Datacenter != datacenter })
-		slices.SortFunc(nodes, func(a, b catalogNode) int { return cmp.Or(cmp.Compare(a.Node, b.Node), cmp.Compare(a.ID, b.ID)) })
+		sorting.By(nodes, func(a, b catalogNode) int { return cmp.Or(cmp.Compare(a.Node, b.Node), cmp.Compare(a.ID, b.ID)) })
 		return nodes
 	}), err
 }

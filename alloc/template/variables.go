@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"caravan/internal/sorting"
 	"caravan/model"
 )
 
@@ -136,7 +137,7 @@ func (r *rendering) nomadVarList(query ...string) []variableMeta {
 				metas = append(metas, metaOf(v))
 			}
 		}
-		slices.SortFunc(metas, func(a, b variableMeta) int { return cmp.Compare(a.Path, b.Path) })
+		sorting.By(metas, func(a, b variableMeta) int { return cmp.Compare(a.Path, b.Path) })
 		return metas
 	})
 }

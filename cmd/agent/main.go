@@ -6,7 +6,6 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
-	_ "time/tzdata" // periodic jobs name time zones, and small machines ship none
 
 	"caravan/cmd/agent/internal/app"
 	"caravan/cmd/agent/internal/heap"

@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 
+	"caravan/internal/sorting"
 	"caravan/model"
 )
 
@@ -54,7 +55,7 @@ func Page[T any](c *Call, items []T, key func(T) Key, forms ...Form[T]) ([]T, er
 		items = slices.DeleteFunc(items, func(item T) bool { return !c.HasPrefix(key(item).ID) })
 	}
 	order := func(item T, other Key) int { return direction * key(item).compare(other) }
-	slices.SortFunc(items, func(a, b T) int { return order(a, key(b)) })
+	sorting.By(items, func(a, b T) int { return order(a, key(b)) })
 	if token := c.Text("next_token"); token != "" {
 		from, err := parseToken(token)
 		if err != nil {

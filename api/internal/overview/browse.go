@@ -8,6 +8,7 @@ import (
 
 	"caravan/api/internal/render"
 	"caravan/api/wire"
+	"caravan/internal/sorting"
 	"caravan/model"
 	"caravan/store"
 )
@@ -96,7 +97,7 @@ func AllocPage(replicas []Replica, wanted func(wire.AllocState) bool, key func(R
 		}
 	}
 	replicas = slices.DeleteFunc(replicas, func(r Replica) bool { return !wanted(r.State) })
-	slices.SortFunc(replicas, compareReplicas)
+	sorting.By(replicas, compareReplicas)
 	page.Allocs, page.Total = render.Each(cut(replicas, w), Replica.row), len(replicas)
 	return page
 }

@@ -7,7 +7,6 @@ import (
 	nomad "github.com/hashicorp/nomad/api"
 	"github.com/urfave/cli/v3"
 
-	"caravan/cmd/agent/internal/client"
 	"caravan/cmd/agent/internal/verb"
 )
 
@@ -25,7 +24,13 @@ func Command() *cli.Command {
 
 // onJob adapts a command whose first argument names a job.
 func onJob(run func(context.Context, *verb.Call, *nomad.Job) error) func(context.Context, *verb.Call) error {
-	return verb.On((*client.Client).FindJob, run)
+	return func(ctx context.Context, c *verb.Call) error {
+		job, err := c.API.FindJob(ctx, c.Arg(0))
+		if err != nil {
+			return err
+		}
+		return run(ctx, c, job)
+	}
 }
 
 // value returns what an optional field of Nomad's API holds, or else the zero value.

@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"slices"
 	"strconv"
 
 	nomad "github.com/hashicorp/nomad/api"
@@ -16,6 +15,7 @@ import (
 	"caravan/cmd/agent/internal/screen"
 	"caravan/cmd/agent/internal/verb"
 	"caravan/cmd/agent/internal/view"
+	"caravan/internal/sorting"
 )
 
 func allocsCommand() *cli.Command {
@@ -95,7 +95,7 @@ func scalingEventsCommand() *cli.Command {
 					events = append(events, scalingEvent{name, event})
 				}
 			}
-			slices.SortFunc(events, func(a, b scalingEvent) int { return cmp.Compare(b.Time, a.Time) })
+			sorting.By(events, func(a, b scalingEvent) int { return cmp.Compare(b.Time, a.Time) })
 			return c.Show(events, func() { printScalingEvents(c, events) })
 		}),
 	}.Command()

@@ -137,7 +137,7 @@ func (d detail) print(c *verb.Call, job *nomad.Job) {
 	}
 	view.SortAllocs(d.Allocations)
 	c.Out.Heading("Allocs")
-	printSome(c, d.Allocations, view.Allocs, "None")
+	printSome(c, len(d.Allocations), func(n int) *screen.Table { return view.Allocs(c, d.Allocations[:n]) }, "None")
 }
 
 // launches returns the jobs that a periodic or parameterized one has launched, the latest first.
@@ -156,17 +156,18 @@ func printChildren(ctx context.Context, c *verb.Call, job *nomad.Job) error {
 		return err
 	}
 	c.Out.Heading("Launches")
-	printSome(c, children, jobTable, "None yet")
+	printSome(c, len(children), func(n int) *screen.Table { return jobTable(c, children[:n]) }, "None yet")
 	return nil
 }
 
-func printSome[T any](c *verb.Call, all []T, table func(*verb.Call, []T) *screen.Table, empty string) {
-	shown := all
+// printSome prints a table of the first few of some rows, or with -verbose of all.
+func printSome(c *verb.Call, rows int, first func(n int) *screen.Table, empty string) {
+	shown := rows
 	if !c.Bool("verbose") {
-		shown = all[:min(len(all), briefRows)]
+		shown = min(rows, briefRows)
 	}
-	table(c, shown).PrintOr(empty)
-	if len(shown) < len(all) {
-		c.Out.Printf("and %d more, which -verbose shows\n", len(all)-len(shown))
+	first(shown).PrintOr(empty)
+	if shown < rows {
+		c.Out.Printf("and %d more, which -verbose shows\n", rows-shown)
 	}
 }

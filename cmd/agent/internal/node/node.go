@@ -81,12 +81,16 @@ func forgetCommand() *cli.Command {
 		Details: `Caravan cannot tell a dead node from a cut cable, so without a majority it holds back work that must not run
 twice. If the node is in fact alive, that work runs twice until the two sides meet again.`,
 		Examples: []string{"node forget n2"},
-		Run: verb.On((*client.Client).FindNode, func(ctx context.Context, c *verb.Call, node *nomad.NodeListStub) error {
+		Run: func(ctx context.Context, c *verb.Call) error {
+			node, err := c.API.FindNode(ctx, c.Arg(0))
+			if err != nil {
+				return err
+			}
 			if _, err := client.Put[struct{}](ctx, c.API, wire.Path(wire.ForgetPath, node.ID), struct{}{}); err != nil {
 				return fmt.Errorf("node %q is not forgotten: %w", node.Name, err)
 			}
 			c.Out.Printf("Node %q is forgotten\n", node.Name)
 			return nil
-		}),
+		},
 	}.Command()
 }

@@ -57,7 +57,13 @@ func DeploymentCommand() *cli.Command {
 }
 
 func onDeployment(run func(context.Context, *verb.Call, *nomad.Deployment) error) func(context.Context, *verb.Call) error {
-	return verb.On((*client.Client).FindDeployment, run)
+	return func(ctx context.Context, c *verb.Call) error {
+		deployment, err := c.API.FindDeployment(ctx, c.Arg(0))
+		if err != nil {
+			return err
+		}
+		return run(ctx, c, deployment)
+	}
 }
 
 func listDeployments(ctx context.Context, c *verb.Call) error {

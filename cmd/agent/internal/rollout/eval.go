@@ -29,7 +29,7 @@ func EvalCommand() *cli.Command {
 			Examples:  []string{"eval status 9b2e"},
 			Flags:     verb.Reads(verb.Bool("monitor", "follow it as job run does, with the same exit codes")),
 			Exclusive: [][]string{{"monitor", "json", "t"}},
-			Run:       verb.On((*client.Client).FindEval, showEval),
+			Run:       showEval,
 		}.Command())
 }
 
@@ -48,8 +48,11 @@ func listEvals(ctx context.Context, c *verb.Call) error {
 	return c.Show(evals, func() { view.Evals(c, evals).PrintOr("No evaluations") })
 }
 
-func showEval(ctx context.Context, c *verb.Call, e *nomad.Evaluation) error {
+func showEval(ctx context.Context, c *verb.Call) error {
+	e, err := c.API.FindEval(ctx, c.Arg(0))
 	switch {
+	case err != nil:
+		return err
 	case c.Bool("monitor"):
 		return monitor.Eval(ctx, c, e.ID)
 	case c.WantsData():

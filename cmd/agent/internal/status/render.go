@@ -13,6 +13,7 @@ import (
 	"caravan/cmd/agent/internal/screen"
 	"caravan/cmd/agent/internal/view"
 	"caravan/health"
+	"caravan/internal/sorting"
 	"caravan/model"
 )
 
@@ -179,7 +180,7 @@ func (p page) peers(s *wire.Status) {
 		return 0
 	}
 	peers := slices.Clone(s.Peers)
-	slices.SortStableFunc(peers, func(a, b wire.Node) int { return cmp.Compare(untroubled(a), untroubled(b)) })
+	sorting.StablyBy(peers, func(a, b wire.Node) int { return cmp.Compare(untroubled(a), untroubled(b)) })
 	table := p.Table("Name", "Link", "Heard", "Pressure", "Allocs", "CPU", "Memory", "Note")
 	list(p, "Peers", peers, len(peers), "agent status -verbose", table, func(n wire.Node) []any {
 		link := screen.State(n.Liveness)

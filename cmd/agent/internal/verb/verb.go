@@ -135,20 +135,6 @@ func (v Verb) checkFlags(cmd *cli.Command) error {
 	return nil
 }
 
-// On makes a verb's Run from one that acts on what the first argument names.
-func On[T any](
-	find func(*client.Client, context.Context, string) (T, error),
-	run func(context.Context, *Call, T) error,
-) func(context.Context, *Call) error {
-	return func(ctx context.Context, c *Call) error {
-		found, err := find(c.API, ctx, c.Arg(0))
-		if err != nil {
-			return err
-		}
-		return run(ctx, c, found)
-	}
-}
-
 // ExitError ends the program with an exit code of the command's choosing.
 type ExitError struct {
 	Code int
