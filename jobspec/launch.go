@@ -41,7 +41,7 @@ func compilePeriodic(in *api.PeriodicConfig, jobType model.JobType, at place) *m
 	}
 	// "Local" would mean another time on each node.
 	if _, err := time.LoadLocation(periodic.TimeZone); err != nil || periodic.TimeZone == "Local" {
-		at.errorf("time_zone", `%q is not a time zone such as "UTC" or "Europe/Paris"`, periodic.TimeZone)
+		at.errorf("time_zone", `%q is not a time zone such as "UTC" or "Europe/Paris", or this machine lacks the package tzdata`, periodic.TimeZone)
 	}
 	return periodic
 }

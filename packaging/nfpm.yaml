@@ -20,10 +20,10 @@ contents:
   - { src: completion.zsh, dst: /usr/share/zsh/vendor-completions/_agent, packager: deb }
   - { src: completion.zsh, dst: /usr/share/zsh/site-functions/_agent, packager: rpm }
 
-# For groupadd.
+# For groupadd, and for the time zones of periodic jobs.
 overrides:
-  deb: { depends: [passwd] }
-  rpm: { depends: [/usr/sbin/groupadd] }
+  deb: { depends: [passwd, tzdata] }
+  rpm: { depends: [/usr/sbin/groupadd, tzdata] }
 
 scripts:
   postinstall: postinstall.sh

@@ -49,7 +49,7 @@ type schedule struct {
 func parseSchedule(periodic *model.Periodic) (schedule, error) {
 	zone, err := time.LoadLocation(periodic.TimeZone)
 	if err != nil {
-		return schedule{}, model.Invalid.Errorf("periodic time_zone %q: %v", periodic.TimeZone, err)
+		return schedule{}, model.Invalid.Errorf("periodic time_zone %q: %v; every node needs the package tzdata", periodic.TimeZone, err)
 	}
 	s := schedule{zone: zone}
 	for _, line := range periodic.Crons {
