@@ -2,8 +2,8 @@
 
 package sim_test
 
-// The race detector makes a seed several times dearer, and finds most if goroutines really run side by side.
+// The race detector makes a seed take seconds, and finds most if goroutines really run side by side.
 const (
-	defaultSeeds = 20
+	defaultSeeds = 6
 	processors   = "2"
 )

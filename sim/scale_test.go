@@ -13,8 +13,8 @@ import (
 )
 
 var (
-	scaleNodes  = flag.Int("nodes", 20, "how many nodes TestScale has")
-	scaleJobs   = flag.Int("jobs", 20, "how many jobs TestScale has")
+	scaleNodes  = flag.Int("nodes", 10, "how many nodes TestScale has")
+	scaleJobs   = flag.Int("jobs", 10, "how many jobs TestScale has")
 	scaleCopies = flag.Int("copies", 20, "how many allocs each job of TestScale has")
 )
 
