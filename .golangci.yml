@@ -80,7 +80,7 @@ linters:
         agent:
           files: ["${config-path}/agent/**"]
           list-mode: lax
-          allow: [caravan/agent, caravan/internal, caravan/model, caravan/jobspec, caravan/scheduler, caravan/store, caravan/cluster, caravan/drivers, caravan/health, caravan/gc, caravan/alloc, caravan/systemd]
+          allow: [caravan/agent, caravan/internal, caravan/model, caravan/jobspec, caravan/scheduler, caravan/store, caravan/cluster, caravan/drivers, caravan/health, caravan/gc, caravan/alloc, caravan/systemd, caravan/version]
           deny: [{pkg: caravan/, desc: "outside the layers that agent may import"}]
         api:
           files: ["${config-path}/api/**"]

@@ -48,9 +48,9 @@ func compile(t *testing.T, id, settings, script string) *model.Job {
 	return must[*model.Job](t)(job, err)
 }
 
-func submit(t *testing.T, a *agent.Agent, job *model.Job) steward.Receipt {
+func submit(t *testing.T, a *agent.Agent, job *model.Job) {
 	t.Helper()
-	return must[steward.Receipt](t)(a.Jobs().Do(t.Context(), steward.Request{Job: job.Key, Submit: &steward.Submit{Job: job}}))
+	must[steward.Receipt](t)(a.Jobs().Do(t.Context(), steward.Request{Job: job.Key, Submit: &steward.Submit{Job: job}}))
 }
 
 func await(t *testing.T, a *agent.Agent, what string, holds func(*store.View) bool) {

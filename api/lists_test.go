@@ -140,7 +140,7 @@ func TestEventStream(t *testing.T) {
 func TestStatusAndWhy(t *testing.T) {
 	n := start(t, 2)[0]
 	n.run(webFile("one", ""))
-	n.awaitDeployed("web", 0)
+	n.awaitWebDeployed(0)
 	n.run(strings.Replace(shellFile("big", "true", parts{}), "memory = 32", "memory = 900000", 1))
 
 	status := await(n.client, wire.StatusPath, func(s wire.Status) bool { return s.WaitingTotal == 1 })
@@ -161,7 +161,7 @@ func TestStatusAndWhy(t *testing.T) {
 func TestPlanListsItsSteps(t *testing.T) {
 	n := start(t, 1)[0]
 	n.run(webFile("one", ""))
-	n.awaitDeployed("web", 0)
+	n.awaitWebDeployed(0)
 	steps := func(file string) []wire.Step {
 		return put[wire.PlanResponse](n.client, "/v1/job/web/plan", registration(t, file)).Steps
 	}

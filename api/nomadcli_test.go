@@ -152,18 +152,18 @@ func jobVerbs(n stockCLI, nodes []*testNode) {
 
 func versionVerbs(n stockCLI, nodes []*testNode) {
 	nodes[0].run(webFile("one", ""))
-	nodes[0].awaitDeployed("web", 0)
+	nodes[0].awaitWebDeployed(0)
 	n.write("web.hcl", webFile("two", ""))
 	n.exits(1, "job plan web.hcl", `2 create/destroy update`, "forces create/destroy update")
 	n.ok("job run -detach web.hcl", "Evaluation ID")
-	nodes[0].awaitDeployed("web", 1)
+	nodes[0].awaitWebDeployed(1)
 	n.ok("job tag apply -name first -version 0 -description good web", "tagged")
 	n.ok("job tag apply -name second web", "tagged")
 	n.ok("job history -p web", `Tag Name += first`, `echo one.* => .*echo two`)
 	n.ok("job history -p -diff-tag first web", `echo one.* => .*echo two`)
 	n.ok("job history -full -version 0 web", "echo one")
 	n.ok("job revert -detach web first")
-	nodes[0].awaitDeployed("web", 2)
+	nodes[0].awaitWebDeployed(2)
 	n.ok("job inspect web", "echo one")
 	n.ok("job tag unset -name first web", "removed")
 	n.ok("job deployments web", "successful")
@@ -171,7 +171,7 @@ func versionVerbs(n stockCLI, nodes []*testNode) {
 
 func allocVerbs(n stockCLI, nodes []*testNode) {
 	nodes[0].run(webFile("one", ""))
-	nodes[0].awaitDeployed("web", 0)
+	nodes[0].awaitWebDeployed(0)
 	var id string
 	for _, a := range nodes[0].awaitAllocs("web", 2, "running") {
 		if a.NodeName == "n2" {
@@ -211,7 +211,7 @@ func deploymentVerbs(n stockCLI, nodes []*testNode) {
 		}).ID[:8]
 	}
 	nodes[0].run(webFile("one", ""))
-	nodes[0].awaitDeployed("web", 0)
+	nodes[0].awaitWebDeployed(0)
 	id := canaryOf("two")
 	n.ok("deployment list", id+" +web +1 +running")
 	n.ok("deployment status -verbose "+id, "promotion", "Canaries")
@@ -220,7 +220,7 @@ func deploymentVerbs(n stockCLI, nodes []*testNode) {
 	n.ok("deployment promote "+id, "successful")
 	canaryOf("three")
 	n.ok("job promote -detach web")
-	nodes[0].awaitDeployed("web", 2)
+	nodes[0].awaitWebDeployed(2)
 	n.ok("deployment fail -detach "+canaryOf("four"), "failed")
 }
 
@@ -261,7 +261,7 @@ func nodeVerbs(n stockCLI, nodes []*testNode) {
 	nodes[0].run(shellFile("web", "exec sleep 1000", parts{group: `count = 2
     update { min_healthy_time = "10ms" }
     migrate { min_healthy_time = "10ms" }`}))
-	nodes[0].awaitDeployed("web", 0)
+	nodes[0].awaitWebDeployed(0)
 	n.ok("node status -verbose -allocs -os", `n2 .* eligible +ready`)
 	n.ok(`node status -filter Name=="n2" -quiet`, "^"+id+`\S+\n$`)
 	n.ok("node status "+id, "Allocated Resources", `32 MiB/`, "Host Resource Utilization", "raw_exec")

@@ -201,9 +201,9 @@ func (c client) awaitAllocs(job string, count int, status string) (found []*wire
 	return found
 }
 
-func (c client) awaitDeployed(job string, version uint64) {
+func (c client) awaitWebDeployed(version uint64) {
 	c.tb.Helper()
-	await(c, "/v1/job/"+job+"/deployment", func(d *nomad.Deployment) bool {
+	await(c, "/v1/job/web/deployment", func(d *nomad.Deployment) bool {
 		return d != nil && d.JobVersion == version && d.Status == nomad.DeploymentStatusSuccessful
 	})
 }
@@ -265,9 +265,9 @@ func registration(tb testing.TB, file string, vars ...string) nomad.JobRegisterR
 	return nomad.JobRegisterRequest{Job: parsed.Job, Submission: parsed.Submission}
 }
 
-func (c client) run(file string, vars ...string) {
+func (c client) run(file string) {
 	c.tb.Helper()
-	put[wire.RegisterResponse](c, "/v1/jobs", registration(c.tb, file, vars...))
+	put[wire.RegisterResponse](c, "/v1/jobs", registration(c.tb, file))
 }
 
 // stop stops a job of one alloc, and waits for that to end.
