@@ -127,15 +127,17 @@ func (w *World) checkRival(p, other *Process) {
 	}
 }
 
-// forked reports whether a job has been changed twice from one version, as on two sides of a partition. Any side may
-// start a job.
+// forked reports whether a job has been registered twice over, or changed twice from one version, as on two sides of
+// a partition. Any side may start a job.
 func (w *World) forked(job model.JobKey) bool {
 	replaced := map[string]bool{}
 	for _, written := range w.writes[subject{store.KindJob, job.ID}] {
-		if written.over != "" && replaced[written.over] {
+		if replaced[written.over] {
 			return true
 		}
-		replaced[written.over] = true
+		if replaced[written.over] = true; written.value == "" {
+			delete(replaced, "")
+		}
 	}
 	return false
 }
