@@ -49,6 +49,10 @@ func (g *groupPass) clear(s *slot) clearance {
 	case s.node != "":
 		return clearance{} // only its own node can have filled the slot, and that has been read
 	case s.head != nil && s.head.lost():
+		if until := g.seenByAnother(s); !until.IsZero() {
+			g.wakeAt(until)
+			return heldFor(s.head.nodeName(), "another node has reached it since")
+		}
 		return g.clearStandIn(s.head)
 	case g.replicated:
 		return clearance{}
@@ -80,6 +84,25 @@ func (g *groupPass) untouched(s *slot) bool {
 // endedBeforeTerm reports whether an earlier steward may have seen an alloc end, and so have replaced it.
 func (g *groupPass) endedBeforeTerm(m *member) bool {
 	return m.Ended() && m.Report.ModifyIndex < g.Authority.Taken
+}
+
+// reunion is how long it may take, once one node has reached a peer again, until all have.
+const reunion = 10 * time.Second
+
+// seenByAnother returns until when a lost alloc that may not overlap gets no second stand-in, or zero. Links come back
+// one by one. If its stand-in has just been stopped as a duplicate, some steward has reached its node, and so will this.
+func (g *groupPass) seenByAnother(s *slot) time.Time {
+	lost := s.head
+	if g.replicated || lost.node == nil || lost.node.Control.Forgotten {
+		return time.Time{}
+	}
+	for _, m := range s.members {
+		if m.Report != nil && m.Report.Cause == model.CauseDuplicate &&
+			m.Report.Updated.After(lost.node.Silent) && g.Now.Sub(m.Report.Updated).Abs() < reunion {
+			return m.Report.Updated.Add(reunion)
+		}
+	}
+	return time.Time{}
 }
 
 func (g *groupPass) clearStandIn(lost *member) clearance {
