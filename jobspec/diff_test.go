@@ -81,3 +81,15 @@ func TestRedact(t *testing.T) {
 		equal(t, toJSON(t, job.TaskGroups[0].Tasks[0].Config), want)
 	}
 }
+
+func TestRedactHidesTheCredentialsOfArtifacts(t *testing.T) {
+	artifact := &api.TaskArtifact{
+		GetterSource:  new("git::https://ci:hunter2@example.com/app.git?sshkey=hunter2"),
+		GetterHeaders: map[string]string{"Authorization": "Bearer hunter2"},
+		GetterOptions: map[string]string{"sshkey": "hunter2", "ref": "v1"},
+	}
+	jobspec.Redact(&api.Job{TaskGroups: []*api.TaskGroup{{Tasks: []*api.Task{{Artifacts: []*api.TaskArtifact{artifact}}}}}})
+	equal(t, *artifact.GetterSource, "git::https://<redacted>@example.com/app.git?<redacted>")
+	equal(t, toJSON(t, artifact.GetterHeaders), `{"Authorization":"<redacted>"}`)
+	equal(t, toJSON(t, artifact.GetterOptions), `{"ref":"v1","sshkey":"<redacted>"}`)
+}

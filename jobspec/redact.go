@@ -1,15 +1,17 @@
 package jobspec
 
 import (
+	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/hashicorp/nomad/api"
 )
 
-// redacted stands in for a registry password.
+// redacted stands in for a password or the like.
 const redacted = "<redacted>"
 
-// Redact overwrites the registry passwords in a job that came from [ReadBack].
+// Redact overwrites the registry passwords and the artifacts' credentials in a job that came from [ReadBack].
 // The job's Submission holds them too, and cannot be redacted.
 func Redact(job *api.Job) {
 	for _, group := range job.TaskGroups {
@@ -19,7 +21,26 @@ func Redact(job *api.Job) {
 					redactLogins(value)
 				}
 			}
+			for _, artifact := range task.Artifacts {
+				redactArtifact(artifact)
+			}
 		}
+	}
+}
+
+// redactArtifact hides every header and all but the harmless options, since any of them may hold a credential.
+func redactArtifact(artifact *api.TaskArtifact) {
+	for name := range artifact.GetterHeaders {
+		artifact.GetterHeaders[name] = redacted
+	}
+	for name := range artifact.GetterOptions {
+		if !slices.Contains([]string{"archive", "checksum", "depth", "filename", "ref"}, name) {
+			artifact.GetterOptions[name] = redacted
+		}
+	}
+	if source := artifact.GetterSource; source != nil {
+		// It need not parse as a URL: it may name a getter in front, or hold ${...} references.
+		*source = regexp.MustCompile(`(://)[^/]*(@)|(\?).*`).ReplaceAllString(*source, "${1}${3}"+redacted+"${2}")
 	}
 }
 
