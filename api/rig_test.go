@@ -258,9 +258,9 @@ func dockerFile(id, password string) string {
 `, id, password)
 }
 
-func registration(tb testing.TB, file string, vars ...string) nomad.JobRegisterRequest {
+func registration(tb testing.TB, file string) nomad.JobRegisterRequest {
 	tb.Helper()
-	parsed, err := jobspec.Parse("test.nomad.hcl", []byte(file), jobspec.Options{Vars: vars})
+	parsed, err := jobspec.Parse("test.nomad.hcl", []byte(file), jobspec.Options{})
 	must(tb, err)
 	return nomad.JobRegisterRequest{Job: parsed.Job, Submission: parsed.Submission}
 }

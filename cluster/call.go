@@ -106,7 +106,7 @@ func (m Method[Request, Reply]) call(ctx context.Context, l *link, request Reque
 	c := l.cluster
 	defer time.AfterFunc(callPatience, c.peer(l.node).probe).Stop()
 	var result envelope[Reply]
-	conn, err := l.open(Service(m), c.frames.append(nil, request))
+	conn, err := l.open(Service(m), c.frames.encode(request))
 	if err == nil {
 		defer conn.Close()
 		defer context.AfterFunc(ctx, func() { conn.Close() })()

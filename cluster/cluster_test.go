@@ -150,9 +150,9 @@ func TestAnOversizedMessageIsRefusedUnread(t *testing.T) {
 
 func FuzzMessages(f *testing.F) {
 	frames := framing{store.NewCodec()}
-	f.Add(frames.append(nil, greeting{Node: "a", Addr: netip.MustParseAddrPort("127.0.0.1:1")}))
-	f.Add(frames.append(nil, pullRequest{Have: store.Vector{1: 2}}))
-	f.Add(frames.append(nil, store.Delta{Records: []store.Record{{Data: []byte("x")}}, Births: []store.Dot{{}}}))
+	f.Add(frames.encode(greeting{Node: "a", Addr: netip.MustParseAddrPort("127.0.0.1:1")}))
+	f.Add(frames.encode(pullRequest{Have: store.Vector{1: 2}}))
+	f.Add(frames.encode(store.Delta{Records: []store.Record{{Data: []byte("x")}}, Births: []store.Dot{{}}}))
 	f.Add([]byte{0, 0, 0, 14, 0x81, 0xa7, 'R', 'e', 'c', 'o', 'r', 'd', 's', 0xdd, 0x7f, 0xff, 0xff, 0xff})
 	f.Add(append([]byte{0, 0x40, 0, 3, 0x81, 0xa1, 'x'}, bytes.Repeat([]byte{0x91}, 4<<20)...))
 	f.Fuzz(func(t *testing.T, data []byte) {

@@ -19,13 +19,13 @@ const (
 // framing writes values as messages: a length of four bytes, then the value.
 type framing struct{ codec store.Codec }
 
-func (f framing) append(to []byte, value any) []byte {
+func (f framing) encode(value any) []byte {
 	body := f.codec.Encode(value)
-	return append(binary.BigEndian.AppendUint32(to, uint32(len(body))), body...)
+	return append(binary.BigEndian.AppendUint32(make([]byte, 0, 4+len(body)), uint32(len(body))), body...)
 }
 
 func (f framing) write(w io.Writer, value any) error {
-	_, err := w.Write(f.append(nil, value))
+	_, err := w.Write(f.encode(value))
 	return err
 }
 

@@ -24,7 +24,7 @@ func (c *Cluster) relaysTo(target model.NodeID) []*link {
 }
 
 func (c *Cluster) dialThrough(ctx context.Context, via *link, target model.NodeID, generation uint64) {
-	if conn, err := via.open(relayService, c.frames.append(nil, target)); err == nil {
+	if conn, err := via.open(relayService, c.frames.encode(target)); err == nil {
 		c.admit(ctx, conn, origin{dialled: true, generation: generation, relay: via.node})
 	}
 }

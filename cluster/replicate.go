@@ -40,7 +40,7 @@ func (c *Cluster) broadcast(ctx context.Context) error {
 		}
 		push := c.store.TakePush()
 		if links := c.links(); len(links) > 0 && push.After != push.Through {
-			frame := c.frames.append(nil, &push)
+			frame := c.frames.encode(&push)
 			for _, l := range links {
 				l.queue(frame)
 			}

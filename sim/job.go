@@ -82,12 +82,10 @@ func (j Job) compile() (*model.Job, error) {
 	if err != nil {
 		return nil, err
 	}
-	job, _, err := file.Compile(jobspec.Drivers{model.RawExec: checkProgram})
+	job, _, err := file.Compile(jobspec.Drivers{model.RawExec: func(config json.RawMessage) ([]string, error) {
+		return nil, json.Unmarshal(config, new(program))
+	}})
 	return job, err
-}
-
-func checkProgram(config json.RawMessage) (warnings []string, err error) {
-	return nil, json.Unmarshal(config, new(program))
 }
 
 // editionOf returns the edition of a compiled job.

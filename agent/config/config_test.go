@@ -83,7 +83,7 @@ func TestWhatIsGivenAppliesAndTheRestKeepsItsDefault(t *testing.T) {
 
 func TestMistakesAreNamedAllAtOnce(t *testing.T) {
 	for text, wants := range map[string][]string{
-		"nmae = \"x\"\nclient {\n  gc_max_alocs = 1\n}":   {`agent.hcl:1`, `Did you mean "name"`, `agent.hcl:3`, `"gc_max_allocs"`},
+		"namme = \"x\"\nclient {\n  gc_max_alocs = 1\n}":  {`agent.hcl:1`, `Did you mean "name"`, `agent.hcl:3`, `"gc_max_allocs"`},
 		`server { enabled = true }`:                       {`"server"`},
 		`plugin "podman" {}`:                              {`not "podman"`},
 		"plugin \"docker\" {\n config {\n nope = 1\n}\n}": {`agent.hcl:3`, `"nope"`},
