@@ -170,6 +170,9 @@ func (s *Store) merge(incoming []decoded) {
 			s.replica.remember(*in.record)
 		}
 		if s.replica.news(in.record) {
+			if held := s.replica.records[in.record.Key]; in.record.deletion() {
+				s.bury(held.Birth)
+			}
 			s.set(in.record, in.value)
 			s.noteUnreadable(in)
 		}
@@ -182,6 +185,13 @@ func (s *Store) noteUnreadable(in decoded) {
 	if in.err != nil {
 		s.unreadable[in.record.Key] = in.err
 		s.options.SetAside(in.record.Key, in.err)
+	}
+}
+
+// bury makes sure that the vector accounts for a record that is being deleted.
+func (s *Store) bury(birth Dot) {
+	if !s.replica.vector.Covers(birth) {
+		s.advance(birth.grave())
 	}
 }
 

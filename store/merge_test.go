@@ -3,6 +3,7 @@ package store
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"strconv"
 	"testing"
 	"time"
@@ -256,4 +257,28 @@ func FuzzPush(f *testing.F) {
 			}
 		})
 	})
+}
+
+func TestASalvagedRecordStaysDeleted(t *testing.T) {
+	disk := new(memoryDisk)
+	before := open(t, options(disk))
+	set(before, "k", "known to no peer")
+	if err := before.commit(); err != nil {
+		t.Fatal(err)
+	}
+	// Damage costs a node its vector.
+	maps.DeleteFunc(disk.entries, func(key string, _ []byte) bool { return key[0] == vectorPrefix })
+	damaged, peerDisk := open(t, options(disk)), new(memoryDisk)
+	peer := open(t, options(peerDisk))
+	pull(t, peer, damaged)
+	unset(peer, "k")
+	if err := peer.commit(); err != nil {
+		t.Fatal(err)
+	}
+	peer = open(t, options(peerDisk))
+	pull(t, peer, damaged)
+	pull(t, damaged, peer)
+	if len(contents(peer))+len(contents(damaged)) != 0 {
+		t.Errorf("the peer has %v and the damaged node %v", contents(peer), contents(damaged))
+	}
 }

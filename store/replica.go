@@ -54,7 +54,7 @@ func (p *replica) news(r *Record) bool {
 	case held != nil && held.Birth == r.Birth:
 		return r.beats(held)
 	default:
-		return !p.vector.Covers(r.Birth) && (held == nil || r.beats(held))
+		return !p.vector.knows(r.Birth) && (held == nil || r.beats(held))
 	}
 }
 
@@ -144,7 +144,7 @@ func (p *replica) absentFrom(delta *Delta) []Record {
 	var gone []Record
 	for _, r := range p.records {
 		// After damage no vector may be left that covers a birth. A later write to the record tells as much.
-		if (delta.Vector.Covers(r.Birth) || delta.Vector.Covers(r.Dot)) && !alive[r.Birth] {
+		if (delta.Vector.knows(r.Birth) || delta.Vector.Covers(r.Dot)) && !alive[r.Birth] {
 			gone = append(gone, Record{Key: r.Key, Birth: r.Birth})
 		}
 	}

@@ -68,6 +68,7 @@ func (tx *Tx) Delete(value Value) {
 	deletion := Record{Key: held.Key, Birth: held.Birth, Dot: Dot{s.writer, s.nextIndex()}}
 	s.replica.remember(deletion)
 	tx.apply(&deletion, nil)
+	s.bury(held.Birth)
 }
 
 // DeleteJob removes a job and all that its steward wrote about it, except its evaluations, which requesters may

@@ -27,11 +27,18 @@ func (d Dot) hash() uint64 {
 	return h ^ h>>31
 }
 
+// grave is what a vector holds to say that the record born of this write is deleted, if it cannot cover the write
+// itself. That happens only after damage to the one copy of a write has left a gap before it.
+func (d Dot) grave() Dot { return Dot{Writer(d.hash()), 1} }
+
 // Vector says, for each writer, up to which index a node has taken in all of its writes.
 type Vector map[Writer]model.Index
 
 // Covers reports whether the write has been taken in.
 func (v Vector) Covers(d Dot) bool { return d.Index <= v[d.Writer] }
+
+// knows reports whether a node that lacks the record with this birth has seen it deleted.
+func (v Vector) knows(birth Dot) bool { return v.Covers(birth) || v.Covers(birth.grave()) }
 
 func (v Vector) coversAll(other Vector) bool {
 	for writer, index := range other {
