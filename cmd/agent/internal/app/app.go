@@ -33,6 +33,7 @@ const exitInterrupted = 130
 // Run runs the program with the arguments of its process, and returns its exit code.
 func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	if len(args) > 1 && args[1] == plugin.Verb {
+		go daemon.ReserveDescriptors()
 		return report(ctx, screen.New(stderr, false), agent.ServePlugin())
 	}
 	root := newRoot()
