@@ -82,6 +82,7 @@ func (j Job) compile() (*model.Job, error) {
 	if err != nil {
 		return nil, err
 	}
+	//nolint:unparam // The signature is jobspec's.
 	job, _, err := file.Compile(jobspec.Drivers{model.RawExec: func(config json.RawMessage) ([]string, error) {
 		return nil, json.Unmarshal(config, new(program))
 	}})
