@@ -49,7 +49,7 @@ type Admission struct {
 	tenants map[model.AllocID]*tenant
 	// knowsAll is set once every task on the node is known to belong to a tenant.
 	knowsAll bool
-	// roomUnknown is set from a loss of state until no task is left that the node cannot account for.
+	// roomUnknown is set from the start until no task is left that the node cannot account for.
 	roomUnknown bool
 	strays      map[model.AllocID]bool // allocs without a runner whose tasks are being ended
 
@@ -86,7 +86,7 @@ func New(options Options) *Admission {
 		Options: options, ready: make(chan struct{}, 1), pings: make(chan struct{}), adopted: make(chan struct{}),
 		inbox:   newInbox(),
 		tenants: map[model.AllocID]*tenant{}, byJob: map[model.JobKey]map[model.AllocID]*tenant{},
-		strays: map[model.AllocID]bool{}, roomUnknown: options.Rebuilding,
+		strays: map[model.AllocID]bool{}, roomUnknown: true,
 	}
 }
 

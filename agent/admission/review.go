@@ -132,6 +132,10 @@ func (ad *Admission) restore(ctx context.Context, tx *store.Tx, t *tenant, a *mo
 		ad.abandon(ctx, t)
 		return
 	}
+	if ad.beingEnded(a.ID) {
+		// Its records came after its tasks were taken for strays. A runner would take their death for a failure.
+		return
+	}
 	if stored := tx.Report(a.ID); stored != nil && stored != t.report {
 		if t.report = stored; !stored.Live() {
 			ad.post(func(in *inbox) { in.released = append(in.released, a.ID) })

@@ -38,7 +38,7 @@ func (ad *Admission) stopStrays(ctx context.Context) {
 	ad.running.Go(func() {
 		found := map[model.AllocID]bool{}
 		ad.endTasks(ctx, func(id model.AllocID) bool {
-			if !found[id] && ad.isStray(id) && (!sure || ad.markStray(id, true)) {
+			if !found[id] && ad.claimStray(id, sure) {
 				found[id] = true
 			}
 			return found[id] && sure
@@ -73,12 +73,21 @@ func (ad *Admission) hasHeardFromPeers() (heard bool) {
 	return heard
 }
 
-func (ad *Admission) isStray(id model.AllocID) bool {
+// claimStray reports whether an alloc's tasks are strays and, if asked to, marks them. The two are one step, so that
+// the alloc cannot be accepted in between.
+func (ad *Admission) claimStray(id model.AllocID, mark bool) bool {
 	return store.Get(ad.Store, func(v *store.View) bool {
 		// An offer whose acceptance was lost in a crash is accepted again, and its tasks adopted.
 		a, report := v.Alloc(id), v.Report(id)
-		return ad.tenant(id) == nil && (report != nil && !report.Live() || report == nil && (a == nil || !current(v, a)))
+		stray := ad.tenant(id) == nil && (report != nil && !report.Live() || report == nil && (a == nil || !current(v, a)))
+		return stray && (!mark || ad.markStray(id, true))
 	})
+}
+
+func (ad *Admission) beingEnded(id model.AllocID) bool {
+	ad.mu.Lock()
+	defer ad.mu.Unlock()
+	return ad.strays[id]
 }
 
 // knowsRoom reports whether the tenants account for all that tasks take up. Until they do, offers wait.
