@@ -7,9 +7,12 @@ import (
 	"time"
 )
 
-// routineFiles is how many files a spell of deleting may take before it counts as a backlog. Some hundred
-// ordinary allocs stay below it, and so never make a node busy, however little CPU is left for deleting them.
-const routineFiles = 4000
+// A spell of deleting counts as a backlog once it has taken more files or more time than these. Deleting runs at
+// low priority, so on a loaded node it is the time that tells.
+const (
+	routineFiles = 4000
+	routineTime  = 200 * time.Millisecond
+)
 
 // Status is what the collector is doing and has done since the agent started.
 type Status struct {
@@ -35,6 +38,7 @@ type tally struct {
 	status     Status
 	spellBegan time.Time // when the backlog last rose from nothing
 	spellFiles int64
+	overdue    *time.Timer
 	problems   map[string]error
 }
 
@@ -44,6 +48,16 @@ func (t *tally) begin(reason Reason) {
 	t.status.LastRun, t.status.LastReason = time.Now(), reason
 	if t.status.Backlog++; t.status.Backlog == 1 {
 		t.spellBegan, t.spellFiles = t.status.LastRun, 0
+		t.overdue = time.AfterFunc(routineTime, t.drag)
+	}
+}
+
+// drag notes that the spell has gone on for long, unless it has ended since its timer fired.
+func (t *tally) drag() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.status.Backlog > 0 && time.Since(t.spellBegan) >= routineTime {
+		t.setBehind(t.spellBegan)
 	}
 }
 
@@ -74,6 +88,7 @@ func (t *tally) end(what string, err error) {
 		t.status.Collected++
 	}
 	if t.status.Backlog--; t.status.Backlog == 0 {
+		t.overdue.Stop()
 		t.setBehind(time.Time{})
 	} else if !t.status.Behind.IsZero() {
 		t.behind(t.status.Behind, t.status.Backlog)
