@@ -11,7 +11,7 @@ import (
 )
 
 // yieldTo is how long waiting work leaves freed room to each higher priority that other stewards have waiting.
-const yieldTo = 100 * time.Millisecond
+const yieldTo = 500 * time.Millisecond
 
 // sort queues the jobs that some news bears on.
 func (s *Steward) sort(n news) {
@@ -53,7 +53,7 @@ func (s *Steward) enqueueInTurn(job *model.Job) {
 	if s.waitlist.has(job.Key) {
 		mine := func(family model.JobKey) bool { return s.tenures[family].term != 0 }
 		if above := s.inbox.prioritiesAbove(job.Priority, mine); above > 0 {
-			s.wakeIn(job.Key, time.Duration(min(above, 5))*yieldTo)
+			s.wakeIn(job.Key, time.Duration(min(above, 4))*yieldTo)
 			return
 		}
 	}
