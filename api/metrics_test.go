@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/exec"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -22,6 +23,12 @@ func scrape(t *testing.T) (*testNode, string) {
 	n := start(t, 1)[0]
 	n.run(shellFile(`we"b`, "exec sleep 1000", parts{}))
 	n.awaitAllocs("we%22b", 1, "running")
+	// Without cgroups the node has a condition of its own to raise, which would displace the one put here.
+	must(t, n.store.Until(t.Context(), func(v *store.View) bool {
+		node := v.Node(n.agent.ID())
+		return node.Attributes["driver.raw_exec.limits"] != "none" ||
+			slices.ContainsFunc(node.Health.Conditions, func(c model.Condition) bool { return c.Code == health.LimitsOff })
+	}, store.KindHealth.Topic()))
 	n.store.Write(func(tx *store.Tx) {
 		tx.Put(&model.NodeHealth{Node: n.agent.ID(), Pressure: model.Critical, Conditions: []model.Condition{
 			{Code: health.DiskFull, Severity: model.Critical, Cause: "the disk is full"},
