@@ -60,7 +60,11 @@ func (b *Bolt) Load() (entries []Entry, damage string, err error) {
 		if err != nil {
 			return nil, "", errors.Join(fmt.Errorf("%s: %w", b.path, err), b.Close())
 		}
-		return entries, "", nil
+		// The first commit may be a while in coming, and the disk may fill before it.
+		return entries, "", b.db.View(func(tx *bbolt.Tx) error {
+			b.reserve(tx.Size())
+			return nil
+		})
 	}
 	aside := b.path + ".damaged-" + time.Now().UTC().Format("20060102T150405.000")
 	damage = fmt.Sprintf("%s was damaged (%v) and was set aside as %s", filepath.Base(b.path), err, filepath.Base(aside))
