@@ -4,7 +4,6 @@ import (
 	"crypto/aes"
 	"crypto/cipher"
 	"crypto/hkdf"
-	"crypto/hmac"
 	"crypto/rand"
 	"crypto/sha256"
 	"encoding/base64"
@@ -77,13 +76,6 @@ func (r *Keyring) Unseal(sealed []byte) (plain []byte, current bool, err error) 
 		}
 	}
 	return nil, false, ErrWrongKey
-}
-
-// MAC returns a code for some data that only a holder of the cluster key can make.
-func (r *Keyring) MAC(purpose string, data []byte) []byte {
-	mac := hmac.New(sha256.New, r.keys[0].derive("mac "+purpose))
-	mac.Write(data)
-	return mac.Sum(nil)
 }
 
 // Authority returns the cluster's certificate authority.
