@@ -184,22 +184,27 @@ func TestFailedStartLeavesNothing(t *testing.T) {
 	drivertest.Equal(t, "tasks", len(tasks), 0)
 }
 
-func TestEngineStartsAContainerButAnswers500(t *testing.T) {
+// newNodeBehindProxy returns a node whose engine's answers pass through a function.
+func newNodeBehindProxy(t *testing.T, modify func(*http.Response) error) *node {
 	engine := shared.Get(t)
 	proxy := httptest.NewServer(&httputil.ReverseProxy{
 		Rewrite: func(r *httputil.ProxyRequest) { r.Out.URL.Scheme, r.Out.URL.Host = "http", "engine" },
 		Transport: &http.Transport{DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
 			return engine.Client.Dialer()(ctx)
 		}},
-		ModifyResponse: func(r *http.Response) error {
-			if strings.HasSuffix(r.Request.URL.Path, "/start") {
-				r.StatusCode = http.StatusInternalServerError
-			}
-			return nil
-		},
+		ModifyResponse: modify,
 	})
 	t.Cleanup(proxy.Close)
-	n := newNode(t, NodeConfig{Endpoint: "tcp://" + proxy.Listener.Addr().String(), DisableServiceDNS: true})
+	return newNode(t, NodeConfig{Endpoint: "tcp://" + proxy.Listener.Addr().String(), DisableServiceDNS: true})
+}
+
+func TestEngineStartsAContainerButAnswers500(t *testing.T) {
+	n := newNodeBehindProxy(t, func(r *http.Response) error {
+		if strings.HasSuffix(r.Request.URL.Path, "/start") {
+			r.StatusCode = http.StatusInternalServerError
+		}
+		return nil
+	})
 	drivertest.Equal(t, "output", printed(t, n.task("echo ran", nil)), "ran\n")
 	drivertest.Equal(t, "containers", len(n.containers()), 1)
 }

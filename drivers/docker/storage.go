@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"path"
 	"path/filepath"
 	"slices"
@@ -127,35 +126,4 @@ func (p *plan) addDevice(device Device) error {
 		CgroupPermissions: cmp.Or(device.CgroupPermissions, "rwm"),
 	})
 	return nil
-}
-
-// hostPath returns where a mount's source is on the host; a relative one starts at the task's folder. Unless
-// the node allows host paths, it must stay inside the alloc, links included, and is returned without links.
-// With create, a source that is missing becomes a folder.
-func (p *plan) hostPath(source string, create bool) (string, error) {
-	full := source
-	if !filepath.IsAbs(source) {
-		full = filepath.Join(p.spec.AllocDir, p.spec.ID.Name, source)
-	}
-	if p.settings.volumes.Enabled {
-		return full, nil
-	}
-	inside, err := filepath.Rel(p.spec.AllocDir, full)
-	if err != nil || !filepath.IsLocal(inside) {
-		return "", fmt.Errorf("the host path %s %w", source, consent(volumesConsent))
-	}
-	alloc, err := os.OpenRoot(p.spec.AllocDir)
-	if err != nil {
-		return "", err
-	}
-	defer alloc.Close()
-	if _, err = alloc.Stat(inside); create && errors.Is(err, fs.ErrNotExist) {
-		err = alloc.MkdirAll(inside, 0o755)
-	}
-	if errors.Is(err, fs.ErrNotExist) {
-		return "", fmt.Errorf("%s does not exist in the task's folder", source)
-	} else if err != nil {
-		return "", fmt.Errorf("%s (%w) %w", source, err, consent(volumesConsent))
-	}
-	return filepath.EvalSymlinks(full)
 }

@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"strconv"
 	"sync"
 	"syscall"
@@ -32,6 +33,7 @@ type Docker struct {
 
 	dir    string
 	daemon *exec.Cmd // nil while stopped
+	exited <-chan error
 }
 
 // StartDocker starts an engine that lasts until the test ends.
@@ -108,8 +110,15 @@ func (d *Docker) Start(tb testing.TB) {
 		"--live-restore="+strconv.FormatBool(d.LiveRestore))
 	daemon.Stdout, daemon.Stderr = log, log
 	daemon.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGTERM}
-	must(tb, daemon.Start())
-	d.daemon = daemon
+	started, exited := make(chan error), make(chan error, 1)
+	go func() {
+		// The signal comes when the thread that started the engine ends, so no other work may have that thread.
+		runtime.LockOSThread()
+		started <- daemon.Start()
+		exited <- daemon.Wait()
+	}()
+	must(tb, <-started)
+	d.daemon, d.exited = daemon, exited
 	if err := untilAnswers(func() error { _, err := d.Client.Ping(tb.Context()); return err }); err != nil {
 		said, _ := os.ReadFile(log.Name())
 		tb.Fatalf("dockerd did not start: %v\n%s", err, said)
@@ -128,7 +137,7 @@ func (d *Docker) stop() error {
 		return nil
 	}
 	d.daemon = nil
-	return errors.Join(daemon.Process.Signal(syscall.SIGTERM), daemon.Wait())
+	return errors.Join(daemon.Process.Signal(syscall.SIGTERM), <-d.exited)
 }
 
 func (d *Docker) removeCgroups() error {

@@ -14,6 +14,8 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"caravan/internal/thread"
 )
 
 // dockerNamespaces is a network and a mount namespace, held by a process that ends when its input does.
@@ -73,6 +75,11 @@ func (n *dockerNamespaces) Do(f func() error) error {
 		}
 	}()
 	return f()
+}
+
+// DoWithMounts calls f inside the mount namespace, so that the engine sees what f mounts.
+func (n *dockerNamespaces) DoWithMounts(f func() error) error {
+	return thread.RunInside(n.holder.Process.Pid, unix.CLONE_NEWNS, f)
 }
 
 // DialContext connects to an IP address and port inside the network namespace. It suits an http.Transport.

@@ -1,0 +1,49 @@
+// Package thread runs work that changes a thread for good, such as its priority, signal mask or namespaces.
+package thread
+
+import (
+	"fmt"
+	"runtime"
+
+	"golang.org/x/sys/unix"
+)
+
+// Run calls work on a thread that ends with it. That is never the main thread, which cannot end, and by which
+// the kernel and ps know the whole process.
+func Run(work func() error) error {
+	result := make(chan error)
+	go func() {
+		runtime.LockOSThread()
+		if unix.Gettid() != unix.Getpid() {
+			result <- work()
+			return
+		}
+		// While the main thread is held, the next try gets another.
+		defer runtime.UnlockOSThread()
+		result <- Run(work)
+	}()
+	return <-result
+}
+
+// RunInside is [Run] in a process's namespaces of some kinds, which are CLONE_NEW flags.
+func RunInside(pid, kinds int, work func() error) error {
+	return Run(func() error {
+		if err := enter(pid, kinds); err != nil {
+			return fmt.Errorf("cannot enter the namespaces of process %d: %w", pid, err)
+		}
+		return work()
+	})
+}
+
+func enter(pid, kinds int) error {
+	process, err := unix.PidfdOpen(pid, 0)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(process)
+	// A thread cannot change its mounts while it shares its root and working folder with the others.
+	if err := unix.Unshare(unix.CLONE_FS); err != nil {
+		return err
+	}
+	return unix.Setns(process, kinds)
+}
