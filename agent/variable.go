@@ -78,8 +78,8 @@ func (a *Agent) changeVariable(ctx context.Context, change VariableChange) (resu
 		if result.Variable = tx.Variable(change.Key); result.Variable != nil {
 			result.Created, result.Modified = result.Variable.CreateIndex, result.Variable.ModifyIndex
 		}
+		result.Write = tx.Written()
 		return nil
 	})
-	result.Write = a.store.Written()
 	return result, err
 }

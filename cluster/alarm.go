@@ -25,7 +25,7 @@ func (c *Cluster) raiseAlarm(silent model.NodeID) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.silent[silent] = true
-	wake(c.alarmRaised)
+	c.alarmRaised.Ring()
 }
 
 // soundAlarms tells the peers of each silence. The nodes that watch the others may be gone too, as in a partition,
@@ -69,7 +69,7 @@ func (c *Cluster) receiveAlarm(_ context.Context, silent []model.NodeID) (struct
 	defer c.mu.Unlock()
 	for _, node := range silent {
 		if p := c.peers[node]; p != nil {
-			wake(p.tips)
+			p.tips.Ring()
 		}
 	}
 	return struct{}{}, nil

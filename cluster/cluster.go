@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"caravan/internal/bell"
 	"caravan/model"
 	"caravan/store"
 )
@@ -64,12 +65,12 @@ type Cluster struct {
 	// pulling admits one large pull at a time. Otherwise a newcomer would fetch the whole state from every peer.
 	pulling chan struct{}
 
-	newPeers    chan struct{}
+	newPeers    bell.Bell
 	strangers   chan netip.AddrPort
-	linksMoved  chan struct{}
-	rosterMoved chan struct{}
-	syncWanted  chan struct{}
-	alarmRaised chan struct{}
+	linksMoved  bell.Bell
+	rosterMoved bell.Bell
+	syncWanted  bell.Bell
+	alarmRaised bell.Bell
 
 	// mu is taken before the store's lock, never after it.
 	mu       sync.Mutex
@@ -89,9 +90,9 @@ func New(options Options) *Cluster {
 		handlers: map[Service]func(context.Context, *link, net.Conn){},
 		stopped:  make(chan struct{}), fatal: make(chan error, 1),
 		settled: make(chan struct{}), pulling: make(chan struct{}, 1),
-		newPeers: make(chan struct{}, 1), strangers: make(chan netip.AddrPort, 1),
-		linksMoved: make(chan struct{}, 1), rosterMoved: make(chan struct{}, 1), syncWanted: make(chan struct{}, 1),
-		alarmRaised: make(chan struct{}, 1), peers: map[model.NodeID]*peer{}, silent: map[model.NodeID]bool{},
+		newPeers: bell.New(), strangers: make(chan netip.AddrPort, 1),
+		linksMoved: bell.New(), rosterMoved: bell.New(), syncWanted: bell.New(),
+		alarmRaised: bell.New(), peers: map[model.NodeID]*peer{}, silent: map[model.NodeID]bool{},
 	}
 	c.settle = sync.OnceFunc(func() { close(c.settled) })
 	c.handlers[pushService] = c.receivePushes
@@ -178,7 +179,7 @@ func (c *Cluster) accept(ctx context.Context) error {
 
 // tendPeers starts a loop for each node as it becomes known.
 func (c *Cluster) tendPeers(ctx context.Context) error {
-	defer c.store.Watch(func(*store.View, store.Change) { wake(c.newPeers) }, store.KindNode.Topic())()
+	defer c.store.Watch(func(*store.View, store.Change) { c.newPeers.Ring() }, store.KindNode.Topic())()
 	running := map[model.NodeID]bool{}
 	for {
 		c.learnNodes()
@@ -236,14 +237,6 @@ func (c *Cluster) links() []*link {
 // changed notes that a peer's standing has changed. The caller holds the mutex.
 func (c *Cluster) changed() {
 	c.standing = nil
-	wake(c.rosterMoved)
+	c.rosterMoved.Ring()
 	c.options.Changed()
-}
-
-// wake fills a channel of capacity one, unless it is full already.
-func wake(c chan struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
 }

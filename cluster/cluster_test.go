@@ -8,6 +8,7 @@ import (
 	"net/netip"
 	"strings"
 	"testing"
+	"time"
 
 	"caravan/model"
 	"caravan/store"
@@ -162,4 +163,25 @@ func FuzzMessages(f *testing.F) {
 			}
 		}
 	})
+}
+
+func TestARequestThatWaitedOutAStallIsNotCarriedOutOnItsOldLink(t *testing.T) {
+	t.Parallel()
+	const whichLink Method[struct{}, uint64] = FirstService
+	serve := func(c *Cluster) {
+		whichLink.serve(c, func(_ context.Context, l *link, _ struct{}) (uint64, error) { return l.generation, nil })
+	}
+	keys := ring(t, NewKey())
+	a := startNode(t, "a", keys, nil, serve)
+	b := startNode(t, "b", keys, a, serve)
+	a.awaitRoster(t, 2)
+	b.awaitRoster(t, 2)
+	before := b.peer("a").current()
+
+	// To a process that has been stalled, its ring seems not to have turned for that long.
+	a.beat.Store(int64(time.Since(a.started) - 2*giveUpAfter))
+	generation, err := whichLink.Call(t.Context(), b.Cluster, "a", struct{}{})
+	if err != nil && !errors.Is(err, ErrUnreachable) || err == nil && generation == before.generation {
+		t.Errorf("the link of generation %d gave %d and %v", before.generation, generation, err)
+	}
 }

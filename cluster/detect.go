@@ -40,6 +40,7 @@ type detector struct {
 	direct     <-chan time.Time // ticks while the active link is relayed
 	generation uint64
 
+	excused  bool // the peer has announced a restart
 	doubting bool
 	silence  time.Duration
 	wait     time.Duration // what the timer was last set to
@@ -75,9 +76,7 @@ func (p *peer) run(ctx context.Context) {
 		case <-d.pong:
 			d.trust()
 		case <-p.moved:
-			if d.active == nil && d.silence >= giveUpAfter {
-				d.dial()
-			}
+			d.follow()
 		case <-d.direct:
 			d.dialDirect(ctx)
 		case <-d.timer.C:
@@ -86,7 +85,7 @@ func (p *peer) run(ctx context.Context) {
 			d.cancelDials()
 			return
 		}
-		p.judge(d.active, d.unsynced == nil, d.silence)
+		p.judge(d.active, d.unsynced == nil, d.silence, d.excused)
 	}
 }
 
@@ -106,8 +105,27 @@ func (d *detector) take(ctx context.Context, l *link) {
 	}
 	d.trust()
 	// The link must be getting pushes before it answers a pull, or the writes in between would reach it by neither.
-	d.judge(l, false, 0)
+	d.judge(l, false, 0, d.excused)
 	c.tasks.Go(func() { l.run(ctx) })
+}
+
+// follow acts on news of the peer's address or phase.
+func (d *detector) follow() {
+	d.cluster.mu.Lock()
+	back := d.excused && !d.restarting
+	d.excused = d.restarting
+	d.cluster.mu.Unlock()
+	if d.active != nil {
+		return
+	}
+	if back || d.silence >= giveUpAfter {
+		d.dial()
+	}
+	if back {
+		// Word of its return has come through another node. The time that it was excused for is not held against it.
+		d.silence = 0
+		d.after(tick)
+	}
 }
 
 // lose begins, or goes on with, a period of doubt without a link.

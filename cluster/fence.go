@@ -21,10 +21,10 @@ func (c *Cluster) Fence(upTo model.Index) {
 		return
 	}
 	c.wanted = upTo
-	wake(c.syncWanted)
+	c.syncWanted.Ring()
 	for _, p := range c.peers {
 		if p.link != nil {
-			wake(p.link.fence)
+			p.link.fence.Ring()
 		}
 	}
 }
@@ -47,7 +47,7 @@ func (l *link) runFence(ctx context.Context) error {
 	if stored {
 		l.stored = write.Index
 	} else {
-		time.AfterFunc(fenceRetry, func() { wake(l.fence) })
+		time.AfterFunc(fenceRetry, func() { l.fence.Ring() })
 	}
 	if stored || l.read != write.Index {
 		l.read, p.everRead = write.Index, write.Index

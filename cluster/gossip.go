@@ -16,6 +16,7 @@ import (
 	"github.com/hashicorp/memberlist"
 	"golang.org/x/sync/errgroup"
 
+	"caravan/internal/bell"
 	"caravan/model"
 	"caravan/store"
 )
@@ -36,7 +37,7 @@ type Gossip struct {
 	keys      *memberlist.Keyring
 	addr      netip.AddrPort
 	log       *slog.Logger
-	rejoin    chan struct{}
+	rejoin    bell.Bell
 
 	mu       sync.Mutex
 	join     []string
@@ -53,7 +54,7 @@ func ListenGossip(bind netip.AddrPort, advertise netip.Addr, log *slog.Logger) (
 		return nil, fmt.Errorf("cannot listen for gossip: %w", err)
 	}
 	return &Gossip{
-		transport: transport, keys: must(memberlist.NewKeyring(nil, nil)), log: log, rejoin: make(chan struct{}, 1),
+		transport: transport, keys: must(memberlist.NewKeyring(nil, nil)), log: log, rejoin: bell.New(),
 		addr: netip.AddrPortFrom(advertise, uint16(transport.GetAutoBindPort())), failures: map[string]error{},
 	}, nil
 }
@@ -81,7 +82,7 @@ func (g *Gossip) Configure(ring *Keyring, join []string) error {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.join = join
-	wake(g.rejoin)
+	g.rejoin.Ring()
 	return err
 }
 
@@ -113,7 +114,7 @@ func (g *Gossip) Run(ctx context.Context, c *Cluster) error {
 		return errors.Join(fmt.Errorf("cannot start gossip: %w", err), g.Close())
 	}
 	defer list.Shutdown() //nolint:errcheck // It never fails.
-	defer c.store.Watch(func(*store.View, store.Change) { wake(g.rejoin) }, store.KindLiveness.Topic())()
+	defer c.store.Watch(func(*store.View, store.Change) { g.rejoin.Ring() }, store.KindLiveness.Topic())()
 
 	// memberlist forgets a dead member and never looks for it again, so this loop does.
 	for wait := soonestRejoin; ; wait = min(2*wait, latestRejoin) {
@@ -214,7 +215,7 @@ func (d delegate) NotifyJoin(member *memberlist.Node) {
 	}
 }
 
-func (d delegate) NotifyLeave(*memberlist.Node) { wake(d.gossip.rejoin) }
+func (d delegate) NotifyLeave(*memberlist.Node) { d.gossip.rejoin.Ring() }
 
 func (delegate) NotifyUpdate(*memberlist.Node)   {}
 func (delegate) NotifyMsg([]byte)                {}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/hashicorp/yamux"
 
+	"caravan/internal/bell"
 	"caravan/model"
 	"caravan/store"
 )
@@ -31,8 +32,8 @@ type link struct {
 
 	pushes chan []byte
 	synced chan struct{} // closed after the first pull
-	fence  chan struct{} // a fence is wanted
-	repair chan struct{} // digests should be compared
+	fence  bell.Bell     // a fence is wanted
+	repair bell.Bell     // digests should be compared
 
 	// The cluster's mutex guards these: this node's latest writes as of the last fence, and of the last one that
 	// the peer could also put on disk.
@@ -44,7 +45,7 @@ func (c *Cluster) newLink(conn net.Conn, theirs *greeting, from origin) *link {
 		cluster: c, node: theirs.Node, writer: theirs.Writer, relay: from.relay,
 		generation: theirs.Generation, dialler: theirs.Node,
 		pushes: make(chan []byte, pushQueue),
-		synced: make(chan struct{}), fence: make(chan struct{}, 1), repair: make(chan struct{}, 1),
+		synced: make(chan struct{}), fence: bell.New(), repair: bell.New(),
 	}
 	multiplex := yamux.Server
 	if from.dialled {

@@ -5,6 +5,7 @@ import (
 	"net/netip"
 	"time"
 
+	"caravan/internal/bell"
 	"caravan/model"
 )
 
@@ -14,9 +15,9 @@ type peer struct {
 	id      model.NodeID
 
 	offers chan *link
-	probes chan struct{} // this node wonders whether the peer is there
-	tips   chan struct{} // another node says that it is not
-	moved  chan struct{} // its address or phase has changed
+	probes bell.Bell // this node wonders whether the peer is there
+	tips   bell.Bell // another node says that it is not
+	moved  bell.Bell // its address or phase has changed
 
 	// The cluster's mutex guards the rest.
 	link     *link
@@ -41,16 +42,16 @@ func (c *Cluster) peer(id model.NodeID) *peer {
 	if p == nil {
 		p = &peer{
 			cluster: c, id: id, liveness: model.Away, undecided: true, updated: make(chan struct{}),
-			offers: make(chan *link), probes: make(chan struct{}, 1), tips: make(chan struct{}, 1), moved: make(chan struct{}, 1),
+			offers: make(chan *link), probes: bell.New(), tips: bell.New(), moved: bell.New(),
 		}
 		c.peers[id] = p
 		c.standing = nil
-		wake(c.newPeers)
+		c.newPeers.Ring()
 	}
 	return p
 }
 
-func (p *peer) probe() { wake(p.probes) }
+func (p *peer) probe() { p.probes.Ring() }
 
 func (p *peer) current() *link {
 	p.cluster.mu.Lock()
@@ -62,7 +63,7 @@ func (p *peer) locate(addr netip.AddrPort) {
 	p.cluster.mu.Lock()
 	defer p.cluster.mu.Unlock()
 	p.addr = addr
-	wake(p.moved)
+	p.moved.Ring()
 }
 
 func (p *peer) learn(node *model.Node) {
@@ -70,7 +71,7 @@ func (p *peer) learn(node *model.Node) {
 	defer p.cluster.mu.Unlock()
 	if node.ModifyIndex != p.record {
 		p.record, p.name, p.addr, p.restarting = node.ModifyIndex, node.Name, node.PeerAddr, node.Phase == model.Restarting
-		wake(p.moved)
+		p.moved.Ring()
 	}
 }
 
@@ -80,7 +81,7 @@ func (p *peer) greeted(theirs *greeting, compatible bool) {
 	p.name, p.clock = theirs.Name, reading{theirs.Clock, time.Now()}
 	if p.incompatible == compatible {
 		p.incompatible = !compatible
-		wake(p.moved)
+		p.moved.Ring()
 	}
 	p.cluster.changed()
 }
@@ -108,7 +109,7 @@ func (p *peer) awaitLink(ctx context.Context, stale *link) (*link, error) {
 }
 
 // judge sets the peer's link and, from that and from how long the peer has been silent, its liveness.
-func (p *peer) judge(l *link, synced bool, silence time.Duration) {
+func (p *peer) judge(l *link, synced bool, silence time.Duration, restarting bool) {
 	c := p.cluster
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -119,7 +120,7 @@ func (p *peer) judge(l *link, synced bool, silence time.Duration) {
 	case l != nil && p.liveness == model.Unreachable:
 		// It is back, but counts only once its state has been read.
 		liveness = model.Unreachable
-	case l == nil && (p.incompatible || p.restarting && silence < model.RestartGrace):
+	case l == nil && (p.incompatible || restarting && silence < model.RestartGrace):
 	case l == nil && p.liveness == model.Unreachable || silence >= giveUpAfter:
 		liveness = model.Unreachable
 	default:
@@ -134,7 +135,7 @@ func (p *peer) judge(l *link, synced bool, silence time.Duration) {
 	p.link, p.liveness, p.undecided = l, liveness, undecided
 	close(p.updated)
 	p.updated = make(chan struct{})
-	wake(c.linksMoved)
+	c.linksMoved.Ring()
 	c.changed()
 }
 

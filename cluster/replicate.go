@@ -19,6 +19,7 @@ const (
 	// pushPatience is how long after a push its peer is asked whether it is there. That is what finds a cut
 	// between two nodes that are not neighbours in the ring.
 	pushPatience = time.Second
+	needPatience = 50 * time.Millisecond
 )
 
 type pullRequest struct {
@@ -95,12 +96,22 @@ func (c *Cluster) receivePushes(ctx context.Context, l *link, conn net.Conn) {
 		var push store.Push
 		err := c.frames.read(conn, maxState, &push)
 		if err == nil {
+			c.awaitNeeds(ctx, &push)
 			err = c.store.ApplyPush(&push)
 		}
 		if errors.Is(err, store.ErrGap) {
 			err = l.pullInTurn(ctx)
 		}
 		if err != nil {
+			return
+		}
+	}
+}
+
+// awaitNeeds waits briefly for the writes that a push has overtaken. They are usually on their way, which spares a pull.
+func (c *Cluster) awaitNeeds(ctx context.Context, push *store.Push) {
+	for writer, index := range push.Needs {
+		if c.store.ReachWithin(ctx, store.Dot{Writer: writer, Index: index}, needPatience) != nil {
 			return
 		}
 	}
@@ -176,7 +187,7 @@ func (l *link) pull(ctx context.Context) error {
 func (c *Cluster) answerPull(_ context.Context, l *link, request pullRequest) (store.Delta, error) {
 	delta := c.store.Since(request.Have, request.Digest)
 	if c.orphaned(request.Have, delta.Vector) {
-		wake(l.repair)
+		l.repair.Ring()
 	}
 	return delta, nil
 }

@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"caravan/internal/bell"
 	"caravan/model"
 	"caravan/store"
 )
@@ -22,7 +23,7 @@ type testNode struct {
 
 	gossip  *Gossip
 	keyring atomic.Pointer[Keyring]
-	changes chan struct{}
+	changes bell.Bell
 	ended   chan struct{}
 	err     error
 	stop    func()
@@ -42,7 +43,7 @@ func check(t *testing.T, err error) {
 }
 
 func startNode(t *testing.T, id model.NodeID, keyring *Keyring, join *testNode, edits ...func(*Cluster)) *testNode {
-	n := &testNode{changes: make(chan struct{}, 1), ended: make(chan struct{})}
+	n := &testNode{changes: bell.New(), ended: make(chan struct{})}
 	n.keyring.Store(keyring)
 	s, err := store.Open(store.Options{
 		Disk: store.NewBolt(filepath.Join(t.TempDir(), "state.db")), Sealer: keyring, Now: time.Now,
@@ -65,9 +66,9 @@ func startNode(t *testing.T, id model.NodeID, keyring *Keyring, join *testNode, 
 	})
 	n.Cluster = New(Options{
 		Node: id, Name: string(id), Addr: addr, Store: s, Network: network, Joins: join != nil, Now: time.Now,
-		Changed: func() { wake(n.changes) }, Log: log,
+		Changed: n.changes.Ring, Log: log,
 	})
-	s.Watch(func(*store.View, store.Change) { wake(n.changes) }, store.Topic{})
+	s.Watch(func(*store.View, store.Change) { n.changes.Ring() }, store.Topic{})
 	for _, edit := range edits {
 		edit(n.Cluster)
 	}

@@ -41,7 +41,7 @@ func (c *Cluster) watchRing(ctx context.Context) error {
 			next, _ := slices.BinarySearchFunc(ring, c.self, func(l *link, id model.NodeID) int { return cmp.Compare(l.node, id) })
 			c.peer(ring[next%len(ring)].node).probe()
 			if beat%int(compareEvery/pingEvery) == 0 {
-				wake(ring[(next+int(time.Since(c.started)/compareEvery))%len(ring)].repair)
+				ring[(next+int(time.Since(c.started)/compareEvery))%len(ring)].repair.Ring()
 			}
 			beat++
 		case <-ctx.Done():

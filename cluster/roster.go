@@ -26,7 +26,7 @@ type rosterChange struct {
 // The roster changes by one node at a time, and a majority has stored it before each change. Any majority before
 // a change therefore overlaps any majority after it.
 func (c *Cluster) keepRoster(ctx context.Context) error {
-	defer c.store.Watch(func(*store.View, store.Change) { wake(c.rosterMoved) },
+	defer c.store.Watch(func(*store.View, store.Change) { c.rosterMoved.Ring() },
 		store.KindMember.Topic(), store.KindNode.Topic(), store.KindControl.Topic())()
 	select {
 	case <-c.settled:

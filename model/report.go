@@ -42,7 +42,10 @@ type Report struct {
 	// Cause is set from the moment that the alloc is bound to end, and never changes after.
 	Cause Cause
 	// Ended is set once none of the alloc's processes is left, which frees its grant.
-	Ended   time.Time
+	Ended time.Time
+	// EndedIn is the latest term of the job that the node knew by then. No earlier steward sees the end while it
+	// takes itself for the steward, so that of this term is the first that can replace the alloc.
+	EndedIn Term
 	Updated time.Time
 }
 

@@ -45,16 +45,6 @@ func Admit(offer Offer) (model.Grant, *model.Refusal) {
 	return grant, nil
 }
 
-// AdmitUpdate says why an alloc of a group may not stay on a node under a new version, or returns nil. It needs no
-// more room than it has, so neither pressure nor a drain stands in its way.
-func AdmitUpdate(job *model.Job, group string, node *model.NodeState) *model.Refusal {
-	spec := job.Group(group)
-	if spec == nil {
-		return unknownGroup(job, group)
-	}
-	return newRules(job, spec).outOfScope(node)
-}
-
 func unknownGroup(job *model.Job, group string) *model.Refusal {
 	return ruledOut("unknown group", "version %d of the job has no group %q", job.Version, group)
 }

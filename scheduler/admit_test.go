@@ -160,14 +160,3 @@ func TestAdmitGivesNothingOutTwice(t *testing.T) {
 		}
 	})
 }
-
-func TestAdmitUpdateMindsOnlyWhereTheJobMayRun(t *testing.T) {
-	node := parseOptions("rack=a mem=1").node("n1")
-	node.Health.Pressure, node.Control.Drain = model.Critical, &model.Drain{}
-	if refusal := scheduler.AdmitUpdate(parseOptions("where=meta.rack:a").job(), "g", node); refusal != nil {
-		t.Errorf("refused on a node that matches: %v", refusal)
-	}
-	if scheduler.AdmitUpdate(parseOptions("where=meta.rack:b").job(), "g", node) == nil {
-		t.Error("admitted on a node that no longer matches")
-	}
-}

@@ -62,7 +62,7 @@ func (g *groupPass) clear(s *slot) clearance {
 	case s.held() && !s.head.present():
 		// It has ended, but on its node's side of a partition it may be replaced without anyone's leave.
 		return g.claimWithout(s.head.Node, "its side may have replaced it")
-	case !g.untouched(s) && !g.endedBeforeTerm(s.head):
+	case !g.untouched(s) && !g.endedInOtherTerm(s.head):
 		return clearance{}
 	case g.Authority.Doubtful != nil && g.Authority.Doubtful(g.group.Name, s.index):
 		return g.claimWithout(g.Authority.Predecessor, "may have started it as the job's steward")
@@ -81,9 +81,9 @@ func (g *groupPass) untouched(s *slot) bool {
 	return g.Job.Type.Finishes() && !g.run.includes(s.head) && s.head.Cause() != model.CauseReplaced
 }
 
-// endedBeforeTerm reports whether an earlier steward may have seen an alloc end, and so have replaced it.
-func (g *groupPass) endedBeforeTerm(m *member) bool {
-	return m.Ended() && m.Report.ModifyIndex < g.Authority.Taken
+// endedInOtherTerm reports whether another steward may have seen an alloc end, and so have replaced it.
+func (g *groupPass) endedInOtherTerm(m *member) bool {
+	return m.Ended() && m.Report.EndedIn != g.Authority.Term
 }
 
 // reunion is how long it may take, once one node has reached a peer again, until all have.
@@ -97,12 +97,15 @@ func (g *groupPass) seenByAnother(s *slot) time.Time {
 		return time.Time{}
 	}
 	for _, m := range s.members {
-		if m.Report != nil && m.Report.Cause == model.CauseDuplicate &&
-			m.Report.Updated.After(lost.node.Silent) && g.Now.Sub(m.Report.Updated).Abs() < reunion {
+		if m.justGaveWay(g.Now) && m.Report.Updated.After(lost.node.Silent) {
 			return m.Report.Updated.Add(reunion)
 		}
 	}
 	return time.Time{}
+}
+
+func (m *member) justGaveWay(now time.Time) bool {
+	return m.Report != nil && m.Report.Cause == model.CauseDuplicate && now.Sub(m.Report.Updated).Abs() < reunion
 }
 
 func (g *groupPass) clearStandIn(lost *member) clearance {
@@ -177,11 +180,11 @@ func (g *groupPass) pursueClaim(s *slot, wanted *model.Placement) bool {
 	}
 	delete(g.claims, s.slotKey)
 	same := m.Previous == wanted.Previous && m.Generation == wanted.Generation && m.Revision == wanted.Revision &&
-		(wanted.Claim == nil || *wanted.Claim == *m.Claim)
+		wanted.Claim != nil && *wanted.Claim == *m.Claim
 	switch {
-	case !same || m.node == nil || unavailable(m.node) != nil:
+	case !same || m.node == nil || unavailable(m.node) != nil || s.has((*member).stopping):
 		g.withdraw(m) // the next pass starts afresh, with the claim's room free
-	case wanted.Claim == nil || m.stored != nil && g.Authority.Confirmed != nil && g.Authority.Confirmed(m.ID):
+	case m.stored != nil && g.Authority.Confirmed != nil && g.Authority.Confirmed(m.ID):
 		g.amend(m, func(p *model.Placement) { p.Claim = nil })
 	default:
 		g.await(s, "its replacement starts once a majority of the nodes has stored the claim to it")

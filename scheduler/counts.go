@@ -18,7 +18,6 @@ type CountRule struct {
 type CountChoice struct {
 	Group    string
 	Count    int
-	Kept     bool // the live count was kept, rather than the file's used
 	Sentence string
 }
 
@@ -49,7 +48,7 @@ func ResolveCounts(current, next *model.Job, rule CountRule) (*model.Job, []Coun
 
 func chooseCount(live, next *model.Group, rule CountRule) CountChoice {
 	keep, reason := keepsCount(live, next, rule)
-	choice := CountChoice{Group: next.Name, Count: next.Count, Kept: keep}
+	choice := CountChoice{Group: next.Name, Count: next.Count}
 	if !keep {
 		choice.Sentence = fmt.Sprintf("Group %q uses the file's count of %d, because %s.", next.Name, next.Count, reason)
 		return choice

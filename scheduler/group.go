@@ -71,6 +71,7 @@ func (g *groupPass) settle() {
 	}
 	g.migrate(all)
 	g.roll()
+	g.separate()
 	g.rebalance()
 
 	for _, unwanted := range g.claims {

@@ -37,8 +37,6 @@ type Input struct {
 // Authority is what the steward may do about nodes that it cannot reach. A nil function answers false.
 type Authority struct {
 	Term model.Term
-	// Taken is the write that took the term over from another steward, or zero.
-	Taken model.Index
 	// Majority reports whether the nodes read under this term are a majority of the roster, leaving one out.
 	Majority func(without model.NodeID) bool
 	// Confirmed reports whether a claim is stored on the majority that it needs.

@@ -229,7 +229,10 @@ func (w *world) report(id model.AllocID, edit func(*model.Report)) {
 }
 
 func (w *world) end(id model.AllocID, cause model.Cause) {
-	w.report(id, func(r *model.Report) { r.Cause, r.Ended = cmp.Or(r.Cause, cause), w.now.Add(w.skew) })
+	w.report(id, func(r *model.Report) {
+		r.Cause, r.Ended, r.EndedIn = cmp.Or(r.Cause, cause), w.now.Add(w.skew), w.term
+		r.Updated = r.Ended
+	})
 }
 
 func (w *world) setCheck(id model.AllocID, status model.CheckStatus) {

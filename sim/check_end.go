@@ -82,8 +82,9 @@ func (w *World) unsettled() error {
 			if standing.Node(other.ID).Gone() {
 				return fmt.Errorf("%v does not reach %v", n, other)
 			}
-			// A node that has lost all memory of the peers that it is to join founds no roster alone.
-			if !slices.Contains(standing.Roster, other.ID) && (len(up) > 1 || !w.amnesia) {
+			// A node that is to join others, and knows of none, founds no roster alone.
+			lost := len(n.Config.Cluster.Join) > 0 && len(Read(n, (*store.View).Nodes)) == 1
+			if !slices.Contains(standing.Roster, other.ID) && (len(up) > 1 || !w.amnesia && !lost) {
 				return fmt.Errorf("%v is not on the roster", other)
 			}
 		}
@@ -209,22 +210,26 @@ func (w *World) checkNoDip(job model.JobKey, healed time.Time) {
 		return
 	}
 	surplus := func(p *Process) bool {
-		return p.signalled.After(healed) && (p.stoppedFor == model.CauseDuplicate || p.stoppedFor == model.CauseScaledDown)
+		return p.stoppedFor == model.CauseDuplicate || p.stoppedFor == model.CauseScaledDown
 	}
 	// Copies of one index count once. What was lost since in other ways, as to a rollout, is not held against the healing.
-	standing := func(at time.Time) int {
+	standing := func(since, at time.Time) int {
 		indexes := map[int]bool{}
 		for _, p := range all {
-			goneBefore := !p.signalled.IsZero() && !p.signalled.After(healed) || p.fate != running && !p.ended.After(healed)
+			goneBefore := !p.signalled.IsZero() && !p.signalled.After(since) || p.fate != running && !p.ended.After(since)
 			if !p.Started.After(at) && !goneBefore && (!surplus(p) || p.signalled.After(at)) {
 				indexes[p.Index] = true
 			}
 		}
 		return len(indexes)
 	}
-	floor := min(standing(healed), w.leastCount[job])
-	for _, p := range filter(all, surplus) {
-		if left := standing(p.signalled); left < floor {
+	for _, p := range filter(all, func(p *Process) bool { return surplus(p) && p.signalled.After(healed) }) {
+		// An order that a fault kept from its node is judged by what ran when it was given.
+		since := healed
+		if ordered := p.offer.ordered; !ordered.IsZero() && ordered.Before(healed) {
+			since = ordered
+		}
+		if left, floor := standing(since, p.signalled), min(standing(since, since), w.leastCount[job]); left < floor {
 			w.violate(noDip, "stopping %v left %d of %d", p, left, floor)
 		}
 	}

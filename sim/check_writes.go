@@ -82,10 +82,10 @@ func (l *life) notePurge(s subject, deletion store.Change) {
 	}
 }
 
-// checkVariableReceipt is checkReceipt for an answer that names the latest of all its writer's writes.
+// checkVariableReceipt is checkReceipt for an answer that names its writer's latest write as of the change.
 func (w *World) checkVariableReceipt(what string, asked time.Time, s subject, value string, upTo store.Dot) {
 	for _, candidate := range slices.Backward(w.writes[s]) {
-		if candidate.value == value && (value != "" || candidate.dot.Writer == upTo.Writer && candidate.at.After(asked)) {
+		if candidate.value == value && (value != "" || candidate.dot == upTo && candidate.at.After(asked)) {
 			w.checkReceipt(what, asked, false, w.dotsOf(s, candidate)...)
 			return
 		}

@@ -1,9 +1,11 @@
 package sim_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"slices"
+	"syscall"
 	"testing"
 	"time"
 
@@ -165,6 +167,59 @@ update { max_parallel = 0 }`
 			w.Must(leaving.Drain(leaving, &model.Drain{}))
 			w.Await(settled, "the drain to end", func() bool { return stateOf(leaving, leaving).Control.Drain == nil })
 			expectCount(w, "web", 2)
+		})
+	}
+}
+
+func TestWordOfARestartsEndMayComeBeforeTheNodeItself(t *testing.T) {
+	sim.Run(t, 3, sim.Options{Gentle: true}, func(w *sim.World) {
+		original := run(w, sim.Job{Name: "web", Count: 3})
+		far := w.Nodes()[0].Steward("web")
+		back := w.Others(far)[0]
+		back.Stop()
+		time.Sleep(20 * time.Second)
+		defer w.Cut([]*sim.Node{back}, []*sim.Node{far})()
+		back.Start()
+		<-back.Agent().Cluster().Settled()
+		time.Sleep(100 * time.Millisecond)
+		far.Agent().Cluster().CatchUp(context.Background())
+		time.Sleep(settled)
+		expectUntouched(w, "web", original)
+	})
+}
+
+func TestAnAllocThatWasCollectedWhileTheDiskTookNoWritesStaysEnded(t *testing.T) {
+	sim.Run(t, 2, sim.Options{}, func(w *sim.World) {
+		task := run(w, sim.Job{Name: "db"})[0]
+		home := task.Node
+		mend := home.BreakDisk(syscall.ENOSPC)
+		w.Must(home.StopJob("db"))
+		w.Await(settled, "the folder to be collected", func() bool { return !home.Agent().Allocs().Dir(task.Alloc).Exists() })
+		home.Crash()
+		mend()
+		defer w.Partition(home)()
+		home.Start()
+		time.Sleep(settled)
+		w.Expect(!slices.ContainsFunc(w.Started("db")[1:], func(p *sim.Process) bool { return p.Alloc == task.Alloc }),
+			"the alloc has started again: %v", w.Started("db"))
+	})
+}
+
+func TestTicksGoOnWhileEachAgentInTurnIsStopped(t *testing.T) {
+	for seed := range uint64(5) {
+		sim.Run(t, 3, sim.Options{Seed: seed, Latency: time.Duration(seed) * time.Millisecond}, func(w *sim.World) {
+			w.Must(w.Nodes()[0].Submit(sim.Job{Name: "clock", Type: model.Batch, RunsFor: time.Millisecond, InJob: sim.Every(1)}))
+			awaitTick := func() {
+				before := len(w.Started("clock"))
+				w.Await(3*time.Second, "a tick", func() bool { return len(w.Started("clock")) > before })
+			}
+			for _, n := range w.Nodes() {
+				awaitTick()
+				n.Stop()
+				awaitTick()
+				n.Start()
+				<-n.Agent().Cluster().Settled()
+			}
 		})
 	}
 }

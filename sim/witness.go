@@ -16,6 +16,8 @@ type offer struct {
 	job              *model.Job
 	// made is zero while it is only a claim.
 	made time.Time
+	// ordered is when a steward last ordered it to stop.
+	ordered time.Time
 	// knew has the job's other allocs that the steward knew of, if copies of the group must not overlap.
 	knew []model.AllocID
 	// fromAfar is set if it replaces an alloc that was not known to have ended, or whose node was out of reach.
@@ -138,6 +140,7 @@ func (l *life) notePlacement(v *store.View, p *model.Placement) {
 	switch {
 	case p.Stop != nil:
 		n.say("orders %v to stop in term %d: %s", o, p.Term.Round(), p.Stop.Cause)
+		o.ordered = time.Now()
 	case p.Claim != nil:
 		n.say("claims %v for %v in term %d, leaving out %v", o, w.byID[p.Node], p.Term.Round(), w.byID[p.Claim.Without])
 	case o.made.IsZero():

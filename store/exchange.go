@@ -20,8 +20,10 @@ var errIndexRange = errors.New("an index is out of range")
 func (s *Store) Written() Dot {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
-	return Dot{s.writer, s.replica.vector[s.writer]}
+	return s.written()
 }
+
+func (s *Store) written() Dot { return Dot{s.writer, s.replica.vector[s.writer]} }
 
 // Unsent receives a value when TakePush has something to return.
 func (s *Store) Unsent() <-chan struct{} { return s.unsentReady }
@@ -30,9 +32,9 @@ func (s *Store) Unsent() <-chan struct{} { return s.unsentReady }
 func (s *Store) TakePush() Push {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	push := Push{After: Dot{s.writer, s.sent}, Through: Dot{s.writer, s.replica.vector[s.writer]}}
+	push := Push{After: Dot{s.writer, s.sent}, Through: s.written(), Needs: s.needs}
 	push.Records = slices.AppendSeq(s.overtaken, maps.Values(s.unsent))
-	s.sent, s.unsent, s.overtaken = push.Through.Index, map[Key]Record{}, nil
+	s.sent, s.unsent, s.overtaken, s.needs = push.Through.Index, map[Key]Record{}, nil, Vector{}
 	return push
 }
 
@@ -134,12 +136,17 @@ func (s *Store) Reach(ctx context.Context, write Dot) error {
 	}
 }
 
+// ReachWithin is Reach for a limited time.
+func (s *Store) ReachWithin(ctx context.Context, write Dot, patience time.Duration) error {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	return s.Reach(ctx, write)
+}
+
 // AwaitPush lets a client read the write that a peer has made for it. The push is usually here before the peer's
 // answer, and if the peer has died since, the write is no less done: so it waits only briefly.
 func (s *Store) AwaitPush(ctx context.Context, write Dot) {
-	ctx, cancel := context.WithTimeout(ctx, time.Second)
-	defer cancel()
-	s.Reach(ctx, write) //nolint:errcheck // See above.
+	s.ReachWithin(ctx, write, time.Second) //nolint:errcheck // See above.
 }
 
 // decoded is a record with its value. The value is nil for a deletion, or a record that cannot be read.

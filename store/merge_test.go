@@ -282,3 +282,26 @@ func TestASalvagedRecordStaysDeleted(t *testing.T) {
 		t.Errorf("the peer has %v and the damaged node %v", contents(peer), contents(damaged))
 	}
 }
+
+func TestAPushThatOvertakesWhatItRestsOnIsAGap(t *testing.T) {
+	key := model.JobKey{Namespace: "default", ID: "web"}
+	for name, test := range map[string]struct{ basis, value Value }{
+		"a placement and its version": {&model.Job{Key: key, Revision: "r"}, &model.Placement{ID: "a", Job: key, Revision: "r"}},
+		"a job and its version":       {&model.Job{Key: key, Revision: "r"}, &head{Job: key, Revision: "r"}},
+		"an ending and its term":      {&model.Stewardship{Family: key}, &model.Report{Alloc: "a", Job: key, Ended: time.Now()}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			first, second, third := skewed(t, 0), skewed(t, 0), skewed(t, 0)
+			first.Write(func(tx *Tx) { tx.Put(test.basis) })
+			pull(t, second, first)
+			second.Write(func(tx *Tx) { tx.Put(test.value) })
+			early := second.TakePush()
+			if err := third.ApplyPush(&early); !errors.Is(err, ErrGap) {
+				t.Fatalf("the early push gave %v", err)
+			}
+			if err := errors.Join(third.ApplyPush(new(first.TakePush())), third.ApplyPush(&early)); err != nil {
+				t.Errorf("in their order, the pushes gave %v", err)
+			}
+		})
+	}
+}

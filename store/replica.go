@@ -28,7 +28,9 @@ type Push struct {
 	// After and Through bound the run. A push with neither jumps the queue: its records are applied, but the
 	// receiver does not take it to have seen anything else.
 	After, Through Dot
-	Records        []Record
+	// Needs covers the writes of others without which the records would be misread.
+	Needs   Vector
+	Records []Record
 }
 
 // Delta is all that one replica has and another, known by its vector, lacks.
@@ -60,7 +62,7 @@ func (p *replica) news(r *Record) bool {
 
 // follows reports whether a push can be applied now. If it cannot, writes that came before it are missing.
 func (p *replica) follows(push *Push) bool {
-	if !p.vector.Covers(push.After) {
+	if !p.vector.Covers(push.After) || !p.vector.coversAll(push.Needs) {
 		return false
 	}
 	for i := range push.Records {

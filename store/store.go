@@ -42,6 +42,7 @@ type Store struct {
 
 	unsent      map[Key]Record
 	overtaken   []Record // unsent deletions whose keys have been written to since
+	needs       Vector   // of the unsent records
 	sent        model.Index
 	unsentReady bell.Bell
 
@@ -61,6 +62,7 @@ func Open(options Options) (*Store, error) {
 		view:        newView(options.Now),
 		unreadable:  map[Key]error{},
 		unsent:      map[Key]Record{},
+		needs:       Vector{},
 		unsentReady: bell.New(),
 		commits:     newCommits(),
 	}

@@ -108,7 +108,30 @@ func (tx *Tx) write(value Value, rank uint64, anew bool) {
 	}
 	*value.Stamped() = model.Stamp{CreateIndex: r.Birth.Index, ModifyIndex: dot.Index}
 	tx.apply(r, value)
+	if basis := s.replica.records[basisOf(value)]; basis != nil && basis.Dot.Writer != s.writer && s.replica.vector.Covers(basis.Dot) {
+		s.needs.raise(basis.Dot)
+	}
 }
+
+// basisOf names the record, if any, that a peer must hold before it may see a value. Without its version, a job or
+// an alloc would look purged. And a steward that saw an alloc end, but not that it had been deposed before, would
+// replace the alloc just as its successor does.
+func basisOf(value Value) (basis Key) {
+	switch v := value.(type) {
+	case *head:
+		return Key{KindVersion, string(v.Revision)}
+	case *model.Placement:
+		return Key{KindVersion, string(v.Revision)}
+	case *model.Report:
+		if !v.Ended.IsZero() {
+			return jobKey(KindStewardship, v.Job.Family())
+		}
+	}
+	return basis
+}
+
+// Written returns the latest of this node's own writes, those of the transaction included.
+func (tx *Tx) Written() Dot { return tx.store.written() }
 
 func (tx *Tx) apply(r *Record, value Value) {
 	s := tx.store

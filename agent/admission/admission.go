@@ -12,6 +12,7 @@ import (
 	"caravan/alloc"
 	"caravan/cluster"
 	"caravan/drivers"
+	"caravan/internal/bell"
 	"caravan/model"
 	"caravan/store"
 )
@@ -38,7 +39,7 @@ type Options struct {
 type Admission struct {
 	Options
 
-	ready   chan struct{}
+	ready   bell.Bell
 	pings   chan struct{}
 	running sync.WaitGroup
 	adopted chan struct{}
@@ -83,7 +84,7 @@ type inbox struct {
 // New returns an admission that holds nothing until it runs.
 func New(options Options) *Admission {
 	return &Admission{
-		Options: options, ready: make(chan struct{}, 1), pings: make(chan struct{}), adopted: make(chan struct{}),
+		Options: options, ready: bell.New(), pings: make(chan struct{}), adopted: make(chan struct{}),
 		inbox:   newInbox(),
 		tenants: map[model.AllocID]*tenant{}, byJob: map[model.JobKey]map[model.AllocID]*tenant{},
 		strays: map[model.AllocID]bool{}, roomUnknown: true,
@@ -167,10 +168,7 @@ func (ad *Admission) post(add func(*inbox)) {
 	ad.mu.Lock()
 	add(&ad.inbox)
 	ad.mu.Unlock()
-	select {
-	case ad.ready <- struct{}{}:
-	default:
-	}
+	ad.ready.Ring()
 }
 
 func (ad *Admission) note(_ *store.View, change store.Change) {

@@ -125,7 +125,9 @@ func (ad *Admission) restore(ctx context.Context, tx *store.Tx, t *tenant, a *mo
 	// Tasks that are running are adopted at once. But after a reboot, what the node remembers may have been
 	// stopped or replaced long ago, so nothing starts until a peer has had its say.
 	rebooted := t.report.BootID != ad.BootID
-	if !ad.settled && (rebooted || a == nil) {
+	// The same goes for an alloc without a folder: it may have ended, and been collected, while the disk took no writes.
+	homeless := !ad.Runners.Dir(t.report.Alloc).Exists()
+	if !ad.settled && (rebooted || homeless || a == nil) {
 		return
 	}
 	if a == nil {
@@ -147,7 +149,7 @@ func (ad *Admission) restore(ctx context.Context, tx *store.Tx, t *tenant, a *mo
 	restored.Report = t.report
 	ad.prepare(t, &restored)
 	ad.tend(ctx, tx, t, a)
-	if rebooted && replaced(tx.View, a) {
+	if rebooted && replaced(tx.View, a) || homeless && !t.report.Began.IsZero() {
 		ad.stop(tx, t, model.Stop{Cause: model.CauseInterrupted})
 	}
 	ad.launch(ctx, t)

@@ -83,6 +83,9 @@ func (ad *Admission) Publish(report *model.Report) {
 			report.Cause = t.report.Cause
 		}
 		if !report.Live() {
+			if held := tx.Stewardship(report.Job); held != nil {
+				report.EndedIn = held.Term
+			}
 			ad.post(func(in *inbox) { in.released = append(in.released, report.Alloc) })
 		}
 		ad.put(tx, t, *report)

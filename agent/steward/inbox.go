@@ -3,6 +3,7 @@ package steward
 import (
 	"sync"
 
+	"caravan/internal/bell"
 	"caravan/model"
 	"caravan/store"
 )
@@ -19,7 +20,7 @@ type news struct {
 // inbox turns the store's changes into news.
 type inbox struct {
 	self   model.NodeID
-	ready  chan struct{}
+	ready  bell.Bell
 	closed chan struct{}
 	// own is set while the steward itself writes. The store's lock guards it.
 	own bool
@@ -32,7 +33,7 @@ type inbox struct {
 
 func newInbox(self model.NodeID) *inbox {
 	return &inbox{
-		self: self, ready: make(chan struct{}, 1), closed: make(chan struct{}),
+		self: self, ready: bell.New(), closed: make(chan struct{}),
 		news: news{jobs: map[model.JobKey]bool{}}, waiting: map[model.JobKey]int{},
 	}
 }
@@ -48,10 +49,7 @@ func (in *inbox) flag(set func(*news)) {
 	in.mu.Lock()
 	set(&in.news)
 	in.mu.Unlock()
-	select {
-	case in.ready <- struct{}{}:
-	default:
-	}
+	in.ready.Ring()
 }
 
 func (in *inbox) take() news {

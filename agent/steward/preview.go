@@ -65,7 +65,7 @@ func (s *Steward) onlooker(job *model.Job, standing *cluster.Standing, v *store.
 		Majority: func(without model.NodeID) bool { return standing.MajorityWithout(without, cluster.Fenced(0)) },
 	}
 	if held := v.Stewardship(job.Key); held != nil {
-		sc.Authority.Term, sc.Authority.Taken = held.Term, held.ModifyIndex
+		sc.Authority.Term = held.Term
 		if held.Predecessor != "" && standing.Node(held.Predecessor).Gone() && slices.Contains(standing.Roster, held.Predecessor) {
 			sc.Authority.Predecessor, sc.Authority.Doubtful = held.Predecessor, inherited(sc.Versions, held.ModifyIndex)
 		}

@@ -130,7 +130,6 @@ func (s *Steward) authority(in *scheduler.Input, standing *cluster.Standing, v *
 	held := s.tenures[in.Job.Key.Family()]
 	authority := scheduler.Authority{
 		Term:     held.term,
-		Taken:    held.fence,
 		Waived:   s.Waived(),
 		CutOff:   !standing.Majority(cluster.Fenced(0)),
 		Majority: func(without model.NodeID) bool { return standing.MajorityWithout(without, cluster.Fenced(held.fence)) },

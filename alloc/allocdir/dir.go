@@ -10,6 +10,8 @@
 package allocdir
 
 import (
+	"errors"
+	"io/fs"
 	"os"
 	"path/filepath"
 
@@ -49,6 +51,12 @@ type Dir struct {
 
 // Path returns the folder's path on the host.
 func (d Dir) Path() string { return d.path }
+
+// Exists reports whether the folder has been made, and not collected since.
+func (d Dir) Exists() bool {
+	_, err := os.Lstat(d.path)
+	return !errors.Is(err, fs.ErrNotExist)
+}
 
 // Root opens the folder.
 func (d Dir) Root() (*os.Root, error) { return os.OpenRoot(d.path) }

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"syscall"
 	"time"
+
+	"caravan/internal/bell"
 )
 
 // latest is how late a message may arrive whose connection has been reset at the sender's end.
@@ -18,7 +20,7 @@ type pipe struct {
 	segments []segment
 	// heldSince is set from the first segment that was dropped until it is sent again.
 	heldSince time.Time
-	wake      chan struct{}
+	wake      bell.Bell
 	back      *pipe
 	// forgotten is set if the receiving host has lost power, and with it all knowledge of the connection.
 	forgotten bool
@@ -30,13 +32,6 @@ type segment struct {
 	end  error
 	sent time.Time
 	due  time.Time // zero while it is held
-}
-
-func (p *pipe) rouse() {
-	select {
-	case p.wake <- struct{}{}:
-	default:
-	}
 }
 
 func (p *pipe) send(s segment, delay time.Duration) {
@@ -53,7 +48,7 @@ func (p *pipe) send(s segment, delay time.Duration) {
 		s.due = s.sent.Add(delay)
 	}
 	if p.segments = append(p.segments, s); len(p.segments) == 1 {
-		p.rouse()
+		p.wake.Ring()
 	}
 }
 
@@ -80,7 +75,7 @@ func (p *pipe) resume() {
 			p.segments[i].due = due
 		}
 	}
-	p.rouse()
+	p.wake.Ring()
 }
 
 // conn is one end of a connection. Writes never block.
@@ -93,8 +88,8 @@ type conn struct {
 }
 
 func newConns(dialler, listener *Endpoint) (near, far *conn) {
-	there := &pipe{Path: Path{dialler.host, listener.host}, wake: make(chan struct{}, 1)}
-	back := &pipe{Path: Path{listener.host, dialler.host}, wake: make(chan struct{}, 1), back: there}
+	there := &pipe{Path: Path{dialler.host, listener.host}, wake: bell.New()}
+	back := &pipe{Path: Path{listener.host, dialler.host}, wake: bell.New(), back: there}
 	there.back = back
 	near = &conn{owner: dialler, remote: net.TCPAddrFromAddrPort(listener.addr), in: back, out: there, timer: time.NewTimer(0)}
 	far = &conn{owner: listener, remote: net.TCPAddrFromAddrPort(dialler.addr), in: there, out: back, timer: time.NewTimer(0)}
@@ -204,7 +199,7 @@ func (c *conn) close(powerLost bool) {
 
 func (c *conn) shut(err error) {
 	c.err = err
-	c.in.rouse()
+	c.in.wake.Ring()
 	delete(c.owner.conns, c)
 }
 
