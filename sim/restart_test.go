@@ -189,20 +189,26 @@ func TestWordOfARestartsEndMayComeBeforeTheNodeItself(t *testing.T) {
 }
 
 func TestAnAllocThatWasCollectedWhileTheDiskTookNoWritesStaysEnded(t *testing.T) {
-	sim.Run(t, 2, sim.Options{}, func(w *sim.World) {
-		task := run(w, sim.Job{Name: "db"})[0]
-		home := task.Node
-		mend := home.BreakDisk(syscall.ENOSPC)
-		w.Must(home.StopJob("db"))
-		w.Await(settled, "the folder to be collected", func() bool { return !home.Agent().Allocs().Dir(task.Alloc).Exists() })
-		home.Crash()
-		mend()
-		defer w.Partition(home)()
-		home.Start()
-		time.Sleep(settled)
-		w.Expect(!slices.ContainsFunc(w.Started("db")[1:], func(p *sim.Process) bool { return p.Alloc == task.Alloc }),
-			"the alloc has started again: %v", w.Started("db"))
-	})
+	for _, cutOff := range []bool{false, true} {
+		sim.Run(t, 2, sim.Options{}, func(w *sim.World) {
+			w.Must(w.Nodes()[0].Submit(sim.Job{Name: "db"}))
+			// The acceptance is on disk by now, and the start is not.
+			time.Sleep(5 * time.Millisecond)
+			task := w.Running("db")[0]
+			home := task.Node
+			mend := home.BreakDisk(syscall.ENOSPC)
+			w.Must(home.StopJob("db"))
+			w.Await(settled, "the folder to be collected", func() bool { return !home.Agent().Allocs().Dir(task.Alloc).Exists() })
+			home.Crash()
+			if mend(); cutOff {
+				defer w.Partition(home)()
+			}
+			home.Start()
+			time.Sleep(settled)
+			w.Expect(!slices.ContainsFunc(w.Started("db")[1:], func(p *sim.Process) bool { return p.Alloc == task.Alloc }),
+				"the alloc has started again: %v", w.Started("db"))
+		})
+	}
 }
 
 func TestTicksGoOnWhileEachAgentInTurnIsStopped(t *testing.T) {

@@ -77,9 +77,9 @@ func (ad *Admission) hasHeardFromPeers() (heard bool) {
 // the alloc cannot be accepted in between.
 func (ad *Admission) claimStray(id model.AllocID, mark bool) bool {
 	return store.Get(ad.Store, func(v *store.View) bool {
-		// An offer whose acceptance was lost in a crash is accepted again, and its tasks adopted.
-		a, report := v.Alloc(id), v.Report(id)
-		stray := ad.tenant(id) == nil && (report != nil && !report.Live() || report == nil && (a == nil || !current(v, a)))
+		// An offer alone accounts for no task: its grant went with the report, and it may be withdrawn at any moment.
+		report := v.Report(id)
+		stray := ad.tenant(id) == nil && (report == nil || !report.Live())
 		return stray && (!mark || ad.markStray(id, true))
 	})
 }
