@@ -36,6 +36,7 @@ type Parts struct {
 	Known bool
 
 	Disk     store.Disk
+	Shelf    *store.Shelf
 	Network  cluster.Network
 	PeerAddr netip.AddrPort
 	// Gossip may be nil, for a node that is told of its peers through Cluster().Discover.
@@ -144,7 +145,7 @@ func assemble(current *atomic.Pointer[settings], parts Parts, log *slog.Logger) 
 
 func (a *Agent) openStore() (err error) {
 	a.store, err = store.Open(store.Options{
-		Disk: a.parts.Disk, Sealer: a.Keyring(), Now: a.parts.Now, Committed: a.monitor.Committed,
+		Disk: a.parts.Disk, Shelf: a.parts.Shelf, Sealer: a.Keyring(), Now: a.parts.Now, Committed: a.monitor.Committed,
 		Gather: func(ctx context.Context) { a.admission.AwaitAnswers(ctx) },
 		SetAside: func(key store.Key, err error) {
 			a.log.Error("set a record aside that cannot be read", "kind", key.Kind, "name", key.Name, "error", err)

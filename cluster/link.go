@@ -129,11 +129,3 @@ func (l *link) open(service Service, first []byte) (net.Conn, error) {
 	}
 	return s, nil
 }
-
-// stream closes as a socket does. A bare yamux stream would go on reading until the other end closed too.
-type stream struct{ *yamux.Stream }
-
-func (s stream) Close() error {
-	s.SetDeadline(time.Unix(1, 0)) //nolint:errcheck // It never fails.
-	return s.Stream.Close()
-}

@@ -65,7 +65,7 @@ func (n *Node) newLife() (*life, error) {
 	var err error
 	l.agent, err = agent.New(n.Config, n.world.keyring, agent.Parts{
 		ID: n.ID, BootID: n.Name + "/" + strconv.Itoa(n.boots), Secret: []byte(n.ID), Known: n.known,
-		Disk: openDisk{l}, Network: l.endpoint, PeerAddr: n.addr,
+		Disk: openDisk{l}, Shelf: n.world.shelf, Network: l.endpoint, PeerAddr: n.addr,
 		Drivers:  map[model.DriverName]drivers.Driver{model.RawExec: driver{l}},
 		Describe: n.describe, Sample: n.sample, DiskUse: n.diskUse, Now: n.now, Probe: probe,
 	}, slog.New(logbook{l}))

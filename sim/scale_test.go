@@ -7,6 +7,8 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"caravan/sim"
 	"caravan/sim/simnet"
 	"caravan/store"
@@ -18,12 +20,15 @@ var (
 	scaleCopies = flag.Int("copies", 20, "how many allocs each job of TestScale has")
 )
 
+// clients is how many jobs are being submitted at any moment while the cluster fills.
+const clients = 16
+
 // TestScale fills a cluster, changes it, loses a tenth of its nodes and adds one. With -v it reports what each
 // step cost. Those are counts and simulated times, which do not depend on the machine. It is no Benchmark because a
 // synctest bubble needs a test.
 func TestScale(t *testing.T) {
 	nodes, jobs, copies := *scaleNodes, *scaleJobs, *scaleCopies
-	sim.Run(t, nodes, sim.Options{Latency: 250 * time.Microsecond, DiskLatency: 2 * time.Millisecond, Quiet: true}, func(w *sim.World) {
+	sim.Run(t, nodes, sim.Options{Latency: 250 * time.Microsecond, DiskLatency: 2 * time.Millisecond, Large: true}, func(w *sim.World) {
 		measure := func(step string, do func()) {
 			began, changes, before := time.Now(), w.Changes(), w.Network.Traffic()
 			do()
@@ -33,9 +38,12 @@ func TestScale(t *testing.T) {
 		t.Logf("%d nodes, %d jobs, %d allocs", nodes, jobs, jobs*copies)
 		time.Sleep(2 * time.Second)
 		measure("fill", func() {
+			var submits errgroup.Group
+			submits.SetLimit(clients)
 			for i := range jobs {
-				w.Must(w.Nodes()[i%nodes].Submit(sim.Job{Name: "job" + strconv.Itoa(i), Count: copies}))
+				submits.Go(func() error { return w.Nodes()[i%nodes].Submit(sim.Job{Name: "job" + strconv.Itoa(i), Count: copies}) })
 			}
+			w.Must(submits.Wait())
 			time.Sleep(2 * time.Second)
 			w.Converge()
 		})

@@ -35,8 +35,8 @@ type Options struct {
 	Configure func(*config.Config)
 	// Gentle promises that every fault is one that should move nothing, so that none excuses anything.
 	Gentle bool
-	// Quiet keeps no history, for a world too large for anyone to read one.
-	Quiet bool
+	// Large keeps no history, which nobody could read, and has the nodes share the records that they hold alike.
+	Large bool
 }
 
 // World is some machines, the network between them, and the truth about what they have done.
@@ -48,6 +48,7 @@ type World struct {
 	dir     string
 	keyring *cluster.Keyring
 	history *history
+	shelf   *store.Shelf
 	clients sync.WaitGroup
 
 	// mu is taken inside the locks of the agents' stores, so no store may be used while it is held.
@@ -122,9 +123,13 @@ func newWorld(t *testing.T, dir string, options Options) *World {
 		t.Fatal(err)
 	}
 	options.Latency, options.DiskLatency = max(options.Latency, 100*time.Microsecond), max(options.DiskLatency, 200*time.Microsecond)
+	var shelf *store.Shelf
+	if options.Large {
+		shelf = new(store.Shelf)
+	}
 	return &World{
 		Network: simnet.New(options.Seed, options.Latency),
-		t:       t, options: options, dir: dir, keyring: keyring, history: &history{began: time.Now(), off: options.Quiet},
+		t:       t, options: options, dir: dir, keyring: keyring, shelf: shelf, history: &history{began: time.Now(), off: options.Large},
 		random: rand.New(rand.NewPCG(options.Seed, 1)), severed: map[[2]*Node]int{}, mended: map[[2]*Node]time.Time{},
 		offers: map[model.AllocID]*offer{}, processes: map[model.JobKey][]*Process{}, ticks: map[model.JobKey]*Node{},
 		writes: map[subject][]*write{}, requests: map[model.EvalID][]store.Dot{}, writers: map[store.Writer]*life{},

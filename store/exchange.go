@@ -163,12 +163,18 @@ func (s *Store) decode(records []Record) ([]decoded, error) {
 		if max(r.Dot.Index, r.Birth.Index) > maxIndex {
 			return nil, errIndexRange
 		}
-		incoming[i].record = &r // a copy, so that one surviving record does not keep the whole batch in memory
-		if !r.deletion() {
-			incoming[i].value, incoming[i].err = s.codec.value(&r)
-		}
+		incoming[i] = s.options.Shelf.take(r, s.codec)
 	}
 	return incoming, nil
+}
+
+// open decodes a copy of a record, so that one survivor does not keep its whole batch in memory.
+func (c Codec) open(r Record) decoded {
+	opened := decoded{record: &r}
+	if !r.deletion() {
+		opened.value, opened.err = c.value(&r)
+	}
+	return opened
 }
 
 func (s *Store) merge(incoming []decoded) {

@@ -15,6 +15,7 @@ import (
 type Options struct {
 	Disk   Disk
 	Sealer Sealer
+	Shelf  *Shelf
 	// Now reads the wall clock.
 	Now func() time.Time
 	// Gather, if set, is called before each commit. It waits for the writes that are about to follow from those
