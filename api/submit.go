@@ -15,6 +15,7 @@ import (
 	"caravan/api/wire"
 	"caravan/jobspec"
 	"caravan/model"
+	"caravan/scheduler"
 )
 
 const (
@@ -132,8 +133,8 @@ func registered(receipt steward.Receipt) nomad.JobRegisterResponse {
 	}
 }
 
-func countChoices(choices []steward.CountChoice) []wire.CountChoice {
-	return render.Each(choices, func(choice steward.CountChoice) wire.CountChoice { return wire.CountChoice(choice) })
+func countChoices(choices []scheduler.CountChoice) []wire.CountChoice {
+	return render.Each(choices, func(choice scheduler.CountChoice) wire.CountChoice { return wire.CountChoice(choice) })
 }
 
 // validateJob answers 200 for an invalid job too, as Nomad does: the verdict is in the body.

@@ -16,9 +16,9 @@ type CountRule struct {
 
 // CountChoice says which count a group got, and why.
 type CountChoice struct {
-	Group    string
-	Count    int
-	Sentence string
+	Group  string
+	Count  int
+	Reason string
 }
 
 // ResolveCounts returns next with the counts that it should run with. Current is nil for a new job.
@@ -50,7 +50,7 @@ func chooseCount(live, next *model.Group, rule CountRule) CountChoice {
 	keep, reason := keepsCount(live, next, rule)
 	choice := CountChoice{Group: next.Name, Count: next.Count}
 	if !keep {
-		choice.Sentence = fmt.Sprintf("Group %q uses the file's count of %d, because %s.", next.Name, next.Count, reason)
+		choice.Reason = fmt.Sprintf("Group %q uses the file's count of %d, because %s.", next.Name, next.Count, reason)
 		return choice
 	}
 	choice.Count = live.Count
@@ -60,7 +60,7 @@ func chooseCount(live, next *model.Group, rule CountRule) CountChoice {
 	if choice.Count != live.Count {
 		reason += fmt.Sprintf(", but its scaling range of %d to %d makes that %d", next.Scaling.Min, next.Scaling.Max, choice.Count)
 	}
-	choice.Sentence = fmt.Sprintf("Group %q keeps its live count of %d, because %s.", next.Name, live.Count, reason)
+	choice.Reason = fmt.Sprintf("Group %q keeps its live count of %d, because %s.", next.Name, live.Count, reason)
 	return choice
 }
 

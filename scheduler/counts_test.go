@@ -54,7 +54,7 @@ func TestResolveCounts(t *testing.T) {
 	} {
 		next := countedJob(c.next)
 		job, choices, err := scheduler.ResolveCounts(countedJob(c.live), next, c.rule)
-		if err != nil || job.Group("g").Count != c.want || choices[0].Count != c.want || !strings.Contains(choices[0].Sentence, c.words) {
+		if err != nil || job.Group("g").Count != c.want || choices[0].Count != c.want || !strings.Contains(choices[0].Reason, c.words) {
 			t.Errorf("%s, then %s: got %+v, %v; want %d and %q", c.live, c.next, choices, err, c.want, c.words)
 		}
 		if next.Group("g").Count != countedJob(c.next).Group("g").Count {

@@ -1,6 +1,7 @@
 package scheduler
 
 import (
+	"slices"
 	"time"
 
 	"caravan/model"
@@ -72,6 +73,11 @@ type Plan struct {
 
 	// Wake is when time alone will next change the plan; zero for never.
 	Wake time.Time
+}
+
+// Places reports whether the plan takes up room, with a new offer or claim.
+func (p *Plan) Places() bool {
+	return slices.ContainsFunc(p.Placements, func(placement *model.Placement) bool { return placement.CreateIndex == 0 })
 }
 
 // Empty reports whether the plan leaves all records as they are, the ledger aside.

@@ -14,6 +14,7 @@ type news struct {
 	nodes    bool // a node came, went or changed: any job may be affected, and its steward too
 	room     bool // waiting work may fit now
 	drains   bool // an alloc ended on a draining node
+	served   bool // waiting work has been placed, or is gone
 	standing bool
 }
 
@@ -27,14 +28,14 @@ type inbox struct {
 
 	mu   sync.Mutex
 	news news
-	// waiting has the priority of every job in the cluster, whoever its steward, that has work without a node.
-	waiting map[model.JobKey]int
+	// waiting has every job in the cluster, whoever its steward, that has work without a node.
+	waiting waitlist
 }
 
 func newInbox(self model.NodeID) *inbox {
 	return &inbox{
 		self: self, ready: bell.New(), closed: make(chan struct{}),
-		news: news{jobs: map[model.JobKey]bool{}}, waiting: map[model.JobKey]int{},
+		news: news{jobs: map[model.JobKey]bool{}}, waiting: newWaitlist(),
 	}
 }
 
@@ -75,9 +76,13 @@ func (in *inbox) note(v *store.View, change store.Change) {
 			in.flag(func(n *news) { n.room = true })
 		}
 		in.noteJob(v, change.Job)
-	case store.KindVersion, store.KindDeployment, store.KindEvaluation:
+	case store.KindVersion:
+		in.noteWaiting(v, change.Job)
+		in.noteJob(v, change.Job)
+	case store.KindDeployment, store.KindEvaluation:
 		in.noteJob(v, change.Job)
 	case store.KindJob, store.KindStewardship:
+		in.noteWaiting(v, change.Job)
 		// Whoever the steward is, it may be this node's turn to take over, or to let go.
 		if !in.own {
 			in.flag(func(n *news) { n.jobs[change.Job], n.room = true, n.room || v.Job(change.Job) == nil })
@@ -121,22 +126,20 @@ func (in *inbox) noteReport(v *store.View, change store.Change) {
 func (in *inbox) noteWaiting(v *store.View, key model.JobKey) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
+	if in.waiting.has(key) {
+		in.news.served = true
+		in.ready.Ring()
+	}
 	if job := v.Job(key); job != nil && len(v.Ledger(key).Waiting) > 0 {
-		in.waiting[key.Family()] = job.Priority
+		in.waiting.add(job)
 	} else {
-		delete(in.waiting, key.Family())
+		in.waiting.remove(key)
 	}
 }
 
-// prioritiesAbove counts the distinct higher priorities among the waiting jobs of other stewards.
-func (in *inbox) prioritiesAbove(priority int, mine func(family model.JobKey) bool) int {
+// waitingAbove returns the first of each line of waiting jobs that have a higher priority.
+func (in *inbox) waitingAbove(priority int) []model.JobKey {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	levels := map[int]bool{}
-	for family, other := range in.waiting {
-		if other > priority && !mine(family) {
-			levels[other] = true
-		}
-	}
-	return len(levels)
+	return in.waiting.firstsAbove(priority)
 }

@@ -92,6 +92,9 @@ func (s *Steward) reconcile(key model.JobKey, retention gc.Retention) {
 	m := s.memo(key)
 	delete(s.fencing, key)
 	plan := scheduler.Reconcile(sc.Input)
+	if s.yields(sc.Job, &plan) {
+		return
+	}
 	ledger := *sc.Ledger
 	ledger.Waiting, ledger.Pending, ledger.Reconciled = plan.Waiting, plan.Pending, sc.Job.Revision
 	ledger.Rebalance = ledger.Rebalance && !plan.Rebalanced

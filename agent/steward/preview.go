@@ -15,7 +15,7 @@ type Preview struct {
 	Current *model.Job
 	// Job is the version that would run, with its counts resolved. It is Current if nothing would change.
 	Job    *model.Job
-	Counts []CountChoice
+	Counts []scheduler.CountChoice
 	scheduler.Forecast
 }
 
@@ -44,16 +44,21 @@ func (s *Steward) Plan(submit *Submit) (preview Preview, err error) {
 
 // Why explains the state of a job, on this node's view.
 func (s *Steward) Why(key model.JobKey) (scheduler.Explanation, error) {
-	var sc *scene
+	sc := s.look(key)
+	if sc == nil {
+		return scheduler.Explanation{}, model.NotFound.Errorf("job %q not found", key)
+	}
+	return scheduler.Why(sc.Input), nil
+}
+
+// look returns the scene of a job's current version as an onlooker sees it, or nil if there is no such job.
+func (s *Steward) look(key model.JobKey) (sc *scene) {
 	s.Cluster.Observe(func(standing *cluster.Standing, v *store.View) {
 		if job := v.Job(key); job != nil {
 			sc = s.onlooker(job, standing, v)
 		}
 	})
-	if sc == nil {
-		return scheduler.Explanation{}, model.NotFound.Errorf("job %q not found", key)
-	}
-	return scheduler.Why(sc.Input), nil
+	return sc
 }
 
 // onlooker returns a job's scene as its steward presumably sees it. It may be called from any goroutine.

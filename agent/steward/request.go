@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 
 	"caravan/model"
+	"caravan/scheduler"
 )
 
 // Request is a change to one job. Exactly one of its actions is set.
@@ -124,14 +125,7 @@ type Receipt struct {
 	Job      model.JobKey
 	JobIndex model.Index
 	// Counts explains each count that a submit did not simply take from the file, or that changed the live one.
-	Counts []CountChoice
+	Counts []scheduler.CountChoice
 	// RevertsTo is the version that failing a deployment went back to.
 	RevertsTo *uint64
-}
-
-// CountChoice says which count a group was given, and why.
-type CountChoice struct {
-	Group  string
-	Count  int
-	Reason string
 }

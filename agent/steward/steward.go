@@ -2,9 +2,7 @@ package steward
 
 import (
 	"context"
-	"fmt"
 	"log/slog"
-	"runtime/debug"
 	"sync"
 	"time"
 
@@ -40,6 +38,7 @@ type Steward struct {
 	queue    queue
 	waitlist waitlist
 	fencing  map[model.JobKey]bool                 // jobs that wait for a fence or a majority
+	yielding map[model.JobKey]time.Time            // jobs that leave room to others, and since when
 	perNode  map[model.JobKey]bool                 // system and sysbatch jobs that are not dead
 	dead     map[model.JobKey]map[string]time.Time // by parent, since when each child has been dead
 	remains  map[model.JobKey]bool                 // what the last sweep found without a job
@@ -69,7 +68,7 @@ func New(options Options) *Steward {
 	s := &Steward{
 		Options: options, inbox: newInbox(options.Node), turns: make(chan func()),
 		tenures: map[model.JobKey]tenure{}, jobs: map[model.JobKey]*memo{}, waitlist: newWaitlist(),
-		fencing: map[model.JobKey]bool{}, perNode: map[model.JobKey]bool{},
+		fencing: map[model.JobKey]bool{}, yielding: map[model.JobKey]time.Time{}, perNode: map[model.JobKey]bool{},
 		dead: map[model.JobKey]map[string]time.Time{}, crashed: map[model.JobKey]bool{},
 	}
 	requestMethod.Serve(s.Cluster, s.serve)
@@ -120,17 +119,6 @@ func (s *Steward) StandingChanged() { s.inbox.flag(func(n *news) { n.standing = 
 // Alive returns nil once the steward's loop has been seen to turn.
 func (s *Steward) Alive(ctx context.Context) error { return s.turn(ctx, func() {}) }
 
-// Crashed lists the jobs that cannot be reconciled, because trying to panics.
-func (s *Steward) Crashed() []model.JobKey {
-	s.crashMu.Lock()
-	defer s.crashMu.Unlock()
-	var keys []model.JobKey
-	for key := range s.crashed {
-		keys = append(keys, key)
-	}
-	return keys
-}
-
 var errStopping = model.Unavailable.Errorf("the agent is stopping")
 
 // turn runs work on the steward's goroutine.
@@ -145,26 +133,6 @@ func (s *Steward) turn(ctx context.Context, work func()) error {
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	}
-}
-
-// guard keeps one bad job from stopping the node, and then in turn every node that took it over.
-func (s *Steward) guard(key model.JobKey, work func()) (err error) {
-	defer func() {
-		fault := recover()
-		s.crashMu.Lock()
-		defer s.crashMu.Unlock()
-		if fault == nil {
-			delete(s.crashed, key)
-			return
-		}
-		if !s.crashed[key] {
-			s.Log.Error("set a job aside: purge it, and report this fault", "job", key, "fault", fault, "stack", string(debug.Stack()))
-		}
-		s.crashed[key] = true
-		err = fmt.Errorf("job %s cannot be processed: %v", key, fault)
-	}()
-	work()
-	return nil
 }
 
 // write is Store.Write for changes that the steward need not be told of.
@@ -190,6 +158,7 @@ func (s *Steward) drop(key model.JobKey) {
 	}
 	delete(s.jobs, key)
 	delete(s.fencing, key)
+	delete(s.yielding, key)
 	delete(s.perNode, key)
 	delete(s.dead, key)
 	s.waitlist.remove(key)

@@ -12,7 +12,7 @@ import (
 const keptScalings = 20
 
 // resolve returns the job that a submit makes of the current one, which may be nil.
-func (submit *Submit) resolve(current *model.Job) (*model.Job, []CountChoice, error) {
+func (submit *Submit) resolve(current *model.Job) (*model.Job, []scheduler.CountChoice, error) {
 	if err := checkIndex(current, submit.CheckIndex); err != nil {
 		return nil, nil, err
 	}
@@ -21,14 +21,9 @@ func (submit *Submit) resolve(current *model.Job) (*model.Job, []CountChoice, er
 			return nil, nil, err
 		}
 	}
-	job, choices, err := scheduler.ResolveCounts(current, submit.Job, scheduler.CountRule{
+	return scheduler.ResolveCounts(current, submit.Job, scheduler.CountRule{
 		PreserveAll: submit.PreserveCounts, Preserve: submit.PreserveGroups, Reset: submit.ResetCounts,
 	})
-	counts := make([]CountChoice, len(choices))
-	for i, choice := range choices {
-		counts[i] = CountChoice{choice.Group, choice.Count, choice.Sentence}
-	}
-	return job, counts, err
 }
 
 // checkIndex uses Nomad's words, by which its clients recognise the failure.
@@ -53,7 +48,7 @@ func unchanged(current, next *model.Job) bool {
 		slices.EqualFunc(current.Groups, next.Groups, func(a, b *model.Group) bool { return a.Count == b.Count })
 }
 
-func (s *Steward) submit(tx *store.Tx, current *model.Job, submit *Submit) ([]CountChoice, error) {
+func (s *Steward) submit(tx *store.Tx, current *model.Job, submit *Submit) ([]scheduler.CountChoice, error) {
 	job, counts, err := submit.resolve(current)
 	switch {
 	case err != nil:
