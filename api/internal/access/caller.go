@@ -2,6 +2,7 @@
 package access
 
 import (
+	"context"
 	"slices"
 	"strings"
 	"time"
@@ -25,6 +26,9 @@ type Caller struct {
 	Task *Task
 	// Relayed is set if another node took the request and passed it on.
 	Relayed bool
+
+	// session is set if the rights come from a dashboard session, and ends with it.
+	session context.Context
 }
 
 // Task is a running task as a caller.

@@ -115,6 +115,10 @@ func (g *Gate) While(parent context.Context, caller Caller) (context.Context, co
 		expiry := time.AfterFunc(caller.Expires.Sub(g.now()), cancel)
 		context.AfterFunc(ctx, func() { expiry.Stop() })
 	}
+	if caller.session != nil {
+		stop := context.AfterFunc(caller.session, cancel)
+		context.AfterFunc(ctx, func() { stop() })
+	}
 	cancelOnce := func(over func(*store.View) bool, topic store.Topic) {
 		defer cancel()
 		g.store.Until(ctx, over, topic) //nolint:errcheck // Either way the context is to end.

@@ -1,6 +1,8 @@
 package access
 
 import (
+	"cmp"
+	"context"
 	"maps"
 	"net/http"
 	"slices"
@@ -19,7 +21,7 @@ const (
 // NewLink returns the code for a sign-in link, which gives the caller's rights to the first who shows it.
 func (g *Gate) NewLink(caller Caller) (code string, expires time.Time) {
 	expires = g.limit(caller, LinkLifetime)
-	return g.links.issue(pass{caller, expires}), expires
+	return g.links.issue(pass{caller: caller, expires: expires}), expires
 }
 
 // SignIn uses up a link's code, and returns the cookie of a new session. It reports false if the link has expired
@@ -32,11 +34,14 @@ func (g *Gate) SignIn(code string, secure bool) (*http.Cookie, bool) {
 	caller := link.caller
 	caller.Expires = g.limit(caller, SessionLifetime)
 	cookie := g.newCookie(secure)
-	cookie.Value = g.sessions.issue(pass{caller, caller.Expires})
+	// A session that was asked for from another ends with it.
+	var end context.CancelFunc
+	caller.session, end = context.WithCancel(cmp.Or(caller.session, context.Background()))
+	cookie.Value = g.sessions.issue(pass{caller, caller.Expires, end})
 	return cookie, true
 }
 
-// SignOut ends the request's session, if it has one, and returns the cookie that removes it from the browser.
+// SignOut ends the request's session, if it has one, with all that is under way in it, and returns the cookie that removes it from the browser.
 func (g *Gate) SignOut(r *http.Request) *http.Cookie {
 	if cookie, err := r.Cookie(g.cookie); err == nil {
 		g.sessions.take(cookie.Value)
@@ -74,13 +79,15 @@ func (g *Gate) limit(caller Caller, lifetime time.Duration) time.Time {
 }
 
 func (g *Gate) honours(p pass) bool {
-	return !g.expired(p.expires) && (p.caller.Token == nil || g.token(p.caller.Token.Hash) != nil)
+	token, session := p.caller.Token, p.caller.session
+	return !g.expired(p.expires) && (token == nil || g.token(token.Hash) != nil) && (session == nil || session.Err() == nil)
 }
 
 // pass is a link or a session.
 type pass struct {
 	caller  Caller
 	expires time.Time
+	end     context.CancelFunc // ends a session's requests; nil for a link
 }
 
 type passes struct {
@@ -95,7 +102,7 @@ func (ps *passes) issue(p pass) (secret string) {
 		ps.byHash = map[Hash]pass{}
 	}
 	if len(ps.byHash) >= MaxSessions {
-		delete(ps.byHash, slices.MinFunc(slices.Collect(maps.Keys(ps.byHash)), func(a, b Hash) int {
+		ps.remove(slices.MinFunc(slices.Collect(maps.Keys(ps.byHash)), func(a, b Hash) int {
 			return ps.byHash[a].expires.Compare(ps.byHash[b].expires)
 		}))
 	}
@@ -114,8 +121,13 @@ func (ps *passes) find(secret string) (pass, bool) {
 func (ps *passes) take(secret string) (pass, bool) {
 	ps.mu.Lock()
 	defer ps.mu.Unlock()
-	hash := HashOf(secret)
+	return ps.remove(HashOf(secret))
+}
+
+func (ps *passes) remove(hash Hash) (pass, bool) {
 	p, ok := ps.byHash[hash]
-	delete(ps.byHash, hash)
+	if delete(ps.byHash, hash); p.end != nil {
+		p.end()
+	}
 	return p, ok
 }

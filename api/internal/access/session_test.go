@@ -51,3 +51,14 @@ func TestRightsSurviveARelay(t *testing.T) {
 		t.Error("a task was given a role")
 	}
 }
+
+func TestARequestEndsWhenItsRightsExpire(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		expires := time.Now().Add(time.Hour)
+		ctx, cancel := NewGate(Options{Now: time.Now}).While(t.Context(), Caller{Expires: expires})
+		defer cancel()
+		if <-ctx.Done(); !time.Now().Equal(expires) {
+			t.Errorf("it ended at %s, not %s", time.Now(), expires)
+		}
+	})
+}
