@@ -106,6 +106,7 @@ func (n *Node) Queued() int { return int(n.queued.Load()) }
 func (n *Node) Accept(a *model.Alloc, grant model.Grant) *model.Report {
 	now := time.Now()
 	report := &model.Report{Alloc: a.ID, Job: a.Job, Node: a.Node, Grant: grant, BootID: n.config.BootID, Updated: now}
+	report.Readers = a.GroupSpec().RawExecReaders()
 	for _, task := range a.GroupSpec().Tasks {
 		report.Tasks = append(report.Tasks, newTaskState(task.Name, now))
 	}

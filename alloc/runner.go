@@ -69,6 +69,7 @@ func (n *Node) NewRunner(a *model.Alloc) *Runner {
 		published: *a.Report,
 	}
 	r.report.BootID = cmp.Or(r.report.BootID, n.config.BootID)
+	r.report.Readers = a.GroupSpec().RawExecReaders() // the report may be from a release that had none
 	for _, spec := range a.GroupSpec().Tasks {
 		r.tasks = append(r.tasks, newTask(a, spec, n.config.Drivers[spec.Driver]))
 	}

@@ -143,6 +143,7 @@ func TestAVariableIsGuardedWhileAnEarlierVersionCanReadIt(t *testing.T) {
 	plain.expect(http.StatusForbidden, "-raw-exec", http.MethodPut, path, script)
 
 	n.expect(http.StatusOK, "", http.MethodDelete, "/v1/job/web?purge=true", nil)
+	n.awaitNoRemnants()
 	put[nomad.Variable](plain, path, script)
 }
 

@@ -10,6 +10,7 @@ import (
 
 	"caravan/agent"
 	"caravan/alloc/template"
+	"caravan/api/internal/access"
 	"caravan/api/internal/call"
 	"caravan/api/internal/render"
 	"caravan/model"
@@ -100,20 +101,32 @@ func (s *Server) mayChangeVariable(c *call.Call, key model.VariableKey) error {
 	if c.Caller.RawExec {
 		return nil
 	}
-	for _, job := range store.Get(s.store, versionsInPlay) {
-		for _, group := range job.Groups {
-			reads := func(task *model.Task) bool {
-				return len(task.Templates) > 0 && template.Workload{Job: job.Key, Group: group.Name, Task: task.Name}.MayRead(key)
-			}
-			if !slices.ContainsFunc(group.Tasks, reads) {
-				continue
-			}
-			if err := c.Caller.NeedRawExec("changing a variable that job "+job.Key.ID+" can read", group); err != nil {
-				return err
-			}
+	job, read := model.JobKey{}, false
+	s.store.Read(func(v *store.View) { job, read = rawExecJobReading(v, key) })
+	if !read {
+		return nil
+	}
+	return access.NoRawExec("job "+job.ID, "changing a variable that it can read")
+}
+
+// rawExecJobReading finds a job, perhaps a purged one, in which a variable can reach a raw_exec task.
+func rawExecJobReading(v *store.View, key model.VariableKey) (model.JobKey, bool) {
+	reads := func(job model.JobKey, readers *model.RawExecReaders) bool {
+		return readers != nil && slices.ContainsFunc(readers.Tasks, func(task string) bool {
+			return template.Workload{Job: job, Group: readers.Group, Task: task}.MayRead(key)
+		})
+	}
+	for _, job := range versionsInPlay(v) {
+		if slices.ContainsFunc(job.Groups, func(group *model.Group) bool { return reads(job.Key, group.RawExecReaders()) }) {
+			return job.Key, true
 		}
 	}
-	return nil
+	for _, report := range remnants(v) {
+		if reads(report.Job, report.Readers) {
+			return report.Job, true
+		}
+	}
+	return model.JobKey{}, false
 }
 
 // versionsInPlay lists the versions that run, or may come to without anyone submitting them: each job's current one,

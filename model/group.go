@@ -53,6 +53,29 @@ func (g *Group) Task(name string) *Task {
 	return nil
 }
 
+// RawExecReaders names the tasks whose templates can write where a raw_exec task reads. A variable that one of them
+// may read can be that task's script.
+type RawExecReaders struct {
+	Group string
+	Tasks []string
+}
+
+// RawExecReaders returns nil unless the group has both a raw_exec task and a template.
+func (g *Group) RawExecReaders() *RawExecReaders {
+	var tasks []string
+	hasRawExec := false
+	for _, task := range g.Tasks {
+		hasRawExec = hasRawExec || task.Driver == RawExec
+		if len(task.Templates) > 0 {
+			tasks = append(tasks, task.Name)
+		}
+	}
+	if !hasRawExec || tasks == nil {
+		return nil
+	}
+	return &RawExecReaders{Group: g.Name, Tasks: tasks}
+}
+
 // Replicated reports whether the group's author has said that copies may overlap.
 func (g *Group) Replicated(jobType JobType) bool {
 	many := g.Count > 1 || g.Update != nil && g.Update.Canary > 0

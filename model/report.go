@@ -34,6 +34,8 @@ type Report struct {
 	Began   time.Time  // when the first task first started
 	// Inherited is set once the alloc has taken over the data of the one that it replaces, or gone on without.
 	Inherited bool
+	// Readers is the group's RawExecReaders. It is here because an alloc's tasks outlast a purge of their job.
+	Readers *RawExecReaders
 
 	Tasks    []TaskState // in the group's order
 	Services []ServiceInstance

@@ -3,6 +3,7 @@ package access
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -63,11 +64,15 @@ func (c Caller) NeedRawExec(deed string, groups ...*model.Group) error {
 	}
 	for _, group := range groups {
 		if at := slices.IndexFunc(group.Tasks, func(t *model.Task) bool { return t.Driver == model.RawExec }); at >= 0 {
-			return denied("task %q uses raw_exec, which is root on its node, so %s needs a token that was created with -raw-exec",
-				group.Tasks[at].Name, deed)
+			return NoRawExec(fmt.Sprintf("task %q", group.Tasks[at].Name), deed)
 		}
 	}
 	return nil
+}
+
+// NoRawExec is the refusal of a deed for lack of the right to raw_exec, which the user, a task or job, has need of.
+func NoRawExec(user, deed string) error {
+	return denied("%s uses raw_exec, which is root on its node, so %s needs a token that was created with -raw-exec", user, deed)
 }
 
 // MayRead reports whether the caller may see a variable.
