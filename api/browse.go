@@ -44,12 +44,15 @@ func (s *Server) browseJobs(c *call.Call) error {
 	id, parent, search := c.Text("job"), c.Text("parent"), strings.ToLower(c.Text("search"))
 	jobs, err := call.Query(c, s.store, append(jobsTopics(), store.KindDeployment.Topic()), func(v *store.View) []overview.JobHealth {
 		return overview.GatherHealth(v, slices.DeleteFunc(v.Jobs(), func(job *model.Job) bool {
-			named := job.Key.ID == id || id == "" && job.Parent == parent
+			named := job.Key.ID == id || id == "" && (job.Parent == parent || parent == "" && overview.Orphan(v, job))
 			return !named || !c.Covers(job.Key.Namespace) || !mentions(job.Key.ID, search)
 		}), s.agent.Now())
 	})
 	if err != nil {
 		return err
+	}
+	if id == "" && parent == "" {
+		jobs = slices.DeleteFunc(jobs, overview.JobHealth.Folded)
 	}
 	return c.Reply(overview.JobPage(jobs, window))
 }

@@ -51,3 +51,20 @@ func TestAVariableIsGuardedUntilAPurgedJobsTasksHaveEnded(t *testing.T) {
 	n.awaitNoRemnants()
 	put[nomad.Variable](plain, path, script)
 }
+
+func TestTheChildrenOfAPurgedJobAreListedWhileTheyRun(t *testing.T) {
+	n := start(t, 1)[0]
+	expect := func(when string, want int) {
+		t.Helper()
+		inStatus, onDashboard := get[wire.Status](n.client, wire.StatusPath).JobsTotal, get[wire.JobPage](n.client, wire.JobsPath).Total
+		equal(t, "jobs listed "+when, [2]int{inStatus, onDashboard}, [2]int{want, want})
+	}
+	n.run(shellFile("work", "exec sleep 1000", parts{job: "type = \"batch\"\nparameterized {}"}))
+	child := put[nomad.JobDispatchResponse](n.client, "/v1/job/work/dispatch", nil).DispatchedJobID
+	n.awaitAllocs(child, 1, "running")
+	expect("with the parent", 1)
+	n.expect(http.StatusOK, "", http.MethodDelete, "/v1/job/work?purge=true", nil)
+	expect("after the purge", 1)
+	n.stop(child)
+	expect("after the child's end", 0)
+}

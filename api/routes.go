@@ -122,6 +122,7 @@ func (s *Server) routes() []endpoint {
 		{get, wire.JobsPath, read, people, s.browseJobs},
 		{get, wire.AllocsPath, read, people, s.browseAllocs},
 		{get, wire.WhyPath, read, people, s.why},
+		{get, wire.RemnantsPath, read, people, s.jobRemnants},
 		{put, wire.RebalancePath, deploy, people, s.rebalanceJob},
 		{put, wire.ForgetPath, admin, people, s.forgetNode},
 		{put, wire.GCPath, admin, people, s.onNode(s.collectWithProgress)},

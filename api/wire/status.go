@@ -22,7 +22,7 @@ type Status struct {
 
 	Allocs      []AllocBrief // this node's: live ones first, then the latest to end
 	AllocsTotal int
-	Jobs        []JobBrief // without children: troubled ones first, then live ones, then by key
+	Jobs        []JobBrief // without children, but for live ones of a purged parent: troubled ones first, then live ones, then by key
 	JobsTotal   int
 	// Waiting is the work that is not placed, held work first.
 	Waiting      []Waiting

@@ -10,6 +10,8 @@ package wire
 import (
 	"net/url"
 	"strings"
+
+	"caravan/model"
 )
 
 // The paths of Caravan's own endpoints, as patterns of [net/http.ServeMux].
@@ -18,6 +20,8 @@ const (
 	StatusPath = "/v1/caravan/status"
 	// WhyPath answers GET with a [Why].
 	WhyPath = "/v1/caravan/job/{id}/why"
+	// RemnantsPath answers GET with a list of [Remnant], which is empty once a purged job's tasks have ended.
+	RemnantsPath = "/v1/caravan/job/{id}/remnants"
 	// RebalancePath takes an empty PUT and answers with a [RebalanceResponse].
 	RebalancePath = "/v1/caravan/job/{id}/rebalance"
 	// ForgetPath takes an empty PUT and answers with an empty object.
@@ -40,4 +44,11 @@ const (
 // Path puts an ID into one of the paths that take one.
 func Path[ID ~string](pattern string, id ID) string {
 	return strings.Replace(pattern, "{id}", url.PathEscape(string(id)), 1)
+}
+
+// Remnant is an alloc whose job has been purged, and which is not known to have ended.
+type Remnant struct {
+	ID       model.AllocID
+	NodeName string
+	Liveness Liveness // of its node
 }

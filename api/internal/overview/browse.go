@@ -136,7 +136,7 @@ func (r Replica) row() wire.AllocRow {
 }
 
 func gatherJob(v *store.View, current *model.Job, now time.Time) Job {
-	job := Job{Job: render.GatherJob(v, current, now), Ledger: v.Ledger(current.Key)}
+	job := Job{Job: render.GatherJob(v, current, now), Ledger: v.Ledger(current.Key), orphan: Orphan(v, current)}
 	if latest := v.Deployments(current.Key); len(latest) > 0 && latest[0].Digest == current.Digest {
 		job.Deployment = latest[0].Status
 	}

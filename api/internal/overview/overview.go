@@ -11,6 +11,7 @@ import (
 	"caravan/cluster"
 	"caravan/gc"
 	"caravan/model"
+	"caravan/scheduler"
 	"caravan/store"
 )
 
@@ -33,7 +34,17 @@ type Job struct {
 
 	Ledger     *model.Ledger
 	Deployment model.DeploymentStatus // of the current version
+	orphan     bool
 }
+
+// Orphan reports whether a job was launched by one that has since been purged.
+func Orphan(v *store.View, job *model.Job) bool {
+	return job.Parent != "" && v.Job(model.JobKey{Namespace: job.Key.Namespace, ID: job.Parent}) == nil
+}
+
+// Folded reports whether lists of all jobs leave this one out. A child is counted in its parent's row, so one
+// without a parent needs its own for as long as it has work.
+func (j Job) Folded() bool { return j.Parent != "" && (!j.orphan || j.Status == scheduler.JobDead) }
 
 // Gather reads an overview from the store.
 func Gather(v *store.View, self model.NodeID, now time.Time) *Overview {

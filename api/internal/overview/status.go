@@ -16,7 +16,7 @@ import (
 
 // Status returns the overview as `agent status` and the dashboard show it.
 func (o *Overview) Status() *wire.Status {
-	jobs := slices.DeleteFunc(slices.Clone(o.Jobs), func(j Job) bool { return j.Parent != "" })
+	jobs := slices.DeleteFunc(slices.Clone(o.Jobs), Job.Folded)
 	waiting := o.waiting()
 	status := &wire.Status{
 		Node: o.node(o.Self), Peers: []wire.Node{},

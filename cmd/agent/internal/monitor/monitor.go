@@ -94,8 +94,8 @@ func Stopped(ctx context.Context, c *verb.Call, jobID string) error {
 		}
 		return !slices.ContainsFunc(allocs, client.Live)
 	})
-	if client.IsNotFound(err) { // it was purged
-		return nil
+	if err != nil {
+		return err
 	}
 	silent := map[string]bool{}
 	for _, a := range last {
@@ -103,8 +103,18 @@ func Stopped(ctx context.Context, c *verb.Call, jobID string) error {
 			silent[a.NodeName] = true
 		}
 	}
+	// A purge takes the allocs off that list at once, while their tasks are still ending.
+	remnants, err := client.At[[]wire.Remnant](c.API, wire.Path(wire.RemnantsPath, jobID)).Until(ctx, func(left []wire.Remnant) bool {
+		return !slices.ContainsFunc(left, func(r wire.Remnant) bool { return r.Liveness != wire.Unreachable })
+	})
+	if err != nil && !client.IsNotFound(err) { // an agent of release 0.1.0 cannot tell
+		return err
+	}
+	for _, remnant := range remnants {
+		silent[remnant.NodeName] = true
+	}
 	if len(silent) > 0 {
 		c.Err.Warn("what cannot be reached may run the job until it hears of this: " + strings.Join(screen.Keys(silent), ", "))
 	}
-	return err
+	return nil
 }
