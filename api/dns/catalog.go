@@ -67,11 +67,9 @@ func lastIndex(labels []string, label string) int {
 }
 
 // instances returns the healthy instances that a lookup finds, in random order, which spreads the load.
-func (l lookup) instances(v *store.View) (found []model.Endpoint) {
-	for _, key := range v.Services() {
-		if strings.EqualFold(key.Name, l.service) {
-			found = append(found, v.Endpoints(key)...)
-		}
+func (l lookup) instances(v *store.View, names index) (found []model.Endpoint) {
+	for key := range names[l.service] {
+		found = append(found, v.Endpoints(key)...)
 	}
 	found = slices.DeleteFunc(found, func(e model.Endpoint) bool { return !e.Healthy() || !l.covers(e) })
 	rand.Shuffle(len(found), func(i, j int) { found[i], found[j] = found[j], found[i] })
@@ -94,7 +92,7 @@ func (l lookup) covers(e model.Endpoint) bool {
 }
 
 // answer answers a query about a name in the zone. Nothing may be cached, since an instance can go at any moment.
-func answer(catalog *store.Store, query *dns.Msg) *dns.Msg {
+func (s *Server) answer(query *dns.Msg) *dns.Msg {
 	question := query.Question[0]
 	name := strings.ToLower(question.Name)
 	reply := new(dns.Msg).SetReply(query)
@@ -104,7 +102,7 @@ func answer(catalog *store.Store, query *dns.Msg) *dns.Msg {
 	if address, ok := addressIn(name); ok {
 		exists, reply.Answer = true, addressRecords(question.Name, question.Qtype, address)
 	} else if l, ok := parseName(name); ok {
-		instances := store.Get(catalog, l.instances)
+		instances := store.Get(s.catalog, func(v *store.View) []model.Endpoint { return l.instances(v, s.names) })
 		exists = len(instances) > 0
 		for _, instance := range instances {
 			describe(reply, question, instance)

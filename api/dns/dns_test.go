@@ -29,7 +29,7 @@ func must(t *testing.T, err error) {
 }
 
 // catalogOf returns a store in which another node runs these services, by namespace.
-func catalogOf(t *testing.T, services map[string][]model.ServiceInstance) *store.Store {
+func catalogOf(t testing.TB, services map[string][]model.ServiceInstance) *store.Store {
 	catalog := agenttest.Start(t, 1)[0].Store()
 	catalog.Write(func(tx *store.Tx) {
 		node := &model.Node{ID: model.NewID[model.NodeID](), Name: "far", Datacenter: "dc1"}

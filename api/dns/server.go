@@ -27,6 +27,7 @@ const (
 // Server serves DNS on one address, over UDP and TCP.
 type Server struct {
 	catalog *store.Store
+	names   index
 	udp     *net.UDPConn
 	tcp     *net.TCPListener
 	// forwarder is nil unless names outside .consul are passed on.
@@ -49,7 +50,7 @@ func bind(catalog *store.Store, address netip.AddrPort, config net.ListenConfig)
 	if err != nil {
 		return nil, err
 	}
-	s := &Server{catalog: catalog, tcp: tcp.(*net.TCPListener)}
+	s := &Server{catalog: catalog, names: index{}, tcp: tcp.(*net.TCPListener)}
 	udp, err := config.ListenPacket(context.Background(), "udp", s.Addr().String())
 	if err != nil {
 		return nil, errors.Join(err, tcp.Close())
@@ -87,6 +88,7 @@ func (s *Server) Close() error { return errors.Join(s.udp.Close(), s.tcp.Close()
 
 // Run serves until the context ends, and then frees the port and returns nil.
 func (s *Server) Run(ctx context.Context) error {
+	defer s.names.follow(s.catalog)()
 	group, ctx := errgroup.WithContext(ctx)
 	handler := dns.HandlerFunc(func(w dns.ResponseWriter, query *dns.Msg) { s.serve(ctx, w, query) })
 	for _, server := range []*dns.Server{
@@ -123,7 +125,7 @@ func (s *Server) serve(ctx context.Context, w dns.ResponseWriter, query *dns.Msg
 	case s.forwarder != nil && !s.forwarder.serves(w.RemoteAddr()):
 		reply = new(dns.Msg).SetRcode(query, dns.RcodeRefused)
 	case dns.IsSubDomain(zone, query.Question[0].Name):
-		reply = answer(s.catalog, query)
+		reply = s.answer(query)
 	case s.forwarder != nil:
 		reply = s.forwarder.forward(ctx, network, query)
 	default:
