@@ -48,6 +48,7 @@ type detector struct {
 	pong     <-chan struct{}
 	alarm    bool // the others have yet to be told of this silence
 
+	dialled     time.Time
 	dials       context.Context // ends the attempts of one period of doubt.
 	cancelDials context.CancelFunc
 	greeting    atomic.Pointer[time.Time] // since when an attempt has been connected, until it ends
@@ -144,6 +145,9 @@ func (d *detector) lose(ctx context.Context) {
 func (d *detector) suspect(ctx context.Context, alarm bool) {
 	if d.doubting {
 		d.alarm = d.alarm && alarm
+		if d.silence >= giveUpAfter && time.Since(d.dialled) >= redialEvery {
+			d.dial()
+		}
 		return
 	}
 	d.doubt(ctx)
@@ -200,6 +204,7 @@ func (d *detector) dial() {
 		return
 	}
 	c, ctx := d.cluster, d.dials
+	d.dialled = time.Now()
 	if d.silence >= relayAfter {
 		for _, via := range c.relaysTo(d.id) {
 			d.generation++

@@ -16,7 +16,7 @@ type peer struct {
 
 	offers chan *link
 	probes bell.Bell // this node wonders whether the peer is there
-	tips   bell.Bell // another node says that it is not
+	tips   bell.Bell // other news casts doubt on what this node believes of it
 	moved  bell.Bell // its address or phase has changed
 
 	// The cluster's mutex guards the rest.
@@ -129,6 +129,9 @@ func (p *peer) judge(l *link, synced bool, silence time.Duration, restarting boo
 	if l == p.link && liveness == p.liveness && undecided == p.undecided {
 		return
 	}
+	if l != nil && p.link == nil && p.liveness == model.Unreachable {
+		c.recall()
+	}
 	if liveness != p.liveness {
 		p.publish(liveness, silence)
 	}
@@ -137,6 +140,16 @@ func (p *peer) judge(l *link, synced bool, silence time.Duration, restarting boo
 	p.updated = make(chan struct{})
 	c.linksMoved.Ring()
 	c.changed()
+}
+
+// recall has every peer that was given up dialled now, because one of them is back. While some links of a healed
+// partition are still missing, stewards on each side undo each other's work. The caller holds the mutex.
+func (c *Cluster) recall() {
+	for _, p := range c.peers {
+		if p.link == nil && p.liveness == model.Unreachable {
+			p.tips.Ring()
+		}
+	}
 }
 
 func (p *peer) publish(liveness model.Liveness, silence time.Duration) {

@@ -86,26 +86,33 @@ func (g *groupPass) endedInOtherTerm(m *member) bool {
 	return m.Ended() && m.Report.EndedIn != g.Authority.Term
 }
 
-// reunion is how long it may take, once one node has reached a peer again, until all have.
-const reunion = 10 * time.Second
+// reunion is how long it may take, once one node has reached a peer again, until all have. A replicated group waits
+// less, since the peer may as well have died, and a copy too many does it little harm.
+const (
+	reunion           = 10 * time.Second
+	replicatedReunion = 2 * time.Second
+)
 
-// seenByAnother returns until when a lost alloc that may not overlap gets no second stand-in, or zero. Links come back
-// one by one. If its stand-in has just been stopped as a duplicate, some steward has reached its node, and so will this.
+// seenByAnother returns until when a lost alloc gets no second stand-in, or zero. Links come back one by one. If its
+// stand-in has just been stopped as a duplicate, some steward has reached its node, and so will this.
 func (g *groupPass) seenByAnother(s *slot) time.Time {
-	lost := s.head
-	if g.replicated || lost.node == nil || lost.node.Control.Forgotten {
+	lost, patience := s.head, reunion
+	if lost.node == nil || lost.node.Control.Forgotten {
 		return time.Time{}
 	}
+	if g.replicated {
+		patience = replicatedReunion
+	}
 	for _, m := range s.members {
-		if m.justGaveWay(g.Now) && m.Report.Updated.After(lost.node.Silent) {
-			return m.Report.Updated.Add(reunion)
+		if m.gaveWayWithin(patience, g.Now) && m.Report.Updated.After(lost.node.Silent) {
+			return m.Report.Updated.Add(patience)
 		}
 	}
 	return time.Time{}
 }
 
-func (m *member) justGaveWay(now time.Time) bool {
-	return m.Report != nil && m.Report.Cause == model.CauseDuplicate && now.Sub(m.Report.Updated).Abs() < reunion
+func (m *member) gaveWayWithin(span time.Duration, now time.Time) bool {
+	return m.Report != nil && m.Report.Cause == model.CauseDuplicate && now.Sub(m.Report.Updated).Abs() < span
 }
 
 func (g *groupPass) clearStandIn(lost *member) clearance {

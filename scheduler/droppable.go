@@ -39,7 +39,7 @@ func Droppable(in Input) []model.AllocID {
 	var ids []model.AllocID
 	for _, m := range members {
 		deployment := findDeployment(in.Deployments, m.Deployment)
-		if m.Ended() && !needed[m.ID] && !run.closes(m) && !m.justGaveWay(in.Now) && (deployment == nil || !deployment.Active()) {
+		if m.Ended() && !needed[m.ID] && !run.closes(m) && !m.gaveWayWithin(reunion, in.Now) && (deployment == nil || !deployment.Active()) {
 			ids = append(ids, m.ID)
 		}
 	}

@@ -42,6 +42,24 @@ func TestEachSideRunsAReplicatedServiceAndHealingLeavesTheCount(t *testing.T) {
 	})
 }
 
+func TestHealingStartsNothingThoughLinksComeBackOneByOne(t *testing.T) {
+	for seed := range uint64(12) {
+		sim.Run(t, 3, sim.Options{Seed: seed, Latency: time.Millisecond}, func(w *sim.World) {
+			run(w, sim.Job{Name: "web", Count: 6, InGroup: `disconnect { reconcile = "keep_original" }`})
+			nodes := w.Nodes()
+			healFirst, healSecond := w.Cut(nodes[:1], nodes[1:2]), w.Cut(nodes[:1], nodes[2:])
+			awaitCount(w, settled, "web", 12)
+			time.Sleep(10*time.Second + time.Duration(seed)*417*time.Millisecond)
+			before := len(w.Started("web"))
+			healFirst()
+			time.Sleep(6 * time.Second)
+			healSecond()
+			w.Converge()
+			w.Expect(len(w.Started("web")) == before, "it has started %v", w.Started("web")[before:])
+		})
+	}
+}
+
 func TestAMinorityHoldsWorkUntilTheOthersAreForgotten(t *testing.T) {
 	sim.Run(t, 3, sim.Options{}, func(w *sim.World) {
 		home := run(w, sim.Job{Name: "db"})[0].Node
