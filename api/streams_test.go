@@ -31,7 +31,10 @@ func (n *testNode) signIn(asker client) client {
 func holdStreams(t *testing.T, c client, allocs []*wire.AllocStub) (awaitEnd func()) {
 	t.Helper()
 	blocked := make(chan reply, 1)
-	go func() { blocked <- c.send(http.MethodGet, "/v1/jobs?index=9000000000000000", nil) }()
+	go func() {
+		defer close(blocked)
+		blocked <- c.send(http.MethodGet, "/v1/jobs?index=9000000000000000", nil)
+	}()
 	paths := []string{"/v1/event/stream"}
 	var shells []*websocket.Conn
 	for _, a := range allocs {
