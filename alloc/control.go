@@ -7,6 +7,7 @@ import (
 
 	"caravan/alloc/allocdir"
 	"caravan/drivers"
+	"caravan/drivers/logs"
 	"caravan/model"
 )
 
@@ -151,7 +152,7 @@ func (r *Runner) Checks(ctx context.Context) (services []model.ServiceInstance, 
 }
 
 // Logs is allocdir.Dir.Logs, where following ends once the task is dead.
-func (r *Runner) Logs(ctx context.Context, name string, stream allocdir.Stream, span allocdir.Span) (*allocdir.Tail, error) {
+func (r *Runner) Logs(ctx context.Context, name string, stream logs.Stream, span allocdir.Span) (*allocdir.Tail, error) {
 	if r.task(name) == nil { // the tasks and their names never change
 		return nil, r.noSuchTask(name)
 	}

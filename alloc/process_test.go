@@ -23,6 +23,7 @@ import (
 
 	"caravan/alloc/allocdir"
 	"caravan/drivers"
+	"caravan/drivers/logs"
 	"caravan/drivers/plugin"
 	procs "caravan/drivers/process"
 	"caravan/drivers/rawexec"
@@ -129,7 +130,7 @@ func (m *machine) awaitEnd(cause model.Cause) *model.Report {
 
 func (m *machine) follow() *allocdir.Tail {
 	m.tb.Helper()
-	tail, err := m.runner.Logs(m.ctx, "main", allocdir.Stdout, allocdir.Span{Follow: true})
+	tail, err := m.runner.Logs(m.ctx, "main", logs.Stdout, allocdir.Span{Follow: true})
 	m.must(err)
 	m.tb.Cleanup(func() { tail.Close() })
 	return tail

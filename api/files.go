@@ -12,6 +12,7 @@ import (
 	"caravan/alloc/allocdir"
 	"caravan/api/internal/call"
 	"caravan/api/internal/render"
+	"caravan/drivers/logs"
 	"caravan/model"
 )
 
@@ -93,7 +94,7 @@ func (s *Server) streamFile(c *call.Call, a *model.Alloc) error {
 }
 
 func (s *Server) logs(c *call.Call, a *model.Alloc) error {
-	plain, stream := c.Flag("plain", false), allocdir.Stream(c.Text("type"))
+	plain, stream := c.Flag("plain", false), logs.Stream(c.Text("type"))
 	span, err := spanOf(c, false)
 	if err != nil {
 		return err

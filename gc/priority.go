@@ -1,10 +1,9 @@
 package gc
 
 import (
-	"os"
-	"runtime"
-
 	"golang.org/x/sys/unix"
+
+	"caravan/internal/thread"
 )
 
 // Neither priority is the lowest there is. A thread that is starved outright keeps the filesystem's locks and
@@ -19,21 +18,11 @@ const (
 // atLowPriority runs work on a thread of its own, which yields the CPU and the disk to all others.
 // The thread ends with the work, because raising a priority again takes privileges.
 func atLowPriority(work func()) {
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
-		runtime.LockOSThread()
-		thread := unix.Gettid()
-		if thread == os.Getpid() {
-			// The main thread never ends, and stands for the process in ps. Holding it leads to another.
-			defer runtime.UnlockOSThread()
-			atLowPriority(work)
-			return
-		}
+	thread.Run(func() {
 		// A thread that may not lower its priorities still has to do the work.
-		_ = unix.Setpriority(unix.PRIO_PROCESS, thread, niceness)
-		_, _, _ = unix.Syscall(unix.SYS_IOPRIO_SET, ioOfThread, uintptr(thread), ioPriority)
+		id := unix.Gettid()
+		_ = unix.Setpriority(unix.PRIO_PROCESS, id, niceness)
+		_, _, _ = unix.Syscall(unix.SYS_IOPRIO_SET, ioOfThread, uintptr(id), ioPriority)
 		work()
-	}()
-	<-done
+	})
 }

@@ -1,8 +1,7 @@
 package config
 
 import (
-	"fmt"
-	"strconv"
+	"math"
 	"strings"
 
 	"github.com/docker/go-units"
@@ -10,6 +9,7 @@ import (
 
 	"caravan/alloc/artifact"
 	"caravan/gc"
+	"caravan/internal/ranges"
 	"caravan/model"
 )
 
@@ -96,24 +96,15 @@ func (c *Client) GC() gc.Config {
 type Ranges string
 
 // Value returns the ranges.
-func (r Ranges) Value() []model.PortRange {
-	ranges, _ := r.parse()
-	return ranges
+func (r Ranges) Value() (value []model.PortRange) {
+	list, _ := r.parse()
+	for _, span := range list {
+		value = append(value, model.PortRange{Min: int(span.First), Max: int(span.Last)})
+	}
+	return value
 }
 
-func (r Ranges) parse() ([]model.PortRange, error) {
-	var ranges []model.PortRange
-	for part := range strings.FieldsFuncSeq(string(r), func(c rune) bool { return c == ',' }) {
-		from, to, isRange := strings.Cut(part, "-")
-		if !isRange {
-			to = from
-		}
-		low, lowErr := strconv.ParseUint(strings.TrimSpace(from), 10, 16)
-		high, highErr := strconv.ParseUint(strings.TrimSpace(to), 10, 16)
-		if lowErr != nil || highErr != nil || low > high {
-			return nil, fmt.Errorf("%q is neither a number up to 65535 nor a range such as 8000-8080", part)
-		}
-		ranges = append(ranges, model.PortRange{Min: int(low), Max: int(high)})
-	}
-	return ranges, nil
+func (r Ranges) parse() (ranges.List, error) {
+	items := strings.FieldsFunc(string(r), func(c rune) bool { return c == ',' }) // a stray comma is allowed
+	return ranges.Parse(strings.Join(items, ","), math.MaxUint16)
 }

@@ -15,6 +15,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"caravan/drivers/logs"
 	"caravan/model"
 )
 
@@ -25,7 +26,7 @@ const (
 	Secrets = "secrets"
 
 	dataDir  = Shared + "/data"
-	logsDir  = Shared + "/logs"
+	logsDir  = logs.Dir
 	noteFile = ".caravan"
 )
 

@@ -11,17 +11,9 @@ import (
 	"strconv"
 	"strings"
 
+	"caravan/drivers/logs"
 	"caravan/internal/sorting"
 	"caravan/model"
-)
-
-// Stream is one of a task's two outputs.
-type Stream string
-
-// The streams.
-const (
-	Stdout Stream = "stdout"
-	Stderr Stream = "stderr"
 )
 
 // Span says which part of a file or log to read.
@@ -53,8 +45,8 @@ type Tail struct {
 }
 
 // Logs returns a task's output. A log that has no file yet is empty. Reading fails once ctx has ended.
-func (d Dir) Logs(ctx context.Context, task string, stream Stream, span Span) (*Tail, error) {
-	if stream != Stdout && stream != Stderr {
+func (d Dir) Logs(ctx context.Context, task string, stream logs.Stream, span Span) (*Tail, error) {
+	if stream != logs.Stdout && stream != logs.Stderr {
 		return nil, model.Invalid.Errorf("a task has no output %q; ask for stdout or stderr", stream)
 	}
 	t := &Tail{ctx: ctx, dir: d, span: span, folder: logsDir, prefix: task + "." + string(stream) + ".", number: -1}

@@ -11,6 +11,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"caravan/drivers/logs"
 	"caravan/model"
 )
 
@@ -31,7 +32,7 @@ func TestLogSpans(t *testing.T) {
 			from = len(all) - from
 		}
 
-		tail, err := d.Logs(t.Context(), "web", Stdout, span)
+		tail, err := d.Logs(t.Context(), "web", logs.Stdout, span)
 		must(t, err)
 		defer tail.Close()
 		if got, err := io.ReadAll(tail); err != nil || string(got) != all[from:] {
@@ -56,7 +57,7 @@ func expectNext(t *testing.T, tail *Tail, want string, write func()) {
 func TestFollowFromBeforeTheAllocToItsEnd(t *testing.T) {
 	tree := NewTree(t.TempDir())
 	d, done := tree.Dir("id"), make(chan struct{})
-	tail, err := d.Logs(t.Context(), "web", Stdout, Span{Follow: true, Done: done})
+	tail, err := d.Logs(t.Context(), "web", logs.Stdout, Span{Follow: true, Done: done})
 	must(t, err)
 
 	expectNext(t, tail, "one", func() {
@@ -108,11 +109,11 @@ func TestLogsRefuseBadRequestsAndPlantedLinks(t *testing.T) {
 	d := newDir(t, NewTree(t.TempDir()))
 	_, err := d.Logs(t.Context(), "web", "stdin", Span{})
 	expectFault(t, "a stream", err, model.Invalid)
-	_, err = d.Logs(t.Context(), "web", Stdout, Span{Offset: -1})
+	_, err = d.Logs(t.Context(), "web", logs.Stdout, Span{Offset: -1})
 	expectFault(t, "an offset", err, model.Invalid)
 
 	d.put(t, "web/secrets/key", "secret")
 	must(t, os.Link(d.at("web/secrets/key"), d.at("alloc/logs/web.stdout.0")))
-	_, err = d.Logs(t.Context(), "web", Stdout, Span{})
+	_, err = d.Logs(t.Context(), "web", logs.Stdout, Span{})
 	expectFault(t, "a linked secret", err, model.Forbidden)
 }

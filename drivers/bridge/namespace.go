@@ -1,14 +1,14 @@
 package bridge
 
 import (
-	"errors"
 	"os"
 	"path/filepath"
-	"runtime"
 
 	"github.com/vishvananda/netlink"
 	"github.com/vishvananda/netns"
 	"golang.org/x/sys/unix"
+
+	"caravan/internal/thread"
 )
 
 const threadNamespace = "/proc/thread-self/ns/net"
@@ -32,31 +32,13 @@ func mountNamespace(path string) error {
 	if err := os.WriteFile(path, nil, 0o600); err != nil {
 		return err
 	}
-	done := make(chan error)
-	go func() {
-		runtime.LockOSThread()
-		done <- mountFromThread(path)
-	}()
-	return <-done
-}
-
-// mountFromThread runs on a locked thread, and unlocks it only if it is back in the host's namespace.
-func mountFromThread(path string) error {
-	host, err := netns.GetFromPath(threadNamespace)
-	if err != nil {
-		runtime.UnlockOSThread()
-		return err
-	}
-	defer host.Close()
-	if err := unix.Unshare(unix.CLONE_NEWNET); err != nil {
-		runtime.UnlockOSThread()
-		return os.NewSyscallError("unshare", err)
-	}
-	mountErr := os.NewSyscallError("mount", unix.Mount(threadNamespace, path, "", unix.MS_BIND, ""))
-	if err = netns.Set(host); err == nil {
-		runtime.UnlockOSThread()
-	}
-	return errors.Join(mountErr, err)
+	var err error
+	thread.Run(func() {
+		if err = os.NewSyscallError("unshare", unix.Unshare(unix.CLONE_NEWNET)); err == nil {
+			err = os.NewSyscallError("mount", unix.Mount(threadNamespace, path, "", unix.MS_BIND, ""))
+		}
+	})
+	return err
 }
 
 func unmountNamespace(path string) error {

@@ -11,6 +11,8 @@ import (
 	"sync"
 
 	"golang.org/x/sys/unix"
+
+	"caravan/internal/thread"
 )
 
 // maxThreads bounds how many processes are being started at one moment.
@@ -116,22 +118,12 @@ func (s *Spawner) forkWithScore(spec *Spec) (int, error) {
 	return pid, errors.Join(err, WriteKernelFile(oomScorePath, own))
 }
 
-// onOwnThread runs f on a thread that ends with it. That is never the main thread, which cannot end, and
-// by whose cgroup and descriptors the kernel knows the whole process.
+// onOwnThread runs f on a thread that ends with it, and that blocks no signal, since a child inherits the mask.
 func onOwnThread(f func()) {
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
-		runtime.LockOSThread()
-		if unix.Gettid() == unix.Getpid() {
-			defer runtime.UnlockOSThread()
-			onOwnThread(f)
-			return
-		}
+	thread.Run(func() {
 		_ = unix.PthreadSigmask(unix.SIG_SETMASK, &unix.Sigset_t{}, nil) // cannot fail with these arguments
 		f()
-	}()
-	<-done
+	})
 }
 
 // startPoller makes sure that the runtime has opened the descriptors that shedDescriptors must keep.

@@ -29,7 +29,7 @@ func TestIDRanges(t *testing.T) {
 	ranges, err := parseIDRanges("ids", "0, 10-12")
 	must(t, err)
 	for id, want := range map[uint32]bool{0: true, 1: false, 9: false, 10: true, 12: true, 13: false} {
-		if ranges.contains(id) != want {
+		if ranges.Contains(id) != want {
 			t.Errorf("contains(%d) is not %v", id, want)
 		}
 	}

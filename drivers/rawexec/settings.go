@@ -3,9 +3,9 @@ package rawexec
 import (
 	"errors"
 	"fmt"
-	"slices"
-	"strconv"
-	"strings"
+	"math"
+
+	"caravan/internal/ranges"
 )
 
 // Settings is the node's `plugin "raw_exec" { config { ... } }` block. The zero value is the default.
@@ -29,7 +29,7 @@ func (s Settings) Validate() error {
 type policy struct {
 	enabled                bool
 	deniedEnv              []string
-	deniedUIDs, deniedGIDs idRanges
+	deniedUIDs, deniedGIDs ranges.List
 }
 
 func (s Settings) compile() (policy, error) {
@@ -39,29 +39,10 @@ func (s Settings) compile() (policy, error) {
 	return p, errors.Join(uidErr, gidErr, checkPatterns("denied_envvars", s.DeniedEnv))
 }
 
-type idRange struct{ first, last uint32 }
-
-type idRanges []idRange
-
-func parseIDRanges(setting, text string) (ranges idRanges, err error) {
-	if text == "" {
-		return nil, nil
+func parseIDRanges(setting, text string) (ranges.List, error) {
+	ids, err := ranges.Parse(text, math.MaxUint32)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", setting, err)
 	}
-	for item := range strings.SplitSeq(text, ",") {
-		from, to, isRange := strings.Cut(strings.TrimSpace(item), "-")
-		if !isRange {
-			to = from
-		}
-		first, firstErr := strconv.ParseUint(from, 10, 32)
-		last, lastErr := strconv.ParseUint(to, 10, 32)
-		if firstErr != nil || lastErr != nil || first > last {
-			return nil, fmt.Errorf(`%s: %q is not an ID or a rising range; write a list such as "0,100-999"`, setting, item)
-		}
-		ranges = append(ranges, idRange{uint32(first), uint32(last)})
-	}
-	return ranges, nil
-}
-
-func (r idRanges) contains(id uint32) bool {
-	return slices.ContainsFunc(r, func(r idRange) bool { return r.first <= id && id <= r.last })
+	return ids, nil
 }

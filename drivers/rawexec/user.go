@@ -57,11 +57,11 @@ func credentialOf(u *user.User) (*syscall.Credential, error) {
 }
 
 func (p *policy) allow(c *syscall.Credential) error {
-	if p.deniedUIDs.contains(c.Uid) {
+	if p.deniedUIDs.Contains(c.Uid) {
 		return fmt.Errorf("this node's denied_host_uids forbids user %d; give the task another user", c.Uid)
 	}
 	for _, gid := range append([]uint32{c.Gid}, c.Groups...) {
-		if p.deniedGIDs.contains(gid) {
+		if p.deniedGIDs.Contains(gid) {
 			return fmt.Errorf("this node's denied_host_gids forbids group %d; give the task another user", gid)
 		}
 	}

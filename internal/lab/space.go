@@ -8,12 +8,10 @@ import (
 	"io"
 	"net"
 	"net/netip"
-	"os"
 	"os/exec"
-	"runtime"
 	"syscall"
 
-	"golang.org/x/sys/unix"
+	"caravan/internal/thread"
 )
 
 // space is a set of namespaces. A shell holds them until its input ends, as it does when this process dies.
@@ -55,35 +53,7 @@ func (s *space) close() {
 }
 
 // do calls f on a thread that has entered the namespaces. The thread ends with the call.
-func (s *space) do(f func() error) error {
-	result := make(chan error)
-	go func() {
-		runtime.LockOSThread()
-		if unix.Gettid() == os.Getpid() {
-			// The main thread never ends, so it must stay outside. While it is held, the next try gets another.
-			defer runtime.UnlockOSThread()
-			result <- s.do(f)
-		} else if err := s.enter(); err != nil {
-			result <- fmt.Errorf("cannot enter namespaces: %w", err)
-		} else {
-			result <- f()
-		}
-	}()
-	return <-result
-}
-
-func (s *space) enter() error {
-	holder, err := unix.PidfdOpen(s.pid(), 0)
-	if err != nil {
-		return err
-	}
-	defer unix.Close(holder)
-	// A thread cannot change its mounts while it shares its root and working folder with the others.
-	if err := unix.Unshare(unix.CLONE_FS); err != nil {
-		return err
-	}
-	return unix.Setns(holder, s.kinds)
-}
+func (s *space) do(f func() error) error { return thread.RunInside(s.pid(), s.kinds, f) }
 
 func (s *space) shell(script string, args ...string) error {
 	cmd := shellCommand(script, args)

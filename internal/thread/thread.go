@@ -10,29 +10,32 @@ import (
 
 // Run calls work on a thread that ends with it. That is never the main thread, which cannot end, and by which
 // the kernel and ps know the whole process.
-func Run(work func() error) error {
-	result := make(chan error)
+func Run(work func()) {
+	done := make(chan struct{})
 	go func() {
+		defer close(done)
 		runtime.LockOSThread()
 		if unix.Gettid() != unix.Getpid() {
-			result <- work()
+			work()
 			return
 		}
 		// While the main thread is held, the next try gets another.
 		defer runtime.UnlockOSThread()
-		result <- Run(work)
+		Run(work)
 	}()
-	return <-result
+	<-done
 }
 
 // RunInside is [Run] in a process's namespaces of some kinds, which are CLONE_NEW flags.
-func RunInside(pid, kinds int, work func() error) error {
-	return Run(func() error {
-		if err := enter(pid, kinds); err != nil {
-			return fmt.Errorf("cannot enter the namespaces of process %d: %w", pid, err)
+func RunInside(pid, kinds int, work func() error) (err error) {
+	Run(func() {
+		if err = enter(pid, kinds); err != nil {
+			err = fmt.Errorf("cannot enter the namespaces of process %d: %w", pid, err)
+			return
 		}
-		return work()
+		err = work()
 	})
+	return err
 }
 
 func enter(pid, kinds int) error {

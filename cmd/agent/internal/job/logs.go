@@ -17,6 +17,7 @@ import (
 	"caravan/cmd/agent/internal/tail"
 	"caravan/cmd/agent/internal/verb"
 	"caravan/cmd/agent/internal/view"
+	"caravan/drivers/logs"
 	"caravan/model"
 )
 
@@ -165,10 +166,10 @@ func followLogs(ctx context.Context, c *verb.Call, job *nomad.Job, chosen map[st
 }
 
 // print prints one stream. A node that does not answer costs a warning, not the output of the others.
-func (l taskLog) print(ctx context.Context, c *verb.Call, stream tail.Stream, window tail.Window, number int) (ok bool) {
+func (l taskLog) print(ctx context.Context, c *verb.Call, stream logs.Stream, window tail.Window, number int) (ok bool) {
 	tones := []screen.Tone{screen.Cyan, screen.Green, screen.Yellow}
 	mark := "|"
-	if stream == tail.Stderr {
+	if stream == logs.Stderr {
 		mark = "!"
 	}
 	label := tones[number%len(tones)].Paint(l.label + " " + mark)

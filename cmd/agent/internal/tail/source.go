@@ -12,19 +12,11 @@ import (
 
 	"caravan/cmd/agent/internal/client"
 	"caravan/cmd/agent/internal/verb"
+	"caravan/drivers/logs"
 )
 
 // These sources ask the agent, which answers for any node. The calls of Nomad's client would dial the alloc's
 // node first, and take the user's token there.
-
-// Stream is one of a task's two outputs.
-type Stream string
-
-// The streams.
-const (
-	Stdout Stream = "stdout"
-	Stderr Stream = "stderr"
-)
 
 // LogFlags adds to a command's own flags those that [Streams] and [WindowOf] read.
 func LogFlags(flags ...cli.Flag) []cli.Flag {
@@ -35,19 +27,19 @@ func LogFlags(flags ...cli.Flag) []cli.Flag {
 }
 
 // Streams returns those that the user chose. If neither was, it returns both or only the standard output.
-func Streams(c *verb.Call, bothByDefault bool) []Stream {
+func Streams(c *verb.Call, bothByDefault bool) []logs.Stream {
 	switch stdout, stderr := c.Bool("stdout"), c.Bool("stderr"); {
 	case stdout == stderr && (stdout || bothByDefault):
-		return []Stream{Stdout, Stderr}
+		return []logs.Stream{logs.Stdout, logs.Stderr}
 	case stderr:
-		return []Stream{Stderr}
+		return []logs.Stream{logs.Stderr}
 	default:
-		return []Stream{Stdout}
+		return []logs.Stream{logs.Stdout}
 	}
 }
 
 // Log returns one stream of a task as a source.
-func Log(api *client.Client, allocID, task string, stream Stream) Source {
+func Log(api *client.Client, allocID, task string, stream logs.Stream) Source {
 	return func(ctx context.Context, w io.Writer, last int64, follow bool) error {
 		q := fromEnd(ctx, last)
 		q.Params["task"], q.Params["type"] = task, string(stream)
