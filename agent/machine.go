@@ -2,6 +2,7 @@ package agent
 
 import (
 	"fmt"
+	"maps"
 	"net/netip"
 	"os"
 	"slices"
@@ -21,13 +22,23 @@ func fingerprint(cfg *config.Config) (*health.Machine, error) {
 	})
 }
 
-// describeMachine fills in what this machine is and has.
-func describeMachine(cfg *config.Config, node *model.Node) error {
-	machine, err := fingerprint(cfg)
-	if err != nil {
-		return err
+// describer returns [Parts.Describe] for this machine, as it was found under the configuration that the agent starts
+// with. A reload looks at the machine again.
+func describer(first *config.Config, found *health.Machine) func(*config.Config, *model.Node) error {
+	return func(cfg *config.Config, node *model.Node) (err error) {
+		machine := found
+		if cfg != first {
+			if machine, err = fingerprint(cfg); err != nil {
+				return err
+			}
+		}
+		return describeMachine(machine, cfg, node)
 	}
-	node.Attributes, node.Total = machine.Attributes, machine.Total
+}
+
+// describeMachine fills in what a machine is and has.
+func describeMachine(machine *health.Machine, cfg *config.Config, node *model.Node) (err error) {
+	node.Attributes, node.Total = maps.Clone(machine.Attributes), machine.Total
 	node.Attributes["caravan.version"] = node.Version
 	if node.Attributes["unique.caravan.executable"], err = os.Executable(); err != nil {
 		return err

@@ -104,14 +104,14 @@ func hostParts(cfg *config.Config, log *slog.Logger) (Parts, error) {
 		Disk:      store.NewBolt(filepath.Join(cfg.DataDir, "state.db")),
 		Drivers:   map[model.DriverName]drivers.Driver{},
 		Sandboxer: bridge.New(filepath.Join(cfg.DataDir, "netns")),
-		Describe:  describeMachine, Sample: health.HostSampler(cfg.DataDir), DiskUse: gc.HostDisk(cfg.DataDir),
+		Sample:    health.HostSampler(cfg.DataDir), DiskUse: gc.HostDisk(cfg.DataDir),
 		PortFree: portFree, Root: os.Geteuid() == 0, Now: time.Now,
 	}
 	machine, err := fingerprint(cfg)
 	if err != nil {
 		return parts, err
 	}
-	parts.BootID = machine.BootID
+	parts.BootID, parts.Describe = machine.BootID, describer(cfg, machine)
 	if parts.ID, parts.Secret, parts.Known, err = identify(cfg.DataDir); err != nil {
 		return parts, err
 	}

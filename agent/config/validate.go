@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unicode"
 
 	"github.com/docker/go-units"
 
@@ -42,7 +43,11 @@ func (p *problems) duration(key string, d Duration) {
 }
 
 func (p *problems) name(key, name string) {
-	valid := regexp.MustCompile(`^[\pL\pN][\pL\pN._-]*$`).MatchString(name) && len(name) <= 128
+	const marks = "._-"
+	foreign := func(r rune) bool {
+		return !unicode.IsLetter(r) && !unicode.IsNumber(r) && !strings.ContainsRune(marks, r)
+	}
+	valid := name != "" && len(name) <= 128 && !strings.ContainsAny(name[:1], marks) && !strings.ContainsFunc(name, foreign)
 	p.require(valid, key, "%q must be 1 to 128 letters, digits, dots, dashes or underscores", name)
 }
 

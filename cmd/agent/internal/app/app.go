@@ -36,7 +36,11 @@ func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 		go daemon.ReserveDescriptors()
 		return report(ctx, screen.New(stderr, false), agent.ServePlugin())
 	}
-	root := newRoot()
+	commands := allCommands
+	if len(args) > 1 && args[1] == daemon.StartVerb {
+		commands = daemon.Commands // a node would hold the rest, over half a megabyte, for as long as it runs
+	}
+	root := newRoot(commands())
 	root.Reader, root.Writer, root.ErrWriter = stdin, stdout, stderr
 	err := root.Run(ctx, args)
 	return report(ctx, screen.New(stderr, screen.WantsColour(stderr)), err)
@@ -58,20 +62,24 @@ func report(ctx context.Context, stderr *screen.Screen, err error) int {
 	return 1
 }
 
-func newRoot() *cli.Command {
+func allCommands() []*cli.Command {
+	return slices.Concat(
+		section("See", status.Command(), admin.UICommand()),
+		section("Run work", job.Command(), alloc.Command(), rollout.DeploymentCommand(), rollout.EvalCommand(),
+			service.Command(), variable.Command(), namespace.Command()),
+		section("Look after the cluster", node.Command(), admin.TokenCommand(), admin.SnapshotCommand(),
+			admin.GCCommand(), admin.SystemCommand()),
+		section("Run a node", append(install.Commands(), daemon.Commands()...)...),
+		section(aboutSection, versionCommand()),
+	)
+}
+
+func newRoot(commands []*cli.Command) *cli.Command {
 	root := &cli.Command{
-		Name:    "agent",
-		Usage:   "Caravan runs Nomad job files on a cluster that has no servers.",
-		Version: version.Current().String(),
-		Commands: slices.Concat(
-			section("See", status.Command(), admin.UICommand()),
-			section("Run work", job.Command(), alloc.Command(), rollout.DeploymentCommand(), rollout.EvalCommand(),
-				service.Command(), variable.Command(), namespace.Command()),
-			section("Look after the cluster", node.Command(), admin.TokenCommand(), admin.SnapshotCommand(),
-				admin.GCCommand(), admin.SystemCommand()),
-			section("Run a node", append(install.Commands(), daemon.Commands()...)...),
-			section(aboutSection, versionCommand()),
-		),
+		Name:                            "agent",
+		Usage:                           "Caravan runs Nomad job files on a cluster that has no servers.",
+		Version:                         version.Current().String(),
+		Commands:                        commands,
 		ConfigureShellCompletionCommand: describeCompletion,
 		ExitErrHandler:                  func(context.Context, *cli.Command, error) {}, // Run reports, and only main exits
 	}

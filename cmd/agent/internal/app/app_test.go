@@ -19,7 +19,7 @@ func leaves(cmd *cli.Command, name string, visit func(name string, cmd *cli.Comm
 }
 
 func TestEveryCommandHasHelpWithAnExample(t *testing.T) {
-	leaves(newRoot(), "", func(name string, _ *cli.Command) {
+	leaves(newRoot(allCommands()), "", func(name string, _ *cli.Command) {
 		var out strings.Builder
 		code := Run(t.Context(), strings.Fields("agent "+name+" -help"), nil, &out, &out)
 		_, examples, _ := strings.Cut(out.String(), "Example")
@@ -34,7 +34,7 @@ func TestEveryCommandIsInTheReference(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	leaves(newRoot(), "", func(name string, _ *cli.Command) {
+	leaves(newRoot(allCommands()), "", func(name string, _ *cli.Command) {
 		if !strings.Contains(string(reference), "`"+name) {
 			t.Errorf("docs/cli.md does not list %q", name)
 		}
