@@ -9,6 +9,7 @@ import (
 	"net/netip"
 	"os"
 	"path/filepath"
+	"sync"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -115,8 +116,9 @@ func hostParts(cfg *config.Config, log *slog.Logger) (Parts, error) {
 	if parts.ID, parts.Secret, parts.Known, err = identify(cfg.DataDir); err != nil {
 		return parts, err
 	}
+	rawExec := rawexec.Options{Node: parts.ID, Settings: cfg.RawExec}
 	for _, driver := range []plugin.Config{
-		{Name: model.RawExec, Options: rawexec.Options{Node: parts.ID, Settings: cfg.RawExec}},
+		{Name: model.RawExec, Options: rawExec, Standby: sync.OnceValue(rawExec.Status)},
 		{
 			Name:    model.Docker,
 			Options: docker.Options{Node: parts.ID, Config: cfg.Docker, CoreMHz: machine.Total.CPU / max(machine.Total.Cores, 1)},

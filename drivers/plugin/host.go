@@ -35,6 +35,9 @@ type Config struct {
 	// call needs the plugin, no process is started, and the driver is undetected, with no tasks or garbage.
 	// If there is nothing to wait for, it returns nil even though its context has ended.
 	Await func(ctx context.Context) error
+	// Standby, if set instead, makes the launch lazy for a driver that is always of use: no process is started until
+	// a call needs one, or an earlier one has left something in the driver's folder. It gives the status meanwhile.
+	Standby func() model.DriverStatus
 	// Linger is how long a plugin with no tasks waits for an agent. Zero means a minute.
 	Linger time.Duration
 	Log    *slog.Logger
@@ -61,7 +64,7 @@ func NewHost(config Config) *Host {
 	h := &Host{config: config, wanted: make(chan struct{}), dialling: make(chan struct{}, 1)}
 	h.fifos.held = map[drivers.TaskID][]int{}
 	h.want = sync.OnceFunc(func() { close(h.wanted) })
-	if config.Await == nil {
+	if config.Await == nil && config.Standby == nil {
 		h.want()
 	}
 	return h
@@ -92,48 +95,14 @@ func (h *Host) Run(ctx context.Context) error {
 	return nil
 }
 
-// awaitUse returns when the plugin is wanted or ctx has ended.
-func (h *Host) awaitUse(ctx context.Context) {
-	if !h.dormant(ctx) {
-		return
-	}
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	go func() {
-		select {
-		case <-h.wanted:
-			cancel()
-		case <-ctx.Done():
-		}
-	}()
-	// After any other error, the driver itself is best placed to say what is wrong.
-	if err := h.config.Await(ctx); err == nil || ctx.Err() == nil {
-		h.want()
-	}
-}
-
-// dormant reports whether a lazy plugin has had no reason to run, for this agent or the one before.
-func (h *Host) dormant(ctx context.Context) bool {
-	select {
-	case <-h.wanted:
-		return false
-	default:
-		// Run may not have looked yet, and a driver that is there must never be reported as missing.
-		ended, end := context.WithCancel(ctx)
-		if end(); h.config.Await(ended) == nil {
-			h.want()
-			return false
-		}
-		_, err := h.connect(ctx, false)
-		return errors.Is(err, errAbsent)
-	}
-}
-
 // connect returns the session with the plugin. A plugin of another version is always replaced; where there
 // is none, one is launched only if launch is set.
 func (h *Host) connect(ctx context.Context, launch bool) (*session, error) {
 	if s := h.session.Load(); s.alive() {
 		return s, nil
+	}
+	if launch {
+		h.want() // even if this launch fails, so that the status says so
 	}
 	select {
 	case h.dialling <- struct{}{}:

@@ -203,6 +203,42 @@ func TestLazyDriverThatIsThereIsNeverReportedMissing(t *testing.T) {
 	drivertest.Equal(t, "healthy", err == nil && status.Healthy, true)
 }
 
+func standby() model.DriverStatus { return model.DriverStatus{Description: "standing by"} }
+
+func TestStandbyEndsWithTheFirstCall(t *testing.T) {
+	h := newHost(t, Config{Standby: standby})
+	run(t, h)
+	status, statusErr := h.Status(t.Context(), model.DriverStatus{})
+	tasks, tasksErr := h.Tasks(t.Context())
+	entries, dirErr := os.ReadDir(h.config.Dir)
+	drivertest.Equal(t, "error", errors.Join(statusErr, tasksErr, dirErr), nil)
+	drivertest.Equal(t, "status", status.Description, standby().Description)
+	drivertest.Equal(t, "tasks and files", len(tasks)+len(entries), 0)
+
+	_, callErr := h.CreateSandbox(t.Context(), drivers.SandboxSpec{})
+	status, statusErr = h.Status(t.Context(), status)
+	drivertest.Equal(t, "error", errors.Join(callErr, statusErr), nil)
+	drivertest.Equal(t, "healthy", status.Healthy, true)
+}
+
+func TestStandbyDoesNotHideTheTasksOfADeadPlugin(t *testing.T) {
+	h := newHost(t, Config{Standby: standby})
+	state := filepath.Join(h.config.Dir, stateDir)
+	drivertest.Equal(t, "error", errors.Join(os.Mkdir(state, 0o700), os.WriteFile(state+"/cancelled", nil, 0o600)), nil)
+	tasks, err := h.Tasks(t.Context())
+	drivertest.Equal(t, "error", err, nil)
+	drivertest.Equal(t, "tasks", len(tasks), 1)
+}
+
+func TestStandbyDoesNotHideAPluginThatCannotStart(t *testing.T) {
+	h := newHost(t, Config{Standby: standby, Options: "broken"})
+	_, err := h.CreateSandbox(t.Context(), drivers.SandboxSpec{})
+	drivertest.Equal(t, "the call failed", err != nil, true)
+	status, err := h.Status(t.Context(), standby())
+	drivertest.Equal(t, "error", err, nil)
+	drivertest.Equal(t, "unhealthy", status.Detected && !status.Healthy, true)
+}
+
 func TestReattachAndReplace(t *testing.T) {
 	first := newHost(t, Config{Options: "old"})
 	old := pluginOf(t, first)

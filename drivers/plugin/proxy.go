@@ -67,8 +67,8 @@ func unreachable(err error) bool {
 // Status implements [drivers.Driver]. A plugin that does not start is an unhealthy driver, not an error.
 func (h *Host) Status(ctx context.Context, known model.DriverStatus) (model.DriverStatus, error) {
 	if h.dormant(ctx) {
-		if absent := (model.DriverStatus{Description: "not found on this node"}); known.Description != absent.Description {
-			return absent, nil
+		if status := h.dormantStatus(); known.Description != status.Description {
+			return status, nil
 		}
 		select {
 		case <-h.wanted:

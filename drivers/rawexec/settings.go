@@ -25,6 +25,8 @@ func (s Settings) Validate() error {
 	return err
 }
 
+func (s Settings) enabled() bool { return s.Enabled == nil || *s.Enabled }
+
 // policy is the settings in the form that the driver uses.
 type policy struct {
 	enabled                bool
@@ -35,7 +37,7 @@ type policy struct {
 func (s Settings) compile() (policy, error) {
 	uids, uidErr := parseIDRanges("denied_host_uids", s.DeniedUIDs)
 	gids, gidErr := parseIDRanges("denied_host_gids", s.DeniedGIDs)
-	p := policy{enabled: s.Enabled == nil || *s.Enabled, deniedEnv: s.DeniedEnv, deniedUIDs: uids, deniedGIDs: gids}
+	p := policy{enabled: s.enabled(), deniedEnv: s.DeniedEnv, deniedUIDs: uids, deniedGIDs: gids}
 	return p, errors.Join(uidErr, gidErr, checkPatterns("denied_envvars", s.DeniedEnv))
 }
 
