@@ -33,7 +33,7 @@ later are picked up too. For a periodic or parameterized job, its latest launch 
 		Flags: tail.LogFlags(
 			verb.Strings("group", "show only this group"),
 			verb.Strings("task", "show only this task")),
-		Run: onJob(logs),
+		Run: onJob(printLogs),
 	}.Command()
 }
 
@@ -90,7 +90,7 @@ func startedLogs(c *verb.Call, allocs []*wire.AllocStub, chosen map[string][]str
 	return found
 }
 
-// latestLogs is logs for a job that runs nothing itself.
+// latestLogs is printLogs for a job that runs nothing itself.
 func latestLogs(ctx context.Context, c *verb.Call, parent *nomad.Job) error {
 	children, err := launches(ctx, c, parent)
 	if err != nil {
@@ -104,10 +104,10 @@ func latestLogs(ctx context.Context, c *verb.Call, parent *nomad.Job) error {
 		return err
 	}
 	c.Err.Printf("The latest launch is %s\n", *latest.ID)
-	return logs(ctx, c, latest)
+	return printLogs(ctx, c, latest)
 }
 
-func logs(ctx context.Context, c *verb.Call, job *nomad.Job) error {
+func printLogs(ctx context.Context, c *verb.Call, job *nomad.Job) error {
 	if job.IsPeriodic() || job.IsParameterized() {
 		return latestLogs(ctx, c, job)
 	}
