@@ -43,13 +43,15 @@ func connect(b *testing.B, n *harness.Node) client {
 }
 
 // fetch reads a path to its end, and decodes nothing.
-func (c client) fetch(path string) error {
+func (c client) fetch(path string) error { return c.copy(io.Discard, path) }
+
+func (c client) copy(to io.Writer, path string) error {
 	response, err := c.http.Get("http://localhost" + path)
 	if err != nil {
 		return err
 	}
 	defer response.Body.Close()
-	if _, err = io.Copy(io.Discard, response.Body); err == nil && response.StatusCode != http.StatusOK {
+	if _, err = io.Copy(to, response.Body); err == nil && response.StatusCode != http.StatusOK {
 		err = fmt.Errorf("GET %s: %s", path, response.Status)
 	}
 	return err
