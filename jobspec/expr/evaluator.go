@@ -7,6 +7,7 @@ package expr
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
@@ -74,6 +75,18 @@ func (e *Evaluator) ChargeBlock(b *hclsyntax.Block) hcl.Diagnostics {
 func (e *Evaluator) Convert(value cty.Value, to cty.Type) (cty.Value, error) {
 	if !e.budget.spend(e.budget.size(value) * setWeight(to)) {
 		return cty.DynamicVal, errors.New("it takes too much work to convert; use a smaller value, or lists in place of sets")
+	}
+	return Convert(value, to)
+}
+
+// Convert is [convert.Convert], which takes quadratic time to find that a tuple's elements are of one type.
+func Convert(value cty.Value, to cty.Type) (cty.Value, error) {
+	if to.IsListType() && value.Type().IsTupleType() && value.IsKnown() && !value.IsNull() {
+		elements := value.AsValueSlice()
+		differs := func(element cty.Value) bool { return !element.Type().Equals(to.ElementType()) }
+		if len(elements) > 0 && !slices.ContainsFunc(elements, differs) {
+			return cty.ListVal(elements), nil
+		}
 	}
 	return convert.Convert(value, to)
 }

@@ -17,12 +17,22 @@ func (e *Evaluator) instrument(node hclsyntax.Expression) hclsyntax.Expression {
 	case nil, metered:
 		return node
 	case *hclsyntax.ScopeTraversalExpr:
-		return metered{reference{node, spelling(e.sources[node.SrcRange.Filename], node.SrcRange), &e.budget}, &e.budget}
+		return metered{e.refer(node), &e.budget}
+	case *hclsyntax.IndexExpr:
+		// In name[key] only the element is paid for, or a loop over the keys would pay for the whole each time.
+		if name, ok := node.Collection.(*hclsyntax.ScopeTraversalExpr); ok {
+			node.Collection, node.Key = e.refer(name), e.instrument(node.Key)
+			return metered{node, &e.budget}
+		}
 	}
 	for _, child := range children(node) {
 		*child = e.instrument(*child)
 	}
 	return metered{node, &e.budget}
+}
+
+func (e *Evaluator) refer(name *hclsyntax.ScopeTraversalExpr) reference {
+	return reference{name, spelling(e.sources[name.SrcRange.Filename], name.SrcRange), &e.budget}
 }
 
 // children returns the places in a node that hold other expressions.

@@ -20,8 +20,7 @@ func (e *Evaluator) ParseFile(name string, source []byte) (*hclsyntax.Body, hcl.
 	if diags := e.admit(name, source, tokens); diags.HasErrors() {
 		return nil, diags
 	}
-	file, diags := hclsyntax.ParseConfig(source, name, hcl.InitialPos)
-	return file.Body.(*hclsyntax.Body), diags
+	return parseConfig(name, source, tokens, longHeredoc)
 }
 
 // ParseExpression parses a single expression.

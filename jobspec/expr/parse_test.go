@@ -2,8 +2,10 @@ package expr
 
 import (
 	"encoding/json"
+	"fmt"
 	"testing"
 
+	"github.com/zclconf/go-cty/cty"
 	"pgregory.net/rapid"
 )
 
@@ -18,4 +20,17 @@ func TestJSONDepthIgnoresText(t *testing.T) {
 			t.Fatalf("%s nests %d deep, not %d", text, depth, JSONDepth(text))
 		}
 	})
+}
+
+func TestALoopOverAMapPaysForEachElementOnce(t *testing.T) {
+	all := map[string]cty.Value{}
+	for i := range 2000 {
+		all[fmt.Sprint("key", i)] = cty.StringVal("value")
+	}
+	e := NewSandbox()
+	loop, diags := e.ParseExpression("f", []byte("[for key, _ in all : all[key]]"))
+	value, more := e.Value(loop, e.Scope(map[string]cty.Value{"all": cty.ObjectVal(all)}))
+	if diags = diags.Extend(more); diags.HasErrors() || value.LengthInt() != len(all) {
+		t.Fatal(diags, value)
+	}
 }

@@ -11,8 +11,9 @@ import (
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/zclconf/go-cty/cty"
-	"github.com/zclconf/go-cty/cty/convert"
 	"github.com/zclconf/go-cty/cty/gocty"
+
+	"caravan/jobspec/expr"
 )
 
 // assign stores a value in a field of a fixed type. Null leaves the field unset.
@@ -38,7 +39,7 @@ func store(value cty.Value, target reflect.Value) error {
 	if err != nil {
 		return err
 	}
-	if value, err = convert.Convert(value, want); err != nil {
+	if value, err = expr.Convert(value, want); err != nil {
 		return err
 	}
 	return gocty.FromCtyValue(value, target.Addr().Interface())
