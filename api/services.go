@@ -49,7 +49,13 @@ func (s *Server) listServices(c *call.Call) error {
 }
 
 func (s *Server) readService(c *call.Call) error {
-	found, err := s.registrations(c, endpointsOf(c, func(name string) bool { return name == c.ID }))
+	pick := func(v *store.View) []model.Endpoint {
+		return render.Routable(v.Endpoints(store.ServiceKey{Namespace: c.Namespace(), Name: c.ID}))
+	}
+	if c.Namespace() == call.AllNamespaces {
+		pick = endpointsOf(c, func(name string) bool { return name == c.ID })
+	}
+	found, err := s.registrations(c, pick)
 	if err != nil {
 		return err
 	}

@@ -53,6 +53,7 @@ func Catalog(registrations []*nomad.ServiceRegistration) []*nomad.ServiceRegistr
 		catalog   = []*nomad.ServiceRegistrationListStub{}
 		namespace *nomad.ServiceRegistrationListStub
 		service   *nomad.ServiceRegistrationStub
+		tagged    = map[string]*nomad.ServiceRegistrationStub{} // the last service that was given each tag
 	)
 	for _, r := range registrations {
 		if namespace == nil || namespace.Namespace != r.Namespace {
@@ -64,7 +65,8 @@ func Catalog(registrations []*nomad.ServiceRegistration) []*nomad.ServiceRegistr
 			namespace.Services = append(namespace.Services, service)
 		}
 		for _, tag := range r.Tags {
-			if !slices.Contains(service.Tags, tag) {
+			if tagged[tag] != service {
+				tagged[tag] = service
 				service.Tags = append(service.Tags, tag)
 			}
 		}
