@@ -2,9 +2,13 @@ package agent
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"sync/atomic"
+
+	"golang.org/x/sync/errgroup"
 
 	"caravan/agent/steward"
 	"caravan/model"
@@ -14,6 +18,9 @@ import (
 
 // snapshotHeader opens a snapshot and names its format. The rest is sealed under the cluster key.
 const snapshotHeader = "caravan snapshot 1\n"
+
+// submitsAtOnce is how many jobs of a snapshot may share a commit.
+const submitsAtOnce = 32
 
 // snapshot is what people have put into a cluster. Allocs and nodes belong to the machines, and are left out.
 type snapshot struct {
@@ -62,17 +69,30 @@ func (a *Agent) Restore(ctx context.Context, data []byte) (restored Restored, er
 	if err != nil {
 		return restored, err
 	}
-	for _, job := range saved.Jobs {
-		if store.Get(a.store, func(v *store.View) bool { return v.Job(job.Key) != nil }) {
+	restored.Jobs, err = a.submitMissing(ctx, saved.Jobs)
+	return restored, err
+}
+
+// submitMissing submits the jobs that the cluster lacks, and counts them. It begins no more once one has failed.
+func (a *Agent) submitMissing(ctx context.Context, jobs []*model.Job) (int, error) {
+	var count atomic.Int64
+	submits, failed := errgroup.WithContext(ctx)
+	submits.SetLimit(submitsAtOnce)
+	for _, job := range jobs {
+		if failed.Err() != nil || store.Get(a.store, func(v *store.View) bool { return v.Job(job.Key) != nil }) {
 			continue
 		}
-		submit := &steward.Submit{Job: job, CheckIndex: new(model.Index(0))}
-		if _, err := a.steward.Do(ctx, steward.Request{Job: job.Key, Submit: submit}); err != nil {
-			return restored, fmt.Errorf("job %s: %w; restoring again goes on from there", job.Key, err)
-		}
-		restored.Jobs++
+		submits.Go(func() error {
+			submit := &steward.Submit{Job: job, CheckIndex: new(model.Index(0))}
+			if _, err := a.steward.Do(ctx, steward.Request{Job: job.Key, Submit: submit}); err != nil {
+				return fmt.Errorf("job %s: %w; restoring again goes on from there", job.Key, err)
+			}
+			count.Add(1)
+			return nil
+		})
 	}
-	return restored, nil
+	err := cmp.Or(submits.Wait(), ctx.Err())
+	return int(count.Load()), err
 }
 
 func (a *Agent) openSnapshot(data []byte) (*snapshot, error) {
