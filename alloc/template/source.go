@@ -2,6 +2,7 @@ package template
 
 import (
 	"sync"
+	"time"
 
 	"caravan/model"
 )
@@ -39,11 +40,19 @@ const (
 	allNodes
 )
 
+// A list changes once for each of its entries, and each template that reads it then reads all of them. So one with
+// more than a crowd of readers rests between two rounds, or a group that lists its own allocs would start in cubic time.
+const (
+	crowd    = 8
+	restEach = 2 * time.Millisecond
+)
+
 // Hub passes news of a change to the templates that read what changed, at no cost to the others.
 // Its zero value is ready for use, from any goroutine.
 type Hub struct {
 	mu       sync.Mutex
 	watchers map[Topic]map[*func()]struct{}
+	missed   map[Topic]bool // has the topics that rest, and whether each has changed meanwhile
 }
 
 // Watch implements the method of Source.
@@ -94,7 +103,30 @@ func (h *Hub) NodesChanged() {
 }
 
 func (h *Hub) notify(topic Topic) {
+	if _, resting := h.missed[topic]; resting {
+		h.missed[topic] = true
+		return
+	}
 	for changed := range h.watchers[topic] {
 		(*changed)()
 	}
+	if count := len(h.watchers[topic]); count > crowd && topic.kind != oneVariable {
+		h.rest(topic, time.Duration(count)*restEach)
+	}
+}
+
+// rest holds back the news of a topic for a while.
+func (h *Hub) rest(topic Topic, pause time.Duration) {
+	if h.missed == nil {
+		h.missed = map[Topic]bool{}
+	}
+	h.missed[topic] = false
+	time.AfterFunc(pause, func() {
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		missed := h.missed[topic]
+		if delete(h.missed, topic); missed {
+			h.notify(topic)
+		}
+	})
 }
