@@ -89,7 +89,7 @@ func During[T any](ctx context.Context, read client.Reader[T], observe func(T), 
 	go func() {
 		defer close(done)
 		// This is commentary. If the agent fails, wait or the last read says so.
-		_, _ = read.Until(watching, func(now T) bool { observe(now); return false })
+		_, _ = rested(watching, read).Until(watching, func(now T) bool { observe(now); return false })
 	}()
 	err := wait()
 	stop()
@@ -102,6 +102,25 @@ func During[T any](ctx context.Context, read client.Reader[T], observe func(T), 
 		observe(last)
 	}
 	return err
+}
+
+// rested returns a read that pauses in proportion to the size of its last answer. Each alloc of a drain or rollout
+// changes a list that holds them all, so reading it at every change would cost more than the work itself.
+func rested[T any](ctx context.Context, read client.Reader[T]) client.Reader[T] {
+	const restFactor, longestRest = 8, time.Second
+	var rest time.Duration
+	return func(q *nomad.QueryOptions) (T, *nomad.QueryMeta, error) {
+		select {
+		case <-time.After(rest):
+		case <-ctx.Done():
+		}
+		began := time.Now()
+		body, meta, err := read(q)
+		if err == nil { // RequestTime ends with the headers, so it is the time that the query was blocked
+			rest = min(restFactor*(time.Since(began)-meta.RequestTime), longestRest)
+		}
+		return body, meta, err
+	}
 }
 
 func say(c *verb.Call, format string, args ...any) {
