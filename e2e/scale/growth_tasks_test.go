@@ -25,6 +25,7 @@ func taskFeatures() []feature {
 		}},
 		{"template-files", 50, 1, func(t *trial) { t.render(1, t.size, "") }},
 		{"template-allocs", 30, 1, func(t *trial) { t.render(t.size, 1, "") }},
+		// Here the work itself grows a hundredfold: ten times the templates each read ten times the instances.
 		{"template-peers", 30, 1, func(t *trial) {
 			t.render(t.size, 1, `{{ range nomadService 3 (env "NOMAD_ALLOC_ID") "web" }}{{ .Address }}{{ end }}`)
 		}},
