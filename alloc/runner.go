@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"reflect"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"caravan/alloc/allocdir"
@@ -24,6 +25,7 @@ type Runner struct {
 	crew    crew
 	sandbox *sandbox      // nil if the group uses the host's network
 	over    chan struct{} // closed once nothing reads the crew's inbox
+	watched atomic.Bool
 
 	// The rest belongs to the goroutine of Run.
 	agenda
@@ -89,6 +91,9 @@ func (r *Runner) Stop(stop model.Stop) {
 // Halt stops the tasks gracefully because the machine is going off, after which Run returns. An unfinished
 // batch alloc ends as interrupted. A service or system alloc does not end: its next runner starts it again.
 func (r *Runner) Halt() { r.orders.give(func(o *order) { o.halt = true }) }
+
+// HasWatched reports whether a task of the alloc has been running under this runner.
+func (r *Runner) HasWatched() bool { return r.watched.Load() }
 
 func (o *orders) give(change func(*order)) {
 	o.mu.Lock()

@@ -45,8 +45,8 @@ type Report struct {
 	Cause Cause
 	// Ended is set once none of the alloc's processes is left, which frees its grant.
 	Ended time.Time
-	// EndedIn is the latest term of the job that the node knew by then. No earlier steward sees the end while it
-	// takes itself for the steward, so that of this term is the first that can replace the alloc.
+	// EndedIn is the latest term of the job that the node knew by then, or zero if it cannot tell. No earlier
+	// steward sees the end while it takes itself for the steward, so that of this term is the first that can replace it.
 	EndedIn Term
 	Updated time.Time
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -243,5 +244,22 @@ func TestAMinorityDoesNotTakeBackTheMarkOfATick(t *testing.T) {
 		w.Converge()
 		time.Sleep(5 * time.Second)
 		w.Expect(len(w.Started("cron")) == 1, "the ticks are %v", w.Started("cron"))
+	})
+}
+
+func TestAMinorityDoesNotReplaceAnAllocWhoseEndItHasForgotten(t *testing.T) {
+	sim.Run(t, 3, sim.Options{}, func(w *sim.World) {
+		first := run(w, sim.Job{Name: "db"})[0]
+		home := first.Node
+		mend := home.BreakDisk(syscall.ENOSPC)
+		time.Sleep(time.Second)
+		w.Must(w.Others(home)[0].Submit(sim.Job{Name: "db", Edition: 1}))
+		w.Await(settled, "the folder to be collected", func() bool { return !home.Agent().Allocs().Dir(first.Alloc).Exists() })
+		home.Crash()
+		mend()
+		w.Partition(home)
+		home.Start()
+		time.Sleep(settled)
+		expectCount(w, "db", 1)
 	})
 }

@@ -68,7 +68,9 @@ type tenant struct {
 	runner *alloc.Runner    // nil while it waits to start after a reboot; guarded by mu
 	given  *model.Placement // as last passed to the runner
 	report *model.Report    // as last written; guarded by the store's lock
-	done   chan struct{}    // closed when the runner has returned
+	// inherited is set if an earlier run of the agent accepted it.
+	inherited bool
+	done      chan struct{} // closed when the runner has returned
 }
 
 // inbox is what has changed since the loop last looked.

@@ -21,6 +21,7 @@ func (ad *Admission) review(ctx context.Context, tx *store.Tx, ids map[model.All
 		a, report, t := wanted(tx.View, id), tx.Report(id), ad.tenant(id)
 		if t == nil && report != nil && report.Live() {
 			t = ad.house(report)
+			t.inherited = true
 		}
 		switch {
 		case t != nil:

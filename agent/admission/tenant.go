@@ -83,13 +83,20 @@ func (ad *Admission) Publish(report *model.Report) {
 			report.Cause = t.report.Cause
 		}
 		if !report.Live() {
-			if held := tx.Stewardship(report.Job); held != nil {
+			if held := tx.Stewardship(report.Job); held != nil && !ad.mayHaveEndedBefore(t) {
 				report.EndedIn = held.Term
 			}
 			ad.post(func(in *inbox) { in.released = append(in.released, report.Alloc) })
 		}
 		ad.put(tx, t, *report)
 	})
+}
+
+// mayHaveEndedBefore reports whether an earlier run of the agent may have told some steward of an alloc's end, and
+// crashed before that was on disk. Nobody knows in which term.
+func (ad *Admission) mayHaveEndedBefore(t *tenant) bool {
+	runner := ad.Runner(t.report.Alloc)
+	return t.inherited && (runner == nil || !runner.HasWatched())
 }
 
 func (ad *Admission) put(tx *store.Tx, t *tenant, report model.Report) {
