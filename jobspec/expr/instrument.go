@@ -14,7 +14,7 @@ import (
 // instrument returns an expression in which every node pays for its result. A second call changes nothing.
 func (e *Evaluator) instrument(node hclsyntax.Expression) hclsyntax.Expression {
 	switch node := node.(type) {
-	case nil, metered:
+	case nil, metered, reference:
 		return node
 	case *hclsyntax.ScopeTraversalExpr:
 		return metered{e.refer(node), &e.budget}

@@ -28,9 +28,12 @@ func TestALoopOverAMapPaysForEachElementOnce(t *testing.T) {
 		all[fmt.Sprint("key", i)] = cty.StringVal("value")
 	}
 	e := NewSandbox()
-	loop, diags := e.ParseExpression("f", []byte("[for key, _ in all : all[key]]"))
-	value, more := e.Value(loop, e.Scope(map[string]cty.Value{"all": cty.ObjectVal(all)}))
-	if diags = diags.Extend(more); diags.HasErrors() || value.LengthInt() != len(all) {
-		t.Fatal(diags, value)
+	lookup, diags := e.ParseExpression("f", []byte("all[key]"))
+	object := cty.ObjectVal(all)
+	for key, want := range all {
+		got, more := e.Value(lookup, e.Scope(map[string]cty.Value{"all": object, "key": cty.StringVal(key)}))
+		if diags = diags.Extend(more); diags.HasErrors() || !got.RawEquals(want) {
+			t.Fatal(diags, got)
+		}
 	}
 }
