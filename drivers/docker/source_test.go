@@ -2,6 +2,7 @@ package docker
 
 import (
 	"fmt"
+	"io"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -81,8 +82,16 @@ func TestASourceThatIsSwappedForALinkIsNotFollowed(t *testing.T) {
 }
 
 func TestAnEngineThatDoesNotSeeThePinsFindsTheSources(t *testing.T) {
-	task, _ := siteTask(newNode(t, NodeConfig{}))
+	n := newNode(t, NodeConfig{})
+	task, _ := siteTask(n)
 	drivertest.Equal(t, "output", printed(t, task), "checked\nchecked\n")
+
+	archive, _, err := n.engine.Client.CopyFromContainer(t.Context(), containerName(task.Spec.ID), "/site/page")
+	must(t, err)
+	defer archive.Close()
+	copied, err := io.ReadAll(archive)
+	must(t, err)
+	contains(t, string(copied), "checked")
 }
 
 func TestPinsLeaveMountsInsideASourceAlone(t *testing.T) {
