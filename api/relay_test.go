@@ -91,3 +91,15 @@ func TestNodeThatHasGone(t *testing.T) {
 	equal(t, "the report shows its age", listed.ReportAge >= time.Hour, true)
 	n.expect(http.StatusOK, "agent node forget n2", http.MethodGet, wire.StatusPath, nil)
 }
+
+func TestAnAllocThatTurnsLostWakesBlockingQueries(t *testing.T) {
+	n := start(t, 2)[0]
+	// With no node to replace it on, the steward has nothing to write when the time is up.
+	n.run(shellFile("far", "exec sleep 1000", parts{group: `disconnect { lost_after = "1h" }`, job: `constraint {
+    attribute = "${node.unique.name}"
+    value     = "n2"
+  }`}))
+	a := n.awaitAllocs("far", 1, "running")[0]
+	n.store.SetLiveness(model.NodeID(a.NodeID), model.Unreachable, time.Now().Add(time.Second-time.Hour))
+	n.awaitAllocs("far", 1, "lost")
+}

@@ -75,6 +75,7 @@ func (s *Server) Run(ctx context.Context) error {
 	serve(access.Peer, listen.Guard(s.agent.PeerListener()))
 	serve(access.TaskSocket, listen.Guard(s.agent.TaskListener()))
 	group.Go(func() error { return s.dns.Run(ctx) })
+	group.Go(func() error { return s.announceLosses(ctx) })
 	return group.Wait()
 }
 

@@ -119,6 +119,13 @@ func (s *Store) SetLiveness(node model.NodeID, liveness model.Liveness, silent t
 	s.view.setLiveness(node, liveness, silent)
 }
 
+// Lapse tells watchers that the status of allocs on an unreachable node has changed, though only time has passed.
+func (s *Store) Lapse(node model.NodeID) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.view.announce(node, true)
+}
+
 // set puts a record, or a deletion, into the replica and the view, and queues it for the disk.
 func (s *Store) set(r *Record, value Value) {
 	old := s.values[r.Key]

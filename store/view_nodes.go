@@ -52,13 +52,17 @@ func (v *View) setLiveness(id model.NodeID, liveness model.Liveness, silent time
 	entry := v.node(id)
 	was := entry.state.Liveness
 	entry.edit(func(state *model.NodeState) { state.Liveness, state.Silent = liveness, silent })
-	if was == liveness {
-		return
+	if was != liveness {
+		v.announce(id, was == model.Unreachable || liveness == model.Unreachable)
 	}
+}
+
+// announce tells of a change to a node's liveness, which may bear on its allocs.
+func (v *View) announce(id model.NodeID, withAllocs bool) {
 	v.index++
-	if was == model.Unreachable || liveness == model.Unreachable {
+	if withAllocs {
 		// The status of the node's allocs, and so of their jobs and services, is derived from its liveness.
-		for _, alloc := range entry.allocs {
+		for _, alloc := range v.node(id).allocs {
 			if a := alloc.joined; a != nil && !a.Ended() {
 				change := Change{Kind: KindCatalog, Job: a.Job, Node: id, Alloc: a.ID}
 				for _, service := range alloc.services() {

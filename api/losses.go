@@ -1,0 +1,61 @@
+package api
+
+import (
+	"context"
+	"time"
+
+	"caravan/internal/bell"
+	"caravan/model"
+	"caravan/store"
+)
+
+// announceLosses wakes blocking queries and event streams when an alloc's lost_after passes. The alloc then reads
+// lost rather than unknown, though no record has changed. While all nodes answer, it holds no timer.
+func (s *Server) announceLosses(ctx context.Context) error {
+	changed := bell.New()
+	defer s.store.Watch(func(v *store.View, change store.Change) {
+		if node := v.Node(change.Node); node != nil && node.Liveness == model.Unreachable {
+			changed.Ring()
+		}
+	}, topicsOf(store.KindLiveness, store.KindPlacement)...)()
+	for since := s.agent.Now(); ; {
+		now := s.agent.Now()
+		var lapsed map[model.NodeID]bool
+		var next time.Time
+		s.store.Read(func(v *store.View) { lapsed, next = losses(v, since, now) })
+		since = now
+		for node := range lapsed {
+			s.store.Lapse(node)
+		}
+		var due <-chan time.Time
+		if !next.IsZero() {
+			due = time.After(next.Sub(now))
+		}
+		select {
+		case <-changed:
+		case <-due:
+		case <-ctx.Done():
+			return nil
+		}
+	}
+}
+
+// losses returns the nodes with an alloc that has turned lost between two times, and when the next one will.
+func losses(v *store.View, since, now time.Time) (lapsed map[model.NodeID]bool, next time.Time) {
+	lapsed = map[model.NodeID]bool{}
+	for _, node := range v.Nodes() {
+		if node.Liveness != model.Unreachable {
+			continue
+		}
+		for _, a := range v.AllocsOn(node.ID) {
+			switch lost := node.Silent.Add(a.GroupSpec().Disconnect.LostAfter); {
+			case a.Status(node, since) != model.AllocUnknown || !lost.After(since):
+			case !lost.After(now):
+				lapsed[node.ID] = true
+			case next.IsZero() || lost.Before(next):
+				next = lost
+			}
+		}
+	}
+	return lapsed, next
+}
