@@ -68,3 +68,11 @@ func TestTheChildrenOfAPurgedJobAreListedWhileTheyRun(t *testing.T) {
 	n.stop(child)
 	expect("after the child's end", 0)
 }
+
+func TestAPurgeCanSkipTheShutdownDelay(t *testing.T) {
+	n := start(t, 1)[0]
+	n.run(shellFile("app", "exec sleep 1000", parts{task: `shutdown_delay = "1h"`}))
+	n.awaitAllocs("app", 1, "running")
+	n.expect(http.StatusOK, "", http.MethodDelete, "/v1/job/app?purge=true&no_shutdown_delay=true", nil)
+	n.awaitNoRemnants()
+}

@@ -30,6 +30,8 @@ type Evaluation struct {
 	Deployment DeploymentID
 	Waiting    []Shortfall
 	Created    time.Time
+	// NoDelay is set for a purge that skips shutdown_delay, since that leaves no placement to say so.
+	NoDelay bool
 }
 
 // Shortfall says why some allocs of a group are not placed.

@@ -112,7 +112,8 @@ func (ad *Admission) tend(ctx context.Context, tx *store.Tx, t *tenant, a *model
 	}
 	switch {
 	case a == nil:
-		ad.stop(tx, t, model.Stop{Cause: model.CauseJobStopped})
+		receipts := tx.Evaluations(t.report.Job)
+		ad.stop(tx, t, model.Stop{Cause: model.CauseJobStopped, NoDelay: len(receipts) > 0 && receipts[0].NoDelay})
 	case a.Stop != nil && (current(tx.View, a) || a.Stop.Cause == model.CauseAllocStopped):
 		ad.stop(tx, t, *a.Stop)
 	case a.Placement != t.given && current(tx.View, a):

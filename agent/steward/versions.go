@@ -84,7 +84,7 @@ func (s *Steward) stop(tx *store.Tx, job *model.Job, request Request) Receipt {
 		for _, pending := range tx.Evaluations(job.Key) {
 			if !pending.Done {
 				done := *pending
-				done.Done = true
+				done.Done, done.NoDelay = true, request.Stop.NoDelay
 				tx.Put(&done)
 			}
 		}
