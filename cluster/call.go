@@ -18,14 +18,14 @@ type Method[Request, Reply any] Service
 
 // The cluster's own services.
 const (
-	pushService   Service                          = 1
-	relayService  Service                          = 2
-	tunnelService Service                          = 3
-	confirmMethod Method[store.Dot, confirmation]  = 4
-	pullMethod    Method[pullRequest, store.Delta] = 5
-	expressMethod Method[store.Push, struct{}]     = 6
-	alarmMethod   Method[[]model.NodeID, struct{}] = 7
-	clockMethod   Method[time.Time, struct{}]      = 8
+	pushService   Service                              = 1
+	relayService  Service                              = 2
+	tunnelService Service                              = 3
+	confirmMethod Method[confirmRequest, confirmation] = 4
+	pullMethod    Method[pullRequest, store.Delta]     = 5
+	expressMethod Method[store.Push, struct{}]         = 6
+	alarmMethod   Method[[]model.NodeID, struct{}]     = 7
+	clockMethod   Method[time.Time, struct{}]          = 8
 )
 
 // FirstService is the lowest number that is free for other packages.

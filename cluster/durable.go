@@ -16,19 +16,30 @@ import (
 // hedgeAfter is how long a peer has to confirm a write before more peers are asked.
 const hedgeAfter = 50 * time.Millisecond
 
-// confirmation is a peer's answer when asked to put a write on disk. It has applied the write in any case.
+// confirmRequest asks a peer to put a write on disk.
+type confirmRequest struct {
+	store.Dot
+	// WithVector also asks what the peer has taken in by then.
+	WithVector bool
+}
+
+// confirmation is a peer's answer. It has applied the write, whether or not it could store it.
 type confirmation struct {
 	Stored bool
+	Vector store.Vector
 	Digest store.Digest
 	Clock  time.Time
 }
 
-func (c *Cluster) confirm(ctx context.Context, write store.Dot) (confirmation, error) {
-	if err := c.store.Reach(ctx, write); err != nil {
+func (c *Cluster) confirm(ctx context.Context, request confirmRequest) (confirmation, error) {
+	if err := c.store.Reach(ctx, request.Dot); err != nil {
 		return confirmation{}, err
 	}
-	stored := write != store.Dot{} && c.store.Sync(ctx) == nil
-	return confirmation{stored, c.store.Digest(), c.options.Now()}, nil
+	answer := confirmation{Stored: request.Dot != store.Dot{} && c.store.Sync(ctx) == nil}
+	if answer.Digest, answer.Clock = c.store.Digest(), c.options.Now(); request.WithVector {
+		answer.Vector, answer.Digest = c.store.Have()
+	}
+	return answer, nil
 }
 
 // ErrNoDisk means that a write is in effect, but that no node could put it on disk.
@@ -46,7 +57,7 @@ func (c *Cluster) Durable(ctx context.Context) error {
 		more = min(more, len(peers))
 		for _, node := range peers[:more] {
 			go func() {
-				answer, err := confirmMethod.Call(ctx, c, node, write)
+				answer, err := confirmMethod.Call(ctx, c, node, confirmRequest{Dot: write})
 				results <- err == nil && answer.Stored
 			}()
 		}
@@ -122,7 +133,7 @@ func (c *Cluster) Announce(ctx context.Context) error {
 	results := make(chan error, len(links))
 	for _, l := range links {
 		go func() {
-			_, err := confirmMethod.call(ctx, l, write)
+			_, err := confirmMethod.call(ctx, l, confirmRequest{Dot: write})
 			results <- err
 		}()
 	}

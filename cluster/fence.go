@@ -38,7 +38,7 @@ func (l *link) runFence(ctx context.Context) error {
 		return nil
 	}
 	write := c.store.Written()
-	stored, err := l.compare(ctx, write)
+	stored, err := l.compare(ctx, confirmRequest{Dot: write, WithVector: true})
 	if err != nil {
 		return err
 	}

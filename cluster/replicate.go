@@ -19,7 +19,8 @@ const (
 	// pushPatience is how long after a push its peer is asked whether it is there. That is what finds a cut
 	// between two nodes that are not neighbours in the ring.
 	pushPatience = time.Second
-	needPatience = 50 * time.Millisecond
+	// inFlight is how long writes that are known to exist get to arrive by push, before they are pulled.
+	inFlight = 50 * time.Millisecond
 )
 
 type pullRequest struct {
@@ -96,22 +97,13 @@ func (c *Cluster) receivePushes(ctx context.Context, l *link, conn net.Conn) {
 		var push store.Push
 		err := c.frames.read(conn, maxState, &push)
 		if err == nil {
-			c.awaitNeeds(ctx, &push)
+			c.store.AwaitPushes(ctx, push.Needs, inFlight)
 			err = c.store.ApplyPush(&push)
 		}
 		if errors.Is(err, store.ErrGap) {
 			err = l.pullInTurn(ctx)
 		}
 		if err != nil {
-			return
-		}
-	}
-}
-
-// awaitNeeds waits briefly for the writes that a push has overtaken. They are usually on their way, which spares a pull.
-func (c *Cluster) awaitNeeds(ctx context.Context, push *store.Push) {
-	for writer, index := range push.Needs {
-		if c.store.ReachWithin(ctx, store.Dot{Writer: writer, Index: index}, needPatience) != nil {
 			return
 		}
 	}
@@ -144,21 +136,23 @@ func (l *link) keepUp(ctx context.Context) error {
 		case <-l.fence:
 			err = l.runFence(ctx)
 		case <-l.repair:
-			_, err = l.compare(ctx, store.Dot{})
+			_, err = l.compare(ctx, confirmRequest{})
 		case <-ctx.Done():
 			return nil
 		}
 	}
 }
 
-// compare has the peer confirm a write, then pulls unless the two copies are alike.
-func (l *link) compare(ctx context.Context, write store.Dot) (stored bool, err error) {
-	answer, err := confirmMethod.call(ctx, l, write)
+// compare has the peer confirm a write, and then takes in all that the peer had.
+func (l *link) compare(ctx context.Context, request confirmRequest) (stored bool, err error) {
+	c := l.cluster
+	answer, err := confirmMethod.call(ctx, l, request)
 	if err != nil {
 		return false, err
 	}
-	l.cluster.peer(l.node).readClock(answer.Clock)
-	if answer.Digest != l.cluster.store.Digest() {
+	c.peer(l.node).readClock(answer.Clock)
+	// In a busy cluster every peer is a little ahead, by the same writes. To pull would fetch those from each.
+	if answer.Digest != c.store.Digest() && (len(answer.Vector) == 0 || !c.store.AwaitPushes(ctx, answer.Vector, inFlight)) {
 		err = l.pull(ctx)
 	}
 	return answer.Stored, err
@@ -210,7 +204,7 @@ func (c *Cluster) orphaned(theirs, ours store.Vector) bool {
 func (c *Cluster) CatchUp(ctx context.Context) {
 	var pulls sync.WaitGroup
 	for _, l := range c.links() {
-		pulls.Go(func() { l.compare(ctx, store.Dot{}) }) //nolint:errcheck // The others may have it.
+		pulls.Go(func() { l.compare(ctx, confirmRequest{}) }) //nolint:errcheck // The others may have it.
 	}
 	pulls.Wait()
 }

@@ -21,7 +21,7 @@ var (
 )
 
 // clients is how many jobs are being submitted at any moment while the cluster fills.
-const clients = 16
+const clients = 50
 
 // TestScale fills a cluster, changes it, loses a tenth of its nodes and adds one. With -v it reports what each
 // step cost. Those are counts and simulated times, which do not depend on the machine. It is no Benchmark because a

@@ -136,17 +136,25 @@ func (s *Store) Reach(ctx context.Context, write Dot) error {
 	}
 }
 
-// ReachWithin is Reach for a limited time.
-func (s *Store) ReachWithin(ctx context.Context, write Dot, patience time.Duration) error {
+// AwaitPushes waits for a limited time until all that a vector covers has been taken in, and reports whether it has.
+func (s *Store) AwaitPushes(ctx context.Context, writes Vector, patience time.Duration) bool {
+	if len(writes) == 0 {
+		return true
+	}
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	return s.Reach(ctx, write)
+	for writer, index := range writes {
+		if s.Reach(ctx, Dot{writer, index}) != nil {
+			return false
+		}
+	}
+	return true
 }
 
 // AwaitPush lets a client read the write that a peer has made for it. The push is usually here before the peer's
 // answer, and if the peer has died since, the write is no less done: so it waits only briefly.
 func (s *Store) AwaitPush(ctx context.Context, write Dot) {
-	s.ReachWithin(ctx, write, time.Second) //nolint:errcheck // See above.
+	s.AwaitPushes(ctx, Vector{write.Writer: write.Index}, time.Second)
 }
 
 // decoded is a record with its value. The value is nil for a deletion, or a record that cannot be read.
