@@ -62,11 +62,13 @@ func kill(list func() []lab.Process) error {
 }
 
 // removeCgroups removes the trees of the IDs that the node has had. A process leaves its cgroup a little after
-// it is last seen.
+// it is last seen, and one that was in the middle of an exec had no environment to be found by.
 func (n *Node) removeCgroups() (err error) {
 	n.noteID()
 	for _, id := range n.ids {
-		err = errors.Join(err, Poll(Patience, func() error { return lab.RemoveCgroups("caravan-" + id) }))
+		err = errors.Join(err, Poll(Patience, func() error {
+			return errors.Join(n.killAll(), lab.RemoveCgroups("caravan-"+id))
+		}))
 	}
 	return err
 }
@@ -85,5 +87,9 @@ func unmountUnder(dir string) error {
 func (n *Node) Crash() {
 	n.cluster.tb.Helper()
 	n.Kill()
-	Must(n.cluster.tb, kill(func() []lab.Process { return n.processes(func(lab.Process) bool { return true }) }))
+	Must(n.cluster.tb, n.killAll())
+}
+
+func (n *Node) killAll() error {
+	return kill(func() []lab.Process { return n.processes(func(lab.Process) bool { return true }) })
 }
