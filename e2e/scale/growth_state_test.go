@@ -29,9 +29,9 @@ func (t *trial) putVariable(path string, items nomad.VariableItems) error {
 	return err
 }
 
-// putVariables stores app/0, app/1 and so on.
+// putVariables stores consul/0, consul/1 and so on, which any task may read.
 func (t *trial) putVariables() error {
-	inParallel(t.b, t.size, func(i int) error { return t.putVariable(fmt.Sprint("app/", i), nomad.VariableItems{"key": "value"}) })
+	inParallel(t.b, t.size, func(i int) error { return t.putVariable(fmt.Sprint("consul/", i), nomad.VariableItems{"key": "value"}) })
 	return nil
 }
 

@@ -21,7 +21,7 @@ func taskFeatures() []feature {
 		{"drain-jobs", 30, 2, func(t *trial) { t.drain(t.size, 1) }},
 		{"template-reads", 200, 1, func(t *trial) {
 			harness.Must(t.b, t.putVariables())
-			t.render(1, 1, `{{ range nomadVarList "app" }}{{ with nomadVar .Path }}{{ .key }}{{ end }}{{ end }}`)
+			t.render(1, 1, `{{ range nomadVarListSafe "consul" }}{{ with nomadVar .Path }}{{ .key }}{{ end }}{{ end }}`)
 		}},
 		{"template-files", 50, 1, func(t *trial) { t.render(1, t.size, "") }},
 		{"template-allocs", 30, 1, func(t *trial) { t.render(t.size, 1, "") }},
