@@ -53,6 +53,9 @@ func (p Peer) Clock(now time.Time) time.Time {
 	return p.clock.wall.Add(time.Since(p.clock.at))
 }
 
+// Timed is a [Witness] that counts each node whose clock has been read, however long ago.
+func (p Peer) Timed() bool { return p.own || !p.clock.at.IsZero() }
+
 // Latest returns the time by the fastest clock in reach, when this node's reads now.
 func (s *Standing) Latest(now time.Time) time.Time {
 	latest := now.Round(0)

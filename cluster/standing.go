@@ -33,7 +33,7 @@ type Peer struct {
 	// Incompatible is set if it speaks a protocol version too far from this node's.
 	Incompatible bool
 
-	linked, undecided      bool
+	own, linked, undecided bool
 	read, stored, everRead model.Index
 	clock                  reading
 }
@@ -58,7 +58,7 @@ func (c *Cluster) Standing() (standing *Standing) {
 
 func (c *Cluster) stand(v *store.View, rosterIndex model.Index) *Standing {
 	const always = ^model.Index(0)
-	s := &Standing{rosterIndex: rosterIndex, self: Peer{ID: c.self, read: always, everRead: always, stored: c.stored}}
+	s := &Standing{rosterIndex: rosterIndex, self: Peer{ID: c.self, own: true, read: always, everRead: always, stored: c.stored}}
 	for _, member := range v.Roster() {
 		s.Roster = append(s.Roster, member.Node)
 	}

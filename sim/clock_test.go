@@ -57,3 +57,16 @@ func TestAStewardWithAWrongClockFiresEachTickOnTime(t *testing.T) {
 		})
 	}
 }
+
+func TestAScheduleThatIsSubmittedCutOffAndByAClockThatIsAheadStartsOnTime(t *testing.T) {
+	sim.Run(t, 3, sim.Options{}, func(w *sim.World) {
+		alone := w.Nodes()[0]
+		heal := w.Partition(alone)
+		time.Sleep(5 * time.Second)
+		alone.SetClock(time.Hour)
+		w.Must(alone.Submit(sim.Job{Name: "cron", Type: model.Batch, RunsFor: time.Second, InJob: sim.Every(5)}))
+		alone.SetClock(0)
+		heal()
+		w.Await(settled, "a tick", func() bool { return len(w.Started("cron")) > 0 })
+	})
+}

@@ -19,7 +19,7 @@ func (s *Steward) execute(request Request) (answer, error) {
 		return answer{}, nil
 	}
 	now := s.Now()
-	if agreed, ok := s.Cluster.Standing().Agreed(now, cluster.Fenced(0)); ok {
+	if agreed, ok := s.Cluster.Standing().Agreed(now, cluster.Peer.Timed); ok {
 		s.drift = agreed.Sub(now).Round(time.Minute)
 	}
 	var receipt Receipt
