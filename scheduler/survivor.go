@@ -3,6 +3,7 @@ package scheduler
 import (
 	"cmp"
 	"slices"
+	"time"
 
 	"caravan/model"
 )
@@ -59,9 +60,10 @@ func (g *groupPass) survivor(copies []*member) *member {
 		return nil
 	}
 	best := slices.MinFunc(copies, g.compareCopies)
+	presumed := !best.reachable() || len(copies) > 1 && g.beingAdopted(best)
 	for _, m := range copies {
 		switch {
-		case m == best || !best.reachable():
+		case m == best || presumed:
 		case m.outdated && !best.outdated:
 			g.stop(m, model.CauseReplaced)
 		default:
@@ -69,6 +71,14 @@ func (g *groupPass) survivor(copies []*member) *member {
 		}
 	}
 	return best
+}
+
+// adoption is how long an agent that has started may take to find out what has become of its tasks.
+const adoption = 2 * time.Second
+
+// beingAdopted reports whether the last word on an alloc is from before its agent started, which was just now.
+func (g *groupPass) beingAdopted(m *member) bool {
+	return m.Report != nil && m.Report.Updated.Before(m.node.Started) && !g.elapsed(m.node.Started, adoption)
 }
 
 // compareCopies puts the copy to keep first.

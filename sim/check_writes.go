@@ -131,11 +131,11 @@ func (w *World) copiesDue(writer *life, asked time.Time, stops bool) int {
 	return min(len(able), 2)
 }
 
-// lasts reports whether a write was acknowledged, and some disk that held it then has lost nothing since.
+// lasts reports whether a write was acknowledged, and some disk that held it then is still there and has lost nothing.
 func (w *World) lasts(written *write) bool {
 	return slices.ContainsFunc(w.receipts, func(r receipt) bool {
 		return r.dot.Writer == written.dot.Writer && r.dot.Index >= written.dot.Index &&
-			slices.ContainsFunc(r.holders, func(n *Node) bool { return n.disk.lost.Before(r.at) })
+			slices.ContainsFunc(r.holders, func(n *Node) bool { return !n.retired && n.disk.lost.Before(r.at) })
 	})
 }
 

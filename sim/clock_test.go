@@ -62,11 +62,25 @@ func TestAScheduleThatIsSubmittedCutOffAndByAClockThatIsAheadStartsOnTime(t *tes
 	sim.Run(t, 3, sim.Options{}, func(w *sim.World) {
 		alone := w.Nodes()[0]
 		heal := w.Partition(alone)
-		time.Sleep(5 * time.Second)
+		alone.Crash()
 		alone.SetClock(time.Hour)
+		alone.Start()
 		w.Must(alone.Submit(sim.Job{Name: "cron", Type: model.Batch, RunsFor: time.Second, InJob: sim.Every(5)}))
 		alone.SetClock(0)
 		heal()
 		w.Await(settled, "a tick", func() bool { return len(w.Started("cron")) > 0 })
+	})
+}
+
+func TestAScheduleIsLeftAloneWhileEveryClockIsBehind(t *testing.T) {
+	sim.Run(t, 3, sim.Options{}, func(w *sim.World) {
+		w.Must(w.Nodes()[0].Submit(sim.Job{Name: "cron", Type: model.Batch, InJob: `periodic { crons = ["@yearly"] }`}))
+		for _, skew := range []time.Duration{-30 * 365 * 24 * time.Hour, 0} {
+			for _, n := range w.Nodes() {
+				n.SetClock(skew)
+			}
+			time.Sleep(2 * time.Minute)
+		}
+		w.Expect(len(w.Started("cron")) == 0, "it has fired %v", w.Started("cron"))
 	})
 }

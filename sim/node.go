@@ -29,8 +29,9 @@ type Node struct {
 	known, rebooted bool
 	clone           bool
 
-	skew         atomic.Int64
-	stalledUntil atomic.Int64
+	skew          atomic.Int64
+	stalledUntil  atomic.Int64
+	driverLatency atomic.Int64
 
 	// The world's mutex guards the rest.
 	life  *life

@@ -229,3 +229,21 @@ func TestTicksGoOnWhileEachAgentInTurnIsStopped(t *testing.T) {
 		})
 	}
 }
+
+func TestAStandInOutlivesAnOriginalThatDiedWhileItsAgentWasDown(t *testing.T) {
+	for seed := range uint64(6) {
+		sim.Run(t, 3, sim.Options{Seed: seed}, func(w *sim.World) {
+			original := run(w, sim.Job{Name: "db", InGroup: `disconnect { reconcile = "keep_original" }`})[0]
+			original.Node.Crash()
+			original.Fail()
+			awaitCount(w, settled, "db", 1)
+			time.Sleep(2 * time.Second)
+			standIn := w.Running("db")
+			// It has met its peers by the time that its driver answers.
+			original.Node.SetDriverLatency(time.Second)
+			original.Node.Start()
+			time.Sleep(settled)
+			w.Expect(slices.Equal(w.Running("db"), standIn), "%v has given way to %v", standIn, w.Running("db"))
+		})
+	}
+}

@@ -126,7 +126,8 @@ func (s *story) endSchedules() {
 		// A schedule that was set going by a wrong clock is looked at again within a minute.
 		s.Await(70*time.Second, "a tick of "+job.Key.ID, func() bool {
 			children := Read(n, func(v *store.View) []*model.Job { return v.Children(job.Key) })
-			return s.clocksMisled || slices.ContainsFunc(children, func(child *model.Job) bool { return !child.SubmitTime.Before(converged) })
+			// A node that has never met those that it is to join has no roster, and so no majority.
+			return s.clocksMisled || len(Read(n, (*store.View).Roster)) == 0 || slices.ContainsFunc(children, func(child *model.Job) bool { return !child.SubmitTime.Before(converged) })
 		})
 		s.Must(n.StopJob(job.Key.ID))
 	}

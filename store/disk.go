@@ -109,6 +109,7 @@ func (s *Store) load() error {
 	if damage != "" {
 		s.dropDanglingHeads()
 	}
+	s.view.nameStrangers()
 	s.replica.forgotten = maps.Clone(s.replica.vector)
 	s.view.restart(s.nextIndex())
 	s.commits = newCommits()

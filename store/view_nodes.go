@@ -75,6 +75,16 @@ func (v *View) announce(id model.NodeID, withAllocs bool) {
 	v.notify(Change{Kind: KindLiveness, Node: id})
 }
 
+// nameStrangers lists the nodes that hold allocs or a place on the roster, but whose own records were lost to damage.
+// Otherwise one that is gone for good could be neither given up nor forgotten. Its record, if it comes, takes over.
+func (v *View) nameStrangers() {
+	for id, entry := range v.nodes {
+		if entry.state.Node == nil && (entry.member != nil || len(entry.allocs) > 0) {
+			entry.edit(func(state *model.NodeState) { state.Node = &model.Node{ID: id, Name: model.Short(id)} })
+		}
+	}
+}
+
 // Node returns all that is known about a node, or nil.
 func (v *View) Node(id model.NodeID) *model.NodeState {
 	if entry := v.nodes[id]; entry != nil && entry.state.Node != nil {

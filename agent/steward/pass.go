@@ -89,6 +89,10 @@ func (s *Steward) reconcile(key model.JobKey, retention gc.Retention) {
 		s.drop(key)
 		return
 	}
+	if s.redate(sc) {
+		s.queue.add(sc.Job)
+		return
+	}
 	m := s.memo(key)
 	delete(s.fencing, key)
 	plan := scheduler.Reconcile(sc.Input)

@@ -1,6 +1,7 @@
 package steward
 
 import (
+	"slices"
 	"time"
 
 	"caravan/cluster"
@@ -19,6 +20,8 @@ const (
 
 	noMajority = "a tick is due, but this side of the cluster has no majority: " +
 		"if the unreachable nodes are gone for good, run `agent node forget NAME` for each"
+	noRoster = "a tick is due, but this node has yet to meet any of those that it is to join: " +
+		"if it is meant to run alone, take them out of its config and restart the agent"
 )
 
 // claimedTick is a tick that has been marked in the ledger, and fires once a majority has stored the mark.
@@ -67,6 +70,8 @@ func (s *Steward) tick(sc *scene, ledger *model.Ledger) (child *model.Job) {
 	case majority:
 		ledger.LastTick = due
 		m.tick = &claimedTick{at: due, term: sc.Authority.Term}
+	case len(sc.standing.Roster) == 0:
+		ledger.TickHeld = noRoster
 	default:
 		ledger.TickHeld = noMajority
 	}
@@ -74,6 +79,28 @@ func (s *Steward) tick(sc *scene, ledger *model.Ledger) (child *model.Job) {
 		s.wakeIn(job.Key, min(next.Sub(now), clockCheck))
 	}
 	return child
+}
+
+// redate moves a schedule's submit, from which it runs, back to the present if a wrong clock has put it in the future.
+// It reports whether it has. The clocks in reach must be enough to outvote one, and not be behind all together, as
+// after a power cut: so they may read no earlier than the job's last tick, or the coming of the oldest node.
+func (s *Steward) redate(sc *scene) bool {
+	if sc.Job.Periodic == nil || sc.Job.SubmitTime.Sub(sc.standing.Latest(sc.Now)) <= tickAhead || len(sc.standing.Roster) < 3 {
+		return false
+	}
+	now, majority := sc.standing.Agreed(sc.Now, cluster.Fenced(0))
+	cameBefore := func(n *model.NodeState) bool { return n.CreateIndex != 0 && int64(n.CreateIndex) <= now.UnixMicro() }
+	if !majority || sc.Ledger.LastTick.After(now) || !slices.ContainsFunc(sc.Nodes, cameBefore) {
+		return false
+	}
+	redated := *sc.Job
+	redated.SubmitTime = now
+	s.write(func(tx *store.Tx) {
+		if tx.Job(redated.Key) == sc.Job {
+			tx.Put(&redated)
+		}
+	})
+	return true
 }
 
 // agreedTime returns the time by the clocks of a majority of witnesses or, failing that, by this node's own.
