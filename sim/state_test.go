@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"caravan/agent/config"
+	"caravan/agent/steward"
 	"caravan/health"
 	"caravan/model"
 	"caravan/sim"
@@ -251,4 +252,21 @@ func TestDamageToAnEditThatNoPeerHasLeavesTheJobAsThePeersKnowIt(t *testing.T) {
 			w.Expect(len(w.Running("web")) >= 2, "web is down to %v", w.Running("web"))
 		})
 	}
+}
+
+func TestADispatchThatIsRepeatedAfterItsChildWasCollectedRunsOnce(t *testing.T) {
+	sim.Run(t, 2, sim.Options{}, func(w *sim.World) {
+		n := w.Nodes()[0]
+		w.Must(n.Submit(sim.Job{Name: "queue", Type: model.Batch, RunsFor: time.Millisecond, InJob: sim.Parameterized}))
+		request := steward.Request{
+			Job: key("queue"), Eval: model.NewID[model.EvalID](), Dispatch: &steward.Dispatch{Meta: map[string]string{"order": "1"}},
+		}
+		for range 2 {
+			_, err := n.Agent().Jobs().Do(context.Background(), request)
+			w.Must(err)
+			time.Sleep(2 * time.Second)
+			w.Must(n.Agent().Jobs().Collect(context.Background()))
+		}
+		w.Expect(len(w.Started("queue")) == 1, "it has started %v", w.Started("queue"))
+	})
 }

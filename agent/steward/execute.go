@@ -14,6 +14,9 @@ import (
 // execute carries out a request, if this node is in charge of its job, and reconciles the job at once so that the
 // change and the placements that follow from it share one commit and one push.
 func (s *Steward) execute(request Request) (answer, error) {
+	if receipt, repeated := s.receipts.find(request.Eval); repeated {
+		return answer{receipt, s.Store.Written()}, nil
+	}
 	sc, role := s.enter(request.Job)
 	if role != inCharge {
 		return answer{}, nil
@@ -40,6 +43,7 @@ func (s *Steward) execute(request Request) (answer, error) {
 	if s.drift = 0; err != nil || !ready {
 		return answer{}, err
 	}
+	s.receipts.add(request.Eval, receipt)
 	if receipt.Job != (model.JobKey{}) {
 		s.memo(receipt.Job).notBefore = time.Time{}
 		s.pass(receipt.Job)

@@ -37,6 +37,7 @@ type Steward struct {
 	jobs     map[model.JobKey]*memo
 	queue    queue
 	waitlist waitlist
+	receipts receipts
 	fencing  map[model.JobKey]bool                 // jobs that wait for a fence or a majority
 	yielding map[model.JobKey]time.Time            // jobs that leave room to others, and since when
 	perNode  map[model.JobKey]bool                 // system and sysbatch jobs that are not dead
@@ -104,6 +105,7 @@ func (s *Steward) Run(ctx context.Context) error {
 			s.pass(s.queue.next())
 		case <-sweep.C:
 			s.sweep()
+			s.receipts.age()
 		case <-ctx.Done():
 			for key := range s.jobs {
 				s.drop(key)
