@@ -86,7 +86,7 @@ func (l *life) notePurge(s subject, deletion store.Change) {
 func (w *World) checkVariableReceipt(what string, asked time.Time, s subject, value string, upTo store.Dot) {
 	for _, candidate := range slices.Backward(w.writes[s]) {
 		if candidate.value == value && (value != "" || candidate.dot == upTo && candidate.at.After(asked)) {
-			w.checkReceipt(what, asked, false, w.dotsOf(s, candidate)...)
+			w.checkReceipt(what, asked, nil, w.dotsOf(s, candidate)...)
 			return
 		}
 	}
@@ -105,11 +105,16 @@ func (w *World) dotsOf(s subject, like *write) (dots []store.Dot) {
 	return dots
 }
 
-// checkReceipt judges an acknowledgement by the disks. A request that was repeated may have made several writes.
-func (w *World) checkReceipt(what string, asked time.Time, stops bool, dots ...store.Dot) {
+// checkReceipt judges an acknowledgement by the disks. A request that was repeated may have made several writes. If it
+// only stops work, stopper is the node that took it.
+func (w *World) checkReceipt(what string, asked time.Time, stopper *Node, dots ...store.Dot) {
 	for _, dot := range slices.Backward(dots) {
 		holders := filter(w.nodes, func(n *Node) bool { return n.disk.covers(dot) })
-		if len(holders) >= w.copiesDue(w.writers[dot.Writer], asked, stops) {
+		writer := w.writers[dot.Writer].node
+		if stopper != nil && w.writers[dot.Writer].over() {
+			writer = stopper // The next steward has answered, on this node's side.
+		}
+		if len(holders) >= w.copiesDue(writer, asked, stopper != nil) {
 			w.receipts = append(w.receipts, receipt{dot, time.Now(), holders})
 			return
 		}
@@ -120,10 +125,10 @@ func (w *World) checkReceipt(what string, asked time.Time, stops bool, dots ...s
 }
 
 // copiesDue returns how many disks must hold a write by the time it is acknowledged.
-func (w *World) copiesDue(writer *life, asked time.Time, stops bool) int {
+func (w *World) copiesDue(writer *Node, asked time.Time, stops bool) int {
 	able := filter(w.nodes, func(n *Node) bool {
 		return n.disk.fault == nil && n.disk.soundSince.Before(asked) &&
-			(n == writer.node || n.life != nil && w.inReachFrom(writer.node, n, asked))
+			(n == writer || n.life != nil && w.inReachFrom(writer, n, asked))
 	})
 	if len(able) == 0 && !stops {
 		return 1

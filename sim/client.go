@@ -42,7 +42,11 @@ func (n *Node) Do(what, job string, request steward.Request) error {
 	if err == nil {
 		n.world.mu.Lock()
 		defer n.world.mu.Unlock()
-		n.world.checkReceipt(what+" "+job, asked, request.Stop != nil || request.StopAlloc != nil, n.world.requests[receipt.Eval]...)
+		var stopper *Node
+		if request.Stop != nil || request.StopAlloc != nil {
+			stopper = n
+		}
+		n.world.checkReceipt(what+" "+job, asked, stopper, n.world.requests[receipt.Eval]...)
 	}
 	return err
 }

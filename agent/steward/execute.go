@@ -31,6 +31,8 @@ func (s *Steward) execute(request Request) (answer, error) {
 	s.write(func(tx *store.Tx) {
 		switch earlier := tx.Evaluation(request.Eval); {
 		case earlier != nil:
+			// Its steward may have died before a second disk had it. A peer that takes in this write has the first too.
+			tx.Put(new(*earlier))
 			receipt = receiptOf(earlier)
 		case sc == nil && tx.Job(request.Job) == nil:
 			receipt, err = s.create(tx, request)
