@@ -46,10 +46,11 @@ func isUnreachable(node *model.NodeState) bool {
 	return node == nil || node.Liveness == model.Unreachable
 }
 
-// storedByMajority reports whether a claim is on the disks of most of the roster, leaving one node out.
+// storedByMajority reports whether a claim has reached the disks of most of the roster, leaving one node out. A later
+// steward may have found and withdrawn it since.
 func (w *World) storedByMajority(v *store.View, o *offer, without model.NodeID) bool {
 	voters := slices.DeleteFunc(v.Roster(), func(m *model.Member) bool { return m.Node == without })
-	holders := filter(voters, func(m *model.Member) bool { return w.byID[m.Node].disk.holds(store.KindPlacement, string(o.ID)) })
+	holders := filter(voters, func(m *model.Member) bool { return w.byID[m.Node].disk.covers(o.claimed) })
 	return 2*len(holders) > len(voters)
 }
 

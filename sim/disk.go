@@ -32,12 +32,6 @@ type disk struct {
 	lost time.Time
 }
 
-// holds reports whether a record is on the disk.
-func (d *disk) holds(kind store.Kind, name string) bool {
-	_, held := d.entries[string(rune(kind))+name]
-	return held
-}
-
 // covers reports whether a write, and all before it by the same writer, are on the disk.
 func (d *disk) covers(write store.Dot) bool {
 	index, held := d.entries[string(binary.BigEndian.AppendUint64([]byte{0}, uint64(write.Writer)))]

@@ -16,6 +16,8 @@ type offer struct {
 	job              *model.Job
 	// made is zero while it is only a claim.
 	made time.Time
+	// claimed is the write that made it a claim, if it was one.
+	claimed store.Dot
 	// ordered is when a steward last ordered it to stop.
 	ordered time.Time
 	// knew has the job's other allocs that the steward knew of, if copies of the group must not overlap.
@@ -67,7 +69,7 @@ func (l *life) noteDecision(v *store.View, change store.Change) {
 	n, w := l.node, l.node.world
 	switch value := change.New.(type) {
 	case *model.Placement:
-		l.notePlacement(v, value)
+		l.notePlacement(v, value, l.dot(change))
 	case *model.Report:
 		earlier, _ := change.Old.(*model.Report)
 		l.noteReport(v, earlier, value)
@@ -130,7 +132,7 @@ func (l *life) noteVersion(job *model.Job) {
 	}
 }
 
-func (l *life) notePlacement(v *store.View, p *model.Placement) {
+func (l *life) notePlacement(v *store.View, p *model.Placement, write store.Dot) {
 	n, w := l.node, l.node.world
 	o := w.offers[p.ID]
 	if o == nil {
@@ -143,6 +145,7 @@ func (l *life) notePlacement(v *store.View, p *model.Placement) {
 		o.ordered = time.Now()
 	case p.Claim != nil:
 		n.say("claims %v for %v in term %d, leaving out %v", o, w.byID[p.Node], p.Term.Round(), w.byID[p.Claim.Without])
+		o.claimed = write
 	case o.made.IsZero():
 		n.say("offers %v to %v in term %d, after %v (%s)", o, w.byID[p.Node], p.Term.Round(), w.offers[p.Previous], p.Motive)
 		o.made = time.Now()

@@ -20,9 +20,6 @@ const (
 	restFactor = 8
 )
 
-// fenceCheck is how often a job that waits for a fence is looked at if no news of the fence comes.
-const fenceCheck = time.Second
-
 // scene is all that one pass over a job reads, gathered at one moment.
 type scene struct {
 	scheduler.Input
@@ -82,7 +79,6 @@ func (s *Steward) reconcile(key model.JobKey, retention gc.Retention) {
 	sc, role := s.enter(key)
 	if role == fencing {
 		s.fencing[key] = true
-		s.wakeIn(key, fenceCheck)
 		return
 	}
 	if sc == nil {

@@ -165,25 +165,3 @@ func (s *Steward) drop(key model.JobKey) {
 	delete(s.dead, key)
 	s.waitlist.remove(key)
 }
-
-// wakeIn has a job looked at again after a while, unless that is due to happen sooner.
-func (s *Steward) wakeIn(key model.JobKey, wait time.Duration) {
-	// Waits are worked out from the wall clock, which may be set meanwhile.
-	wait = min(wait, longestSleep)
-	m, now := s.memo(key), time.Now()
-	if due := now.Add(wait); !m.due.After(now) || due.Before(m.due) {
-		if m.timer != nil {
-			m.timer.Stop()
-		}
-		m.due, m.timer = due, time.AfterFunc(wait, func() { s.inbox.flag(func(n *news) { n.jobs[key] = true }) })
-	}
-}
-
-const longestSleep = 10 * time.Minute
-
-// clockWasSet reports whether the wall clock has jumped since the last call, which makes every wait wrong.
-func (s *Steward) clockWasSet() bool {
-	expected := s.wall.Add(time.Since(s.wallRead))
-	s.wall, s.wallRead = s.Now().Round(0), time.Now()
-	return s.wall.Sub(expected).Abs() > time.Second
-}

@@ -47,7 +47,6 @@ func (s *Steward) tick(sc *scene, ledger *model.Ledger) (child *model.Job) {
 			if !reachable {
 				ledger.TickHeld = noMajority
 			}
-			s.wakeIn(job.Key, fenceCheck)
 			return nil
 		}
 		if claim.at.Sub(agreed) <= tickAhead {
