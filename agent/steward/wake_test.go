@@ -2,25 +2,23 @@ package steward
 
 import (
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"caravan/model"
 )
 
 func TestALaterWakeUpDoesNotCancelOneThatIsDue(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		s := &Steward{inbox: newInbox("n1"), jobs: map[model.JobKey]*memo{}}
-		key := model.JobKey{ID: "clock"}
-		// The two timers of each round are due at once, and fire in either order.
-		for round := range 100 {
-			s.wakeIn(key, time.Second)
-			time.Sleep(time.Second)
-			s.wakeIn(key, time.Hour)
-			if synctest.Wait(); !s.inbox.take().jobs[key] {
-				t.Fatalf("in round %d the job was not woken", round)
-			}
+	s := &Steward{inbox: newInbox("n1"), jobs: map[model.JobKey]*memo{}}
+	key := model.JobKey{ID: "clock"}
+	// This takes real time: in a bubble, a timer has always fired by the moment that it is due.
+	for range 100 {
+		s.wakeIn(key, time.Nanosecond)
+		s.wakeIn(key, time.Hour)
+		select {
+		case <-s.inbox.ready:
+		case <-time.After(30 * time.Second):
+			t.Fatal("the job was not woken")
 		}
-		s.memo(key).timer.Stop()
-	})
+	}
+	s.drop(key)
 }
