@@ -62,6 +62,9 @@ func (l *life) witness(v *store.View, change store.Change) {
 	if change.Own {
 		w.changes++
 		l.noteDecision(v, change)
+	} else if change.Kind != store.KindHealth && (change.Old != nil || change.New != nil) {
+		// Only health overtakes a link's first pull. That link may be replaced before its peer shows as reachable.
+		l.synced = true
 	}
 }
 
