@@ -7,6 +7,7 @@ linters:
     - depguard
     - errorlint
     - exhaustive
+    - forbidigo
     - gocritic
     - misspell
     - nolintlint
@@ -21,6 +22,10 @@ linters:
   settings:
     exhaustive:
       default-signifies-exhaustive: true
+    forbidigo:
+      forbid:
+        - pattern: ^synctest\.Test$
+          msg: use bubble.Test, which does not crash the race detector
     nolintlint:
       require-explanation: true
       require-specific: true

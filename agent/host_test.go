@@ -5,7 +5,8 @@ import (
 	"net"
 	"syscall"
 	"testing"
-	"testing/synctest"
+
+	"caravan/internal/bubble"
 )
 
 // starved is a listener that runs out of descriptors once.
@@ -23,7 +24,7 @@ func (l *starved) Accept() (net.Conn, error) {
 }
 
 func TestATasksSocketOutlastsAFailedAccept(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		ctx, cancel := context.WithCancel(t.Context())
 		defer cancel()
 		a, socket := &Agent{taskConns: newConnQueue()}, &starved{connQueue: newConnQueue()}

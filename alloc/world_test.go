@@ -18,6 +18,7 @@ import (
 
 	"caravan/drivers"
 	"caravan/health/check"
+	"caravan/internal/bubble"
 	"caravan/model"
 )
 
@@ -51,7 +52,7 @@ type world struct {
 func simulate(t *testing.T, a *model.Alloc, test func(*world)) {
 	t.Helper()
 	dir := t.TempDir()
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		w := newWorld(t, dir, a)
 		defer w.close()
 		test(w)

@@ -14,6 +14,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"caravan/internal/bubble"
 	"caravan/model"
 )
 
@@ -92,7 +93,7 @@ func (a agent) Collect(_ context.Context, g Garbage) error {
 }
 
 func TestBurstIsCollectedInOneLookAndIsNoBacklog(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		config := DefaultConfig()
 		config.MaxAllocs = 3
 		n := newNode(t, t.TempDir(), config, roomy)
@@ -118,7 +119,7 @@ func TestBurstIsCollectedInOneLookAndIsNoBacklog(t *testing.T) {
 }
 
 func TestTrashAndOrphansGoAtTheStart(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		n := newNode(t, t.TempDir(), DefaultConfig(), roomy)
 		litter(t, n.dir+"/trash/half-deleted", routineFiles+1)
 		write(t, n.folder("unknown")+"/file", 1)
@@ -131,7 +132,7 @@ func TestTrashAndOrphansGoAtTheStart(t *testing.T) {
 }
 
 func TestFoldersAreDeletedInPlaceWithoutATrash(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		n := newNode(t, t.TempDir(), DefaultConfig(), roomy)
 		n.start()
 		must(t, os.Remove(n.dir+"/trash"))
@@ -142,7 +143,7 @@ func TestFoldersAreDeletedInPlaceWithoutATrash(t *testing.T) {
 }
 
 func TestRequests(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		n := newNode(t, t.TempDir(), DefaultConfig(), roomy)
 		n.add("a", Ended, model.CauseFinished, 8192)
 		n.add("b", Ended, model.CauseTaskFailed, 8192)
@@ -179,7 +180,7 @@ func TestRequests(t *testing.T) {
 }
 
 func TestDriversGarbageGoesWhenDueOrWhenRoomIsShort(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		var disk Disk
 		var n *node
 		n = newNode(t, t.TempDir(), DefaultConfig(), func() (d Disk) { n.with(func() { d = disk }); return d })

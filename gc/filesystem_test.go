@@ -6,11 +6,11 @@ import (
 	"strconv"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"golang.org/x/sys/unix"
 
+	"caravan/internal/bubble"
 	"caravan/internal/rig"
 	"caravan/model"
 )
@@ -54,7 +54,7 @@ func TestFullFilesystem(t *testing.T) {
 		for short, fill := range fillers {
 			t.Run(kind+" without "+short, func(t *testing.T) {
 				dir := mount(t)
-				synctest.Test(t, func(t *testing.T) {
+				bubble.Test(t, func(t *testing.T) {
 					n := newNode(t, dir, DefaultConfig(), HostDisk(dir))
 					n.add("done", Ended, model.CauseFinished, 1)
 					n.add("failed", Ended, model.CauseTaskFailed, 1)
@@ -78,7 +78,7 @@ func TestFullFilesystem(t *testing.T) {
 
 func TestCollectingStopsOnceThereIsRoom(t *testing.T) {
 	dir := smallTmpfs(t)
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		n := newNode(t, dir, DefaultConfig(), HostDisk(dir))
 		for _, id := range []model.AllocID{"a", "b", "c", "d", "e", "f", "g"} {
 			n.add(id, Ended, model.CauseFinished, 2<<20)
@@ -90,7 +90,7 @@ func TestCollectingStopsOnceThereIsRoom(t *testing.T) {
 
 func TestMountsAreNeverCrossed(t *testing.T) {
 	dir := smallTmpfs(t)
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		n := newNode(t, dir, DefaultConfig(), roomy)
 		n.add("a", Ended, model.CauseFinished, 1)
 		write(t, dir+"/volume/precious", 1)

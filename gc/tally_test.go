@@ -4,10 +4,12 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"caravan/internal/bubble"
 )
 
 func TestASpellThatGetsNoCPUIsABacklog(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		count := &tally{behind: func(time.Time, int) {}, problems: map[string]error{}}
 		began := time.Now()
 		count.begin(Requested)

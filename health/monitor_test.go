@@ -8,6 +8,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"caravan/internal/bubble"
 	"caravan/model"
 )
 
@@ -19,7 +20,7 @@ type watched struct {
 }
 
 func watch(t *testing.T, test func(*watched)) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		w := &watched{t: t}
 		w.host.Store(&Sample{})
 		w.Monitor = NewMonitor("n", DefaultConfig(), func() Sample { return *w.host.Load() },

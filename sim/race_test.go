@@ -2,8 +2,5 @@
 
 package sim_test
 
-// The race detector makes a seed take seconds, and finds most if goroutines really run side by side.
-const (
-	defaultSeeds = 6
-	processors   = "2"
-)
+// The race detector makes a seed take seconds.
+const defaultSeeds = 12

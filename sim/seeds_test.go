@@ -76,7 +76,8 @@ func playHere(t *testing.T) {
 func playApart(t *testing.T, binary string, first, count uint64) error {
 	command := exec.CommandContext(t.Context(), binary, "-test.run=^TestSeeds$",
 		"-seed="+strconv.FormatUint(first, 10), "-more="+strconv.FormatUint(count-1, 10))
-	command.Env = append(os.Environ(), "GOMAXPROCS="+processors)
+	// A world mostly does one thing at a time, which is cheapest on one processor.
+	command.Env = append(os.Environ(), "GOMAXPROCS=1")
 	output, err := command.CombinedOutput()
 	if err == nil {
 		return nil

@@ -12,7 +12,6 @@ import (
 	"strconv"
 	"sync"
 	"testing"
-	"testing/synctest"
 	"time"
 	"unique"
 
@@ -21,6 +20,7 @@ import (
 	"caravan/agent/config"
 	"caravan/cluster"
 	"caravan/drivers"
+	"caravan/internal/bubble"
 	"caravan/model"
 	"caravan/sim/simnet"
 	"caravan/store"
@@ -93,7 +93,7 @@ func Run(t *testing.T, size int, options Options, scenario func(*World)) {
 		t.Fatal(err)
 	}
 	defer os.RemoveAll(dir)
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		w := newWorld(t, dir, options)
 		defer w.close()
 		w.founders = size

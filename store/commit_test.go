@@ -8,10 +8,12 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"caravan/internal/bubble"
 )
 
 func TestWritersShareCommitsAndAnIdleStoreMakesNone(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		disk := &memoryDisk{latency: 40 * time.Millisecond}
 		s := open(t, options(disk))
 		run(t, s)
@@ -38,7 +40,7 @@ func TestWritersShareCommitsAndAnIdleStoreMakesNone(t *testing.T) {
 }
 
 func TestAFullDiskLosesNothingAndRecoversUnaided(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		disk := new(memoryDisk)
 		s := open(t, options(disk))
 		run(t, s)

@@ -11,6 +11,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"pgregory.net/rapid"
 
+	"caravan/internal/bubble"
 	"caravan/model"
 )
 
@@ -114,7 +115,7 @@ func TestTheCatalogFollowsLiveness(t *testing.T) {
 }
 
 func TestBlockingQueries(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		s := skewed(t, 0)
 		web := JobTopic(jobNamed("web"))
 		if index := Get(s, func(v *View) model.Index { return v.Index(web) }); index < 1 {

@@ -9,11 +9,12 @@ import (
 	"strconv"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
 	"unicode/utf8"
 
 	"pgregory.net/rapid"
+
+	"caravan/internal/bubble"
 )
 
 // manager plays the service manager's end of the socket. next waits for a message.
@@ -51,7 +52,7 @@ func TestWatchdogIsFedOnlyWhileAlive(t *testing.T) {
 	service, next := manager(t)
 	t.Setenv("WATCHDOG_USEC", "30000000")
 	t.Setenv("WATCHDOG_PID", strconv.Itoa(os.Getpid()))
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		ctx, cancel := context.WithTimeout(t.Context(), 45*time.Second)
 		defer cancel()
 		began := time.Now()

@@ -11,6 +11,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"caravan/internal/bubble"
 	"caravan/internal/rig"
 	"caravan/model"
 )
@@ -41,7 +42,7 @@ func follow(c *cluster, set *Set) func() int {
 }
 
 func TestFirstRenderWaitsAndSaysForWhat(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		c := newCluster(t)
 		set := c.set(greeting(), model.Template{Data: `[[ key "app/port" | parseInt ]]{{}}`, Destination: "local/port", LeftDelim: "[[", RightDelim: "]]"})
 		var told []string
@@ -73,7 +74,7 @@ func TestStopEndsAWait(t *testing.T) {
 }
 
 func TestOnlyChangesThatMatterAreReported(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		c := newCluster(t)
 		c.put("nomad/jobs/shop", "a=1")
 		set := c.set(greeting(), model.Template{Data: `{{len (service "web")}} {{ls "app"}} {{timestamp}}`, Destination: "local/web"})
@@ -104,7 +105,7 @@ func TestOnlyChangesThatMatterAreReported(t *testing.T) {
 }
 
 func TestWait(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		c := newCluster(t)
 		c.put("nomad/jobs/shop", "a=0")
 		spec := greeting()

@@ -3,14 +3,15 @@ package template
 import (
 	"sync/atomic"
 	"testing"
-	"testing/synctest"
 	"time"
+
+	"caravan/internal/bubble"
 )
 
 func TestACrowdHearsOfABurstAtItsStartAndAfterItsEnd(t *testing.T) {
 	const changes = 100
 	for readers, want := range map[int]struct{ atOnce, inAll int }{crowd: {changes, changes}, crowd + 1: {1, 2}} {
-		synctest.Test(t, func(t *testing.T) {
+		bubble.Test(t, func(t *testing.T) {
 			var hub Hub
 			var told atomic.Int64
 			for range readers {

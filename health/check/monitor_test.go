@@ -3,11 +3,11 @@ package check
 import (
 	"context"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"pgregory.net/rapid"
 
+	"caravan/internal/bubble"
 	"caravan/model"
 )
 
@@ -70,7 +70,7 @@ func TestFirstProbesComeQuickly(t *testing.T) {
 }
 
 func TestKnownStatusGetsNoGrace(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 		defer cancel()
 		var readings []Reading

@@ -7,9 +7,9 @@ import (
 	"net/netip"
 	"syscall"
 	"testing"
-	"testing/synctest"
 	"time"
 
+	"caravan/internal/bubble"
 	"caravan/sim/simnet"
 )
 
@@ -42,7 +42,7 @@ func write(t *testing.T, conn net.Conn, text string) {
 }
 
 func TestACutHoldsDataUntilTheNextRetransmission(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		p := connect(t)
 		began := time.Now()
 		time.AfterFunc(2*time.Second, p.Cut(simnet.Path{From: p.client, To: p.server}))
@@ -58,7 +58,7 @@ func TestACutHoldsDataUntilTheNextRetransmission(t *testing.T) {
 }
 
 func TestADeadProcessClosesItsConnections(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		p := connect(t)
 		write(t, p.far, "last words")
 		p.listener.Kill()
@@ -69,7 +69,7 @@ func TestADeadProcessClosesItsConnections(t *testing.T) {
 }
 
 func TestAHostThatLostPowerResetsItsConnectionsOnceItIsBack(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		p := connect(t)
 		p.server.SetPower(false)
 		p.listener.Kill()

@@ -4,14 +4,14 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"testing"
-	"testing/synctest"
 	"time"
 
+	"caravan/internal/bubble"
 	"caravan/model"
 )
 
 func TestLinksAndSessionsExpire(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		gate := NewGate(Options{Now: time.Now, Cookie: "session"})
 		identify := func(cookie *http.Cookie) (Caller, error) {
 			r := httptest.NewRequest(http.MethodGet, "/", nil)
@@ -53,7 +53,7 @@ func TestRightsSurviveARelay(t *testing.T) {
 }
 
 func TestARequestEndsWhenItsRightsExpire(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		expires := time.Now().Add(time.Hour)
 		ctx, cancel := NewGate(Options{Now: time.Now}).While(t.Context(), Caller{Expires: expires})
 		defer cancel()

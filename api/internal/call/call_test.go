@@ -8,11 +8,11 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"pgregory.net/rapid"
 
+	"caravan/internal/bubble"
 	"caravan/model"
 )
 
@@ -64,7 +64,7 @@ func TestBodyOfUnknownLengthIsBounded(t *testing.T) {
 }
 
 func TestQuietStreamHasHeartbeats(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		c, answer := newCall("", "")
 		err := c.Frames(func(s *Stream) error {
 			time.Sleep(2*Heartbeat + time.Second)

@@ -10,8 +10,9 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
+
+	"caravan/internal/bubble"
 )
 
 func must(t *testing.T, err error) {
@@ -63,7 +64,7 @@ func (p *pipes) Accept() (conn net.Conn, err error) {
 }
 
 func TestSlowReaderStaysAndStalledOneIsDropped(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		var p pipes
 		client := p.dial()
 		server, err := Guard(&p).Accept()

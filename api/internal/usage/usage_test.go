@@ -4,16 +4,16 @@ import (
 	"context"
 	"errors"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"caravan/api/internal/memo"
 	"caravan/drivers"
+	"caravan/internal/bubble"
 	"caravan/model"
 )
 
 func TestRatesComeFromTheLastReadingWhileItIsRecent(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		began := time.Now()
 		sources := map[model.AllocID]Source{
 			"busy": func(context.Context) (map[string]drivers.Stats, error) {
