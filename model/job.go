@@ -70,6 +70,9 @@ func (j *Job) Group(name string) *Group {
 	return nil
 }
 
+// ParentKey returns the key of the job that launched this one. Its ID is empty if none did.
+func (j *Job) ParentKey() JobKey { return JobKey{Namespace: j.Key.Namespace, ID: j.Parent} }
+
 // Launches reports whether the job only launches children, and has no allocs itself.
 func (j *Job) Launches() bool { return j.Periodic != nil || j.TakesDispatch() }
 

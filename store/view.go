@@ -19,6 +19,7 @@ type View struct {
 	nodes       map[model.NodeID]*nodeEntry
 	deployments map[model.DeploymentID]*model.Deployment
 	evaluations map[model.EvalID]*model.Evaluation
+	dispatched  map[dispatchKey][]*model.Job // one, or one for each side of a partition
 	catalog     map[ServiceKey]map[model.AllocID]*allocEntry
 	variables   map[model.VariableKey]*model.Variable
 	tokens      map[[32]byte]*model.Token
@@ -58,9 +59,10 @@ type ServiceKey struct{ Namespace, Name string }
 
 func newView(now func() time.Time) *View {
 	return &View{
-		now:      now,
-		watchers: map[Topic]map[*watcher]bool{},
-		catalog:  map[ServiceKey]map[model.AllocID]*allocEntry{},
+		now:        now,
+		dispatched: map[dispatchKey][]*model.Job{},
+		watchers:   map[Topic]map[*watcher]bool{},
+		catalog:    map[ServiceKey]map[model.AllocID]*allocEntry{},
 	}
 }
 

@@ -73,9 +73,7 @@ func (v *View) changeJob(subject, value Value) (key model.JobKey) {
 func (v *View) resolve(key model.JobKey) {
 	entry := v.jobs[key]
 	if was := entry.current; was != nil && was.Parent != "" {
-		parent := model.JobKey{Namespace: key.Namespace, ID: was.Parent}
-		delete(v.job(parent).children, key)
-		v.prune(parent)
+		v.unlistChild(was)
 	}
 	existed := entry.current != nil
 	entry.current = nil
@@ -90,7 +88,7 @@ func (v *View) resolve(key model.JobKey) {
 		}
 	}
 	if is := entry.current; is != nil && is.Parent != "" {
-		assign(&v.job(model.JobKey{Namespace: key.Namespace, ID: is.Parent}).children, key, entry)
+		v.listChild(entry)
 	}
 }
 
@@ -99,14 +97,6 @@ func (v *View) Job(key model.JobKey) *model.Job { return v.peek(key).current }
 
 // Jobs lists the current version of every job.
 func (v *View) Jobs() []*model.Job { return currentVersions(v.jobs) }
-
-// Children lists the jobs that a periodic or parameterized job has launched.
-func (v *View) Children(parent model.JobKey) []*model.Job {
-	return currentVersions(v.peek(parent).children)
-}
-
-// ChildCount returns how many jobs Children would list.
-func (v *View) ChildCount(parent model.JobKey) int { return len(v.peek(parent).children) }
 
 func currentVersions(entries map[model.JobKey]*jobEntry) []*model.Job {
 	jobs := make([]*model.Job, 0, len(entries))

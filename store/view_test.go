@@ -82,6 +82,30 @@ func TestTheCatalogTellsOfEachEntryWhateverTheOrderOfItsRecords(t *testing.T) {
 	})
 }
 
+func TestAnIdempotencyTokenLastsAsLongAsAnyChildWithIt(t *testing.T) {
+	s, parent := skewed(t, 0), jobNamed("work")
+	child := func(id, token string, revision model.RevisionID) *model.Job {
+		return &model.Job{Key: jobNamed(id), Revision: revision, Parent: parent.ID, Dispatch: &model.Dispatch{IdempotencyToken: token}}
+	}
+	s.Write(func(tx *Tx) {
+		tx.PutJob(child("work/plain", "", "first"), true)
+		tx.PutJob(child("work/a", "once", "first"), true)
+		tx.PutJob(child("work/b", "once", "first"), true)
+		tx.PutJob(child("work/b", "once", "second"), true)
+		if tx.Dispatched(parent, "") != nil || tx.Dispatched(jobNamed("other"), "once") != nil {
+			t.Error("a child was found without its token, or under another parent")
+		}
+		tx.DeleteJob(jobNamed("work/a"))
+		if found := tx.Dispatched(parent, "once"); found == nil || found != tx.Job(jobNamed("work/b")) {
+			t.Errorf("with one child left, the token finds %v", found)
+		}
+		tx.DeleteJob(jobNamed("work/b"))
+		if len(tx.dispatched) != 0 {
+			t.Errorf("the token outlives its children: %v", tx.dispatched)
+		}
+	})
+}
+
 func TestAPurgedAllocHoldsItsRoomUntilItEnds(t *testing.T) {
 	s := skewed(t, 0)
 	fill(s, "web", 1)

@@ -12,12 +12,8 @@ import (
 
 func (s *Steward) dispatch(tx *store.Tx, parent *model.Job, request Request) (Receipt, error) {
 	dispatch := request.Dispatch
-	if token := dispatch.IdempotencyToken; token != "" {
-		for _, child := range tx.Children(parent.Key) {
-			if child.Dispatch != nil && child.Dispatch.IdempotencyToken == token {
-				return s.launch(tx, child, request.Eval, model.TriggerRegister), nil
-			}
-		}
+	if child := tx.Dispatched(parent.Key, dispatch.IdempotencyToken); child != nil {
+		return s.launch(tx, child, request.Eval, model.TriggerRegister), nil
 	}
 	for {
 		child, err := scheduler.DispatchChild(parent, scheduler.DispatchRequest(*dispatch), s.Now(), rand.Uint64())

@@ -68,7 +68,7 @@ func (s *Steward) collect(sc *scene, ledger *model.Ledger, retention gc.Retentio
 // noteDeath returns since when a job has been dead, or the zero time, and keeps its parent's list in step.
 func (s *Steward) noteDeath(sc *scene, ledger *model.Ledger) time.Time {
 	key, m := sc.Job.Key, s.memo(sc.Job.Key)
-	parent := model.JobKey{Namespace: key.Namespace, ID: sc.Job.Parent}
+	parent := sc.Job.ParentKey()
 	if scheduler.Status(sc.Job, sc.Allocs, ledger, sc.node, sc.Now) != scheduler.JobDead ||
 		store.Get(s.Store, func(v *store.View) int { return v.ChildCount(key) }) > len(s.dead[key]) {
 		m.deadSince = time.Time{}
@@ -108,7 +108,7 @@ func (s *Steward) erase(tx *store.Tx, key model.JobKey) {
 // purge deletes a job, and forgets it.
 func (s *Steward) purge(tx *store.Tx, key model.JobKey) {
 	if job := tx.Job(key); job != nil {
-		delete(s.dead[model.JobKey{Namespace: key.Namespace, ID: job.Parent}], key.ID)
+		delete(s.dead[job.ParentKey()], key.ID)
 	}
 	for _, a := range tx.Allocs(key) {
 		if a.Ended() {

@@ -20,6 +20,7 @@ func stateFeatures() []feature {
 		{"variable-items", 400, 2, wideVariable},
 		{"dns-instances", 20, 2, func(t *trial) { t.resolve(t.size, 1) }},
 		{"dns-services", 200, 2, func(t *trial) { t.resolve(1, t.size) }},
+		{"dispatch-tokens", 1000, 1, queueWithTokens},
 		{"snapshot", 200, 1, saveAndRestore},
 	}
 }
@@ -61,6 +62,20 @@ func wideVariable(t *trial) {
 	t.once("put-api", func() error { return t.putVariable("wide", items) })
 	t.repeat("get-cli", t.command("var", "get", "-out", "hcl", "wide"))
 	t.repeat("get-api", t.read("/v1/var/wide"))
+}
+
+// queueWithTokens dispatches work that no node can take, so that each token is looked for among all before it.
+func queueWithTokens(t *trial) {
+	job := newJob("work", nomad.JobTypeBatch, harness.Idle, 1)
+	job.ParameterizedJob, job.Datacenters = new(nomad.ParameterizedJobConfig), []string{"elsewhere"}
+	harness.Must(t.b, t.api.register(job))
+	t.once("api", func() error {
+		inParallel(t.b, t.size, func(i int) error {
+			_, _, err := t.api.Jobs().Dispatch("work", nil, nil, "", &nomad.WriteOptions{IdempotencyToken: fmt.Sprint(i)})
+			return err
+		})
+		return nil
+	})
 }
 
 // resolve runs allocs that each have a number of services, and looks them up.
