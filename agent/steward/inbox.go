@@ -92,9 +92,15 @@ func (in *inbox) note(v *store.View, change store.Change) {
 }
 
 func (in *inbox) noteJob(v *store.View, key model.JobKey) {
-	if held := v.Stewardship(key); !in.own && (held == nil || held.Steward == in.self) {
+	if !in.own && in.stewards(v, key) {
 		in.flag(func(n *news) { n.jobs[key] = true })
 	}
+}
+
+// stewards reports whether a job is this node's, or nobody's.
+func (in *inbox) stewards(v *store.View, key model.JobKey) bool {
+	held := v.Stewardship(key)
+	return held == nil || held.Steward == in.self
 }
 
 func (in *inbox) noteHealth(change store.Change) {
@@ -132,8 +138,8 @@ func (in *inbox) noteWaiting(v *store.View, key model.JobKey) {
 	}
 	if job := v.Job(key); job != nil && len(v.Ledger(key).Waiting) > 0 {
 		in.waiting.add(job)
-	} else {
-		in.waiting.remove(key)
+	} else if next, ok := in.waiting.remove(key); ok && in.stewards(v, next) {
+		in.news.jobs[next] = true
 	}
 }
 

@@ -92,7 +92,7 @@ func (s *Steward) reconcile(key model.JobKey, retention gc.Retention) {
 	m := s.memo(key)
 	delete(s.fencing, key)
 	plan := scheduler.Reconcile(sc.Input)
-	if s.yields(sc.Job, &plan) {
+	if s.yields(sc, &plan) {
 		return
 	}
 	ledger := *sc.Ledger
@@ -191,11 +191,6 @@ func (s *Steward) followUp(sc *scene, plan *scheduler.Plan, ledger *model.Ledger
 		s.fencing[key] = true
 	}
 
-	if len(plan.Waiting) > 0 {
-		s.waitlist.add(sc.Job)
-	} else if next, ok := s.waitlist.remove(key); ok {
-		s.inbox.flag(func(n *news) { n.jobs[next] = true })
-	}
 	if sc.Job.Type.PerNode() {
 		s.perNode[key] = true
 	}

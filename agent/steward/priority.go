@@ -14,14 +14,15 @@ const longestYield = 10 * time.Second
 // yields reports whether a job that has waited for room must leave what has come free to more important work. Every
 // node can work out what any steward is about to do, so they need not agree on an order. The job is looked at again
 // when that work has been served.
-func (s *Steward) yields(job *model.Job, plan *scheduler.Plan) bool {
+func (s *Steward) yields(sc *scene, plan *scheduler.Plan) bool {
+	job := sc.Job
 	since, again := s.yielding[job.Key]
 	delete(s.yielding, job.Key)
 	if !again {
 		since = time.Now()
 	}
 	left := longestYield - time.Since(since)
-	if left <= 0 || !s.waitlist.has(job.Key) || !plan.Places() || !slices.ContainsFunc(s.inbox.waitingAbove(job.Priority), s.fitsNow) {
+	if left <= 0 || len(sc.Ledger.Waiting) == 0 || !plan.Places() || !slices.ContainsFunc(s.inbox.waitingAbove(job.Priority), s.fitsNow) {
 		return false
 	}
 	s.yielding[job.Key] = since

@@ -33,8 +33,8 @@ func (s *Steward) sort(n news) {
 				s.queue.add(job)
 			}
 		} else if n.room {
-			for _, key := range s.waitlist.firstsAbove(math.MinInt) {
-				if job := v.Job(key); job != nil {
+			for _, key := range s.inbox.waitingAbove(math.MinInt) {
+				if job := v.Job(key); job != nil && s.holds(key, v) {
 					s.queue.add(job)
 				}
 			}

@@ -36,7 +36,6 @@ type Steward struct {
 	tenures  map[model.JobKey]tenure // by family
 	jobs     map[model.JobKey]*memo
 	queue    queue
-	waitlist waitlist
 	receipts receipts
 	fencing  map[model.JobKey]bool                 // jobs that wait for a fence or a majority
 	yielding map[model.JobKey]time.Time            // jobs that leave room to others, and since when
@@ -68,7 +67,7 @@ type memo struct {
 func New(options Options) *Steward {
 	s := &Steward{
 		Options: options, inbox: newInbox(options.Node), turns: make(chan func()),
-		tenures: map[model.JobKey]tenure{}, jobs: map[model.JobKey]*memo{}, waitlist: newWaitlist(),
+		tenures: map[model.JobKey]tenure{}, jobs: map[model.JobKey]*memo{},
 		fencing: map[model.JobKey]bool{}, yielding: map[model.JobKey]time.Time{}, perNode: map[model.JobKey]bool{},
 		dead: map[model.JobKey]map[string]time.Time{}, crashed: map[model.JobKey]bool{},
 	}
@@ -163,5 +162,4 @@ func (s *Steward) drop(key model.JobKey) {
 	delete(s.yielding, key)
 	delete(s.perNode, key)
 	delete(s.dead, key)
-	s.waitlist.remove(key)
 }
