@@ -36,8 +36,10 @@ func (c *Cluster) confirm(ctx context.Context, request confirmRequest) (confirma
 		return confirmation{}, err
 	}
 	answer := confirmation{Stored: request.Dot != store.Dot{} && c.store.Sync(ctx) == nil}
-	if answer.Digest, answer.Clock = c.store.Digest(), c.options.Now(); request.WithVector {
+	if answer.Clock = c.options.Now(); request.WithVector {
 		answer.Vector, answer.Digest = c.store.Have()
+	} else {
+		answer.Digest = c.store.Digest()
 	}
 	return answer, nil
 }

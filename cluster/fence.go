@@ -47,7 +47,7 @@ func (l *link) runFence(ctx context.Context) error {
 	if stored {
 		l.stored = write.Index
 	} else {
-		time.AfterFunc(fenceRetry, func() { l.fence.Ring() })
+		time.AfterFunc(fenceRetry, l.fence.Ring)
 	}
 	if stored || l.read != write.Index {
 		l.read, p.everRead = write.Index, write.Index

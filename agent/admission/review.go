@@ -151,16 +151,10 @@ func (ad *Admission) restore(ctx context.Context, tx *store.Tx, t *tenant, a *mo
 	restored.Report = t.report
 	ad.prepare(t, &restored)
 	ad.tend(ctx, tx, t, a)
-	if rebooted && replaced(tx.View, a) || homeless && cutOffFromAll(tx.View, ad.Node) {
+	if rebooted && replaced(tx.View, a) || homeless && !ad.informed {
 		ad.stop(tx, t, model.Stop{Cause: model.CauseInterrupted})
 	}
 	ad.launch(ctx, t)
-}
-
-// cutOffFromAll reports whether a node has peers that it waits for, and reaches none.
-func cutOffFromAll(v *store.View, self model.NodeID) bool {
-	peers := slices.DeleteFunc(v.Nodes(), func(n *model.NodeState) bool { return n.ID == self || n.Control.Forgotten })
-	return len(peers) > 0 && !slices.ContainsFunc(peers, func(n *model.NodeState) bool { return n.Liveness == model.Reachable })
 }
 
 // replaced reports whether another alloc has been started in the place of one.
