@@ -21,24 +21,16 @@ func (s *Server) registrations(c *call.Call, pick func(*store.View) []model.Endp
 	return render.Each(endpoints, render.Registration), err
 }
 
-// endpointsOf returns a way to pick the instances of some services, in the namespaces that a call covers.
-func endpointsOf(c *call.Call, wanted func(name string) bool) func(*store.View) []model.Endpoint {
-	return func(v *store.View) (endpoints []model.Endpoint) {
-		for _, key := range v.Services() {
-			if c.Covers(key.Namespace) && wanted(key.Name) {
-				endpoints = append(endpoints, v.Endpoints(key)...)
-			}
-		}
-		return render.Routable(endpoints)
-	}
-}
-
 func registrationKey(r *nomad.ServiceRegistration) call.Key {
 	return call.Key{Namespace: r.Namespace, ID: r.ID}
 }
 
 func (s *Server) listServices(c *call.Call) error {
-	found, err := s.registrations(c, endpointsOf(c, c.HasPrefix))
+	found, err := s.registrations(c, func(v *store.View) []model.Endpoint {
+		return slices.DeleteFunc(render.Routable(render.Endpoints(v, v.AllAllocs()...)), func(e model.Endpoint) bool {
+			return !c.Covers(e.Alloc.Job.Namespace) || !c.HasPrefix(e.Name)
+		})
+	})
 	if err != nil {
 		return err
 	}
@@ -49,13 +41,16 @@ func (s *Server) listServices(c *call.Call) error {
 }
 
 func (s *Server) readService(c *call.Call) error {
-	pick := func(v *store.View) []model.Endpoint {
-		return render.Routable(v.Endpoints(store.ServiceKey{Namespace: c.Namespace(), Name: c.ID}))
-	}
-	if c.Namespace() == call.AllNamespaces {
-		pick = endpointsOf(c, func(name string) bool { return name == c.ID })
-	}
-	found, err := s.registrations(c, pick)
+	found, err := s.registrations(c, func(v *store.View) (endpoints []model.Endpoint) {
+		keys := []store.ServiceKey{{Namespace: c.Namespace(), Name: c.ID}}
+		if c.Namespace() == call.AllNamespaces {
+			keys = slices.DeleteFunc(v.Services(), func(key store.ServiceKey) bool { return key.Name != c.ID })
+		}
+		for _, key := range keys {
+			endpoints = append(endpoints, v.Endpoints(key)...)
+		}
+		return render.Routable(endpoints)
+	})
 	if err != nil {
 		return err
 	}
@@ -91,15 +86,9 @@ func (s *Server) replyServices(c *call.Call, pick func(*store.View) []model.Endp
 }
 
 func (s *Server) jobServices(c *call.Call) error {
-	return s.replyServices(c, func(v *store.View) []model.Endpoint { return render.JobEndpoints(v, c.Job()) })
+	return s.replyServices(c, func(v *store.View) []model.Endpoint { return render.Endpoints(v, v.Allocs(c.Job())...) })
 }
 
 func (s *Server) allocServices(c *call.Call) error {
-	return s.replyServices(c, func(v *store.View) []model.Endpoint {
-		a := v.Alloc(model.AllocID(c.ID))
-		if a == nil {
-			return nil
-		}
-		return slices.DeleteFunc(render.JobEndpoints(v, a.Job), func(e model.Endpoint) bool { return e.Alloc.ID != a.ID })
-	})
+	return s.replyServices(c, func(v *store.View) []model.Endpoint { return render.Endpoints(v, v.Alloc(model.AllocID(c.ID))) })
 }

@@ -1,7 +1,6 @@
 package dns
 
 import (
-	"slices"
 	"strings"
 
 	"caravan/model"
@@ -15,31 +14,25 @@ type index map[string]map[store.ServiceKey]map[model.AllocID]bool
 // follow fills the index, and keeps it up to date until stop is called. No query may be under way when it is called.
 func (x index) follow(catalog *store.Store) (stop func()) {
 	stop = catalog.Watch(func(v *store.View, change store.Change) {
-		offered := servicesOf(v.Alloc(change.Alloc))
 		for _, name := range change.Services {
-			key := store.ServiceKey{Namespace: change.Job.Namespace, Name: name}
-			if slices.ContainsFunc(offered, func(s model.ServiceInstance) bool { return s.Name == name }) {
-				x.add(key, change.Alloc)
-			} else {
-				x.remove(key, change.Alloc)
-			}
+			x.remove(store.ServiceKey{Namespace: change.Job.Namespace, Name: name}, change.Alloc)
 		}
+		x.addAll(v.Alloc(change.Alloc))
 	}, store.KindCatalog.Topic())
 	catalog.Read(func(v *store.View) {
 		for _, a := range v.AllAllocs() {
-			for _, service := range servicesOf(a) {
-				x.add(store.ServiceKey{Namespace: a.Job.Namespace, Name: service.Name}, a.ID)
-			}
+			x.addAll(a)
 		}
 	})
 	return stop
 }
 
-func servicesOf(a *model.Alloc) []model.ServiceInstance {
-	if a == nil || a.Report == nil || !a.Report.Live() {
-		return nil
+func (x index) addAll(a *model.Alloc) {
+	if a != nil && a.Report != nil && a.Report.Live() {
+		for _, service := range a.Report.Services {
+			x.add(store.ServiceKey{Namespace: a.Job.Namespace, Name: service.Name}, a.ID)
+		}
 	}
-	return a.Report.Services
 }
 
 func (x index) add(key store.ServiceKey, alloc model.AllocID) {

@@ -132,17 +132,15 @@ func (f *Feed) take() []subject {
 
 // learnCatalog takes the subscriber to know of every entry but those that it is about to be told of.
 func (f *Feed) learnCatalog(v *store.View) {
-	for _, key := range v.Services() {
-		for _, e := range render.Routable(v.Endpoints(key)) {
-			if since := f.options.Since; since > 0 && e.Alloc.Modified() >= since {
-				f.note(subject{topic: nomad.TopicService, job: e.Alloc.Job})
-				continue
-			}
-			if f.catalog[e.Alloc.Job] == nil {
-				f.catalog[e.Alloc.Job] = map[string]*nomad.ServiceRegistration{}
-			}
-			f.catalog[e.Alloc.Job][e.ID] = render.Registration(e)
+	for _, e := range render.Routable(render.Endpoints(v, v.AllAllocs()...)) {
+		if since := f.options.Since; since > 0 && e.Alloc.Modified() >= since {
+			f.note(subject{topic: nomad.TopicService, job: e.Alloc.Job})
+			continue
 		}
+		if f.catalog[e.Alloc.Job] == nil {
+			f.catalog[e.Alloc.Job] = map[string]*nomad.ServiceRegistration{}
+		}
+		f.catalog[e.Alloc.Job][e.ID] = render.Registration(e)
 	}
 }
 

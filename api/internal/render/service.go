@@ -1,8 +1,10 @@
 package render
 
 import (
+	"cmp"
 	"slices"
 	"strconv"
+	"strings"
 
 	nomad "github.com/hashicorp/nomad/api"
 
@@ -31,24 +33,27 @@ func Routable(endpoints []model.Endpoint) []model.Endpoint {
 	})
 }
 
-// JobEndpoints lists a job's entries in the catalog.
-func JobEndpoints(v *store.View, job model.JobKey) (endpoints []model.Endpoint) {
-	names := map[string]bool{}
-	for _, a := range v.Allocs(job) {
-		if a.Report != nil {
+// Endpoints lists the entries that some allocs have in the catalog. The store finds entries by name, which would
+// search an alloc once for each of its services.
+func Endpoints(v *store.View, allocs ...*model.Alloc) (endpoints []model.Endpoint) {
+	for _, a := range allocs {
+		if a == nil || a.Report == nil || !a.Report.Live() {
+			continue
+		}
+		if node := v.Node(a.Node); node != nil && node.Liveness != model.Unreachable {
 			for i := range a.Report.Services {
-				names[a.Report.Services[i].Name] = true
+				endpoints = append(endpoints, model.Endpoint{ServiceInstance: &a.Report.Services[i], Alloc: a, Node: node.Node})
 			}
 		}
 	}
-	for name := range names {
-		endpoints = append(endpoints, v.Endpoints(store.ServiceKey{Namespace: job.Namespace, Name: name})...)
-	}
-	return slices.DeleteFunc(endpoints, func(e model.Endpoint) bool { return e.Alloc.Job != job })
+	return endpoints
 }
 
-// Catalog groups entries by namespace and service. They must be in that order.
+// Catalog groups entries by namespace and service. It reorders them.
 func Catalog(registrations []*nomad.ServiceRegistration) []*nomad.ServiceRegistrationListStub {
+	slices.SortFunc(registrations, func(a, b *nomad.ServiceRegistration) int {
+		return cmp.Or(strings.Compare(a.Namespace, b.Namespace), strings.Compare(a.ServiceName, b.ServiceName), strings.Compare(a.ID, b.ID))
+	})
 	var (
 		catalog   = []*nomad.ServiceRegistrationListStub{}
 		namespace *nomad.ServiceRegistrationListStub
