@@ -19,12 +19,7 @@ func allocsWhere(allocs []*model.Alloc, wanted func(*model.Alloc) bool) []*model
 
 // pageOfAllocs is a blocking query for a list of allocs.
 func (s *Server) pageOfAllocs(c *call.Call, topics []store.Topic, pick func(*store.View) []*model.Alloc) ([]render.Alloc, error) {
-	allocs, err := call.Query(c, s.store, topics, func(v *store.View) []render.Alloc {
-		return render.Allocs(v, pick(v), s.agent.Now())
-	})
-	if err != nil {
-		return nil, err
-	}
+	gather := func(v *store.View) []render.Alloc { return render.Allocs(v, pick(v), s.agent.Now()) }
 	jobs := map[*model.Job]*nomad.Job{}
 	withJob := func(a render.Alloc) any {
 		if jobs[a.Spec] == nil {
@@ -35,7 +30,7 @@ func (s *Server) pageOfAllocs(c *call.Call, topics []store.Topic, pick func(*sto
 		return full
 	}
 	key := func(a render.Alloc) call.Key { return call.Key{Created: a.CreateIndex, ID: string(a.ID)} }
-	return call.Page(c, allocs, key, func(a render.Alloc) any { return a.Stub(true) }, withJob)
+	return call.QueryPage(c, s.store, &s.cursors, topics, gather, key, func(a render.Alloc) any { return a.Stub(true) }, withJob)
 }
 
 func (s *Server) replyStubs(c *call.Call, topics []store.Topic, pick func(*store.View) []*model.Alloc) error {

@@ -86,3 +86,44 @@ func BenchmarkNew(b *testing.B) {
 		}
 	}
 }
+
+// BenchmarkPages reads every page of a list.
+func BenchmarkPages(b *testing.B) {
+	for _, count := range []int{500, 5000} {
+		b.Run(fmt.Sprint(count), func(b *testing.B) {
+			n := start(b, 1)[0]
+			n.store.Write(func(tx *store.Tx) {
+				for i := range count {
+					tx.Put(&model.Variable{Key: model.VariableKey{Namespace: model.DefaultNamespace, Path: fmt.Sprint("app/", i)}})
+				}
+			})
+			for b.Loop() {
+				for token, more := "", true; more; more = token != "" {
+					token = n.send(http.MethodGet, "/v1/vars?per_page=50&next_token="+token, nil).header.Get("X-Nomad-NextToken")
+				}
+			}
+		})
+	}
+}
+
+// BenchmarkServices lists the services of one alloc that has many.
+func BenchmarkServices(b *testing.B) {
+	for _, count := range []int{200, 2000} {
+		b.Run(fmt.Sprint(count), func(b *testing.B) {
+			n := start(b, 1)[0]
+			far := &model.Node{ID: model.NewID[model.NodeID]()}
+			job := &model.Job{Key: model.JobKey{Namespace: model.DefaultNamespace, ID: "web"}, Revision: "r", Groups: []*model.Group{{Name: "g"}}}
+			report := &model.Report{Alloc: "a", Job: job.Key, Node: far.ID}
+			for i := range count {
+				report.Services = append(report.Services, model.ServiceInstance{ID: fmt.Sprint(i), Name: fmt.Sprint("s", i)})
+			}
+			n.store.Write(func(tx *store.Tx) {
+				tx.Put(far)
+				tx.Put(job)
+				tx.Put(&model.Placement{ID: report.Alloc, Job: job.Key, Revision: job.Revision, Group: "g", Node: far.ID})
+				tx.Put(report)
+			})
+			benchmarkReads(b, n, "/v1/services", "/v1/job/web/services")
+		})
+	}
+}

@@ -13,15 +13,15 @@ import (
 )
 
 func (s *Server) replyDeployments(c *call.Call, pick func(*store.View) []*model.Deployment) error {
-	deployments, err := call.Query(c, s.store, topicsOf(store.KindDeployment), func(v *store.View) []*nomad.Deployment {
-		return render.Deployments(v, pick(v))
-	})
+	gather := func(v *store.View) []*nomad.Deployment {
+		return render.Each(pick(v), func(d *model.Deployment) *nomad.Deployment { return render.Deployment(v, d) })
+	}
+	key := func(d *nomad.Deployment) call.Key { return call.Key{Created: model.Index(d.CreateIndex), ID: d.ID} }
+	deployments, err := call.QueryPage(c, s.store, &s.cursors, topicsOf(store.KindDeployment), gather, key, call.Itself)
 	if err != nil {
 		return err
 	}
-	return call.ReplyPage(c, deployments, func(d *nomad.Deployment) call.Key {
-		return call.Key{Created: model.Index(d.CreateIndex), ID: d.ID}
-	})
+	return c.Reply(deployments)
 }
 
 func (s *Server) listDeployments(c *call.Call) error {

@@ -13,18 +13,20 @@ import (
 
 func evalTopics() []store.Topic { return topicsOf(store.KindEvaluation, store.KindLedger) }
 
-func evalKey(e *nomad.Evaluation) call.Key {
-	return call.Key{Created: model.Index(e.CreateIndex), ID: e.ID}
+// pageOfEvals is a blocking query for a list of evaluations.
+func (s *Server) pageOfEvals(c *call.Call, topics []store.Topic, pick func(*store.View) []*model.Evaluation) ([]*nomad.Evaluation, error) {
+	key := func(e *model.Evaluation) call.Key { return call.Key{Created: e.CreateIndex, ID: string(e.ID)} }
+	evals, err := call.QueryPage(c, s.store, &s.cursors, topics, pick, key, func(e *model.Evaluation) any { return render.Evaluation(e) })
+	return render.Each(evals, render.Evaluation), err
 }
 
 func (s *Server) evals(c *call.Call) ([]*nomad.Evaluation, error) {
-	all, err := call.Query(c, s.store, evalTopics(), func(v *store.View) []*model.Evaluation {
-		return append(v.AllEvaluations(), render.AllBlocked(v)...)
-	})
 	job, status := c.Text("job"), c.Text("status")
-	return slices.DeleteFunc(render.Each(all, render.Evaluation), func(e *nomad.Evaluation) bool {
-		return !c.Covers(e.Namespace) || job != "" && e.JobID != job || status != "" && e.Status != status
-	}), err
+	return s.pageOfEvals(c, evalTopics(), func(v *store.View) []*model.Evaluation {
+		return slices.DeleteFunc(append(v.AllEvaluations(), render.AllBlocked(v)...), func(e *model.Evaluation) bool {
+			return !c.Covers(e.Job.Namespace) || job != "" && e.Job.ID != job || status != "" && render.Evaluation(e).Status != status
+		})
+	})
 }
 
 func (s *Server) listEvals(c *call.Call) error {
@@ -32,7 +34,7 @@ func (s *Server) listEvals(c *call.Call) error {
 	if err != nil {
 		return err
 	}
-	return call.ReplyPage(c, evals, evalKey)
+	return c.Reply(evals)
 }
 
 func (s *Server) countEvals(c *call.Call) error {
@@ -40,14 +42,11 @@ func (s *Server) countEvals(c *call.Call) error {
 	if err != nil {
 		return err
 	}
-	if evals, err = call.Page(c, evals, evalKey, call.Itself); err != nil {
-		return err
-	}
 	return c.Reply(nomad.EvalCountResponse{Count: len(evals)})
 }
 
 func (s *Server) jobEvals(c *call.Call) error {
-	evals, err := call.Query(c, s.store, []store.Topic{store.JobTopic(c.Job())}, func(v *store.View) []*model.Evaluation {
+	evals, err := s.pageOfEvals(c, []store.Topic{store.JobTopic(c.Job())}, func(v *store.View) []*model.Evaluation {
 		evals := v.Evaluations(c.Job())
 		if job := v.Job(c.Job()); job != nil {
 			if blocked := render.Blocked(v, job); blocked != nil {
@@ -59,7 +58,7 @@ func (s *Server) jobEvals(c *call.Call) error {
 	if err != nil {
 		return err
 	}
-	return call.ReplyPage(c, render.Each(evals, render.Evaluation), evalKey)
+	return c.Reply(evals)
 }
 
 func evalByID(v *store.View, id model.EvalID) *model.Evaluation {

@@ -18,16 +18,13 @@ func (s *Server) listJobs(c *call.Call) error {
 
 func (s *Server) replyJobs(c *call.Call, wanted func(*model.Job) bool) error {
 	now, withMeta := s.agent.Now(), c.Flag("meta", false)
-	jobs, err := call.Query(c, s.store, jobsTopics(), func(v *store.View) (jobs []*render.Job) {
+	gather := func(v *store.View) (jobs []*render.Job) {
 		for _, job := range v.Jobs() {
 			if c.Covers(job.Key.Namespace) && c.HasPrefix(job.Key.ID) && wanted(job) {
 				jobs = append(jobs, render.GatherJob(v, job, now))
 			}
 		}
 		return jobs
-	})
-	if err != nil {
-		return err
 	}
 	key := func(j *render.Job) call.Key { return call.Key{Namespace: j.Key.Namespace, ID: j.Key.ID} }
 	// A filter must not be a way to guess a password, so it sees the job as the caller would.
@@ -35,7 +32,8 @@ func (s *Server) replyJobs(c *call.Call, wanted func(*model.Job) bool) error {
 		job, _ := j.Full(c.Caller.SeesPasswords())
 		return job
 	}
-	if jobs, err = call.Page(c, jobs, key, full); err != nil {
+	jobs, err := call.QueryPage(c, s.store, &s.cursors, jobsTopics(), gather, key, full)
+	if err != nil {
 		return err
 	}
 	return c.Reply(render.Each(jobs, func(j *render.Job) *render.JobStub { return j.Stub(withMeta) }))

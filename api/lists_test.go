@@ -2,6 +2,7 @@ package api
 
 import (
 	"encoding/json"
+	"fmt"
 	"io"
 	"net/http"
 	"net/url"
@@ -42,6 +43,37 @@ func TestListsOfJobs(t *testing.T) {
 	next := n.send(http.MethodGet, "/v1/jobs?per_page=1", nil).header.Get("X-Nomad-NextToken")
 	n.expect(http.StatusOK, "", http.MethodDelete, "/v1/job/web?purge=true", nil)
 	equal(t, "the page that began with a purged job", jobIDs(n.client, "next_token="+next), "default:worker")
+}
+
+func TestALaterPageIsForItsOwnRequestAndThePresentState(t *testing.T) {
+	n := start(t, 1)[0]
+	write := func(path string) { put[nomad.Variable](n.client, "/v1/var/"+path, `{"Items": {"a": "b"}}`) }
+	for _, path := range []string{"a", "b", "c", "nomad/jobs/agent"} {
+		write(path)
+	}
+	task := taskClient(n)
+	// second reads a first page, and returns the request for the one after it.
+	second := func() string {
+		return "/v1/vars?per_page=1&next_token=" + n.send(http.MethodGet, "/v1/vars?per_page=1", nil).header.Get("X-Nomad-NextToken")
+	}
+	paths := func(c client, request string) (paths []string) {
+		for request != "" {
+			r := c.expect(http.StatusOK, "", http.MethodGet, request, nil)
+			for _, v := range decode[[]nomad.VariableMetadata](t, r.text) {
+				paths = append(paths, v.Path)
+			}
+			if request = r.header.Get("X-Nomad-NextToken"); request != "" {
+				request = "/v1/vars?per_page=1&next_token=" + request
+			}
+		}
+		return paths
+	}
+	equal(t, "the rest", fmt.Sprint(paths(n.client, second())), "[b c nomad/jobs/agent]")
+	equal(t, "the rest for a task", fmt.Sprint(paths(task, second())), "[nomad/jobs/agent]")
+	equal(t, "the rest in another namespace", fmt.Sprint(paths(n.client, second()+"&namespace=other")), "[]")
+	request := second()
+	write("bb")
+	equal(t, "the rest after a write", fmt.Sprint(paths(n.client, request)), "[b bb c nomad/jobs/agent]")
 }
 
 func TestAllocFiltersReachTheWholeAlloc(t *testing.T) {

@@ -20,6 +20,7 @@ import (
 	"caravan/agent"
 	"caravan/api/dns"
 	"caravan/api/internal/access"
+	"caravan/api/internal/call"
 	"caravan/api/internal/listen"
 	"caravan/api/internal/render"
 	"caravan/api/internal/usage"
@@ -39,12 +40,13 @@ const (
 
 // Server is one node's API.
 type Server struct {
-	agent  *agent.Agent
-	store  *store.Store
-	log    *slog.Logger
-	router *router
-	stubs  render.Stubs
-	usage  usage.Meter
+	agent   *agent.Agent
+	store   *store.Store
+	log     *slog.Logger
+	router  *router
+	cursors call.Cursors
+	stubs   render.Stubs
+	usage   usage.Meter
 	// pages is the dashboard, which costs nothing until it is first opened.
 	pages func() http.Handler
 	// parsing lets one job file be parsed at a time, since the worst of them take some hundred megabytes.

@@ -25,16 +25,16 @@ func variableKey(c *call.Call) model.VariableKey {
 }
 
 func (s *Server) listVariables(c *call.Call) error {
-	variables, err := call.Query(c, s.store, topicsOf(store.KindVariable), (*store.View).Variables)
+	gather := func(v *store.View) []*model.Variable {
+		return slices.DeleteFunc(v.Variables(), func(v *model.Variable) bool { return !c.Covers(v.Key.Namespace) || !c.Caller.MayRead(v.Key) })
+	}
+	key := func(v *model.Variable) call.Key { return call.Key{Namespace: v.Key.Namespace, ID: v.Key.Path} }
+	stub := func(v *model.Variable) any { return render.VariableStub(v) }
+	variables, err := call.QueryPage(c, s.store, &s.cursors, topicsOf(store.KindVariable), gather, key, stub)
 	if err != nil {
 		return err
 	}
-	variables = slices.DeleteFunc(variables, func(v *model.Variable) bool {
-		return !c.Covers(v.Key.Namespace) || !c.Caller.MayRead(v.Key)
-	})
-	return call.ReplyPage(c, render.Each(variables, render.VariableStub), func(v *nomad.VariableMetadata) call.Key {
-		return call.Key{Namespace: v.Namespace, ID: v.Path}
-	})
+	return c.Reply(render.Each(variables, render.VariableStub))
 }
 
 func (s *Server) readVariable(c *call.Call) error {

@@ -2,6 +2,7 @@ package call
 
 import (
 	"cmp"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -43,42 +44,55 @@ func parseToken(token string) (Key, error) {
 // Page applies the parameters prefix, filter, reverse, per_page and next_token to a list, which it reorders.
 // A filter is tried on each form in turn, until one has all the fields that it names; put the cheapest first.
 func Page[T any](c *Call, items []T, key func(T) Key, forms ...Form[T]) ([]T, error) {
-	size, direction := c.Number("per_page"), 1
+	items, err := arrange(c, items, key)
+	if err != nil {
+		return nil, err
+	}
+	page, _, err := cut(c, items, key, forms)
+	return page, err
+}
+
+// arrange puts a list in order, from where the page begins.
+func arrange[T any](c *Call, items []T, key func(T) Key) ([]T, error) {
+	direction := 1
 	if c.Flag("reverse", false) {
 		direction = -1
-	}
-	matches, err := newFilter(c.Text("filter"), forms)
-	if err = cmp.Or(c.Err(), err); err != nil {
-		return nil, err
 	}
 	if c.Has("prefix") {
 		items = slices.DeleteFunc(items, func(item T) bool { return !c.HasPrefix(key(item).ID) })
 	}
-	order := func(item T, other Key) int { return direction * key(item).compare(other) }
-	sorting.By(items, func(a, b T) int { return order(a, key(b)) })
 	if token := c.Text("next_token"); token != "" {
 		from, err := parseToken(token)
 		if err != nil {
 			return nil, err
 		}
-		at, _ := slices.BinarySearchFunc(items, from, order)
-		items = items[at:]
+		items = slices.DeleteFunc(items, func(item T) bool { return direction*key(item).compare(from) < 0 })
 	}
+	sorting.By(items, func(a, b T) int { return direction * key(a).compare(key(b)) })
+	return items, nil
+}
 
-	page := make([]T, 0, len(items))
-	for _, item := range items {
+// cut takes a page off a list that is in order. It leaves the list as it is, since other calls may be reading it.
+func cut[T any](c *Call, items []T, key func(T) Key, forms []Form[T]) (page, rest []T, err error) {
+	size := min(cmp.Or(c.Number("per_page"), math.MaxUint64), uint64(len(items)))
+	matches, err := newFilter(c.Text("filter"), forms)
+	if err = cmp.Or(c.Err(), err); err != nil {
+		return nil, nil, err
+	}
+	page = make([]T, 0, size)
+	for i, item := range items {
 		switch ok, err := matches(item); {
 		case err != nil:
-			return nil, err
+			return nil, nil, err
 		case !ok:
-		case size > 0 && uint64(len(page)) == size:
+		case uint64(len(page)) == size:
 			c.Writer.Header().Set("X-Nomad-NextToken", key(item).token())
-			return page, nil
+			return page, items[i:], nil
 		default:
 			page = append(page, item)
 		}
 	}
-	return page, nil
+	return page, nil, nil
 }
 
 // ReplyPage answers with a page of items that are in Nomad's shape already.

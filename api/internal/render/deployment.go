@@ -34,8 +34,3 @@ func Deployment(v *store.View, d *model.Deployment) *nomad.Deployment {
 	}
 	return deployment
 }
-
-// Deployments converts several deployments.
-func Deployments(v *store.View, list []*model.Deployment) []*nomad.Deployment {
-	return Each(list, func(d *model.Deployment) *nomad.Deployment { return Deployment(v, d) })
-}
