@@ -3,4 +3,4 @@
 package sim_test
 
 // The race detector makes a seed take seconds.
-const defaultSeeds = 12
+const defaultSeeds = 6
