@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"net"
 	"net/netip"
 	"slices"
@@ -28,6 +29,8 @@ const (
 	soonestRejoin = 100 * time.Millisecond
 	latestRejoin  = 15 * time.Second
 	parallelJoins = 16
+	// portTries is how often the kernel is asked for a port. It picks one that is free for TCP, but maybe not for UDP.
+	portTries = 10
 )
 
 // Gossip finds peers and follows them to new addresses. It decides nothing about whether they are there, which
@@ -40,22 +43,29 @@ type Gossip struct {
 	rejoin    bell.Bell
 
 	mu       sync.Mutex
-	join     []string
+	targets  []string
 	failures map[string]error
+	// members has the address of each member, by name. memberlist's own list cannot be read without a race.
+	members map[string]string
 }
 
 // ListenGossip binds the gossip port. Peers are told to reach it at advertise.
 func ListenGossip(bind netip.AddrPort, advertise netip.Addr, log *slog.Logger) (*Gossip, error) {
-	transport, err := memberlist.NewNetTransport(&memberlist.NetTransportConfig{
+	config := &memberlist.NetTransportConfig{
 		BindAddrs: []string{bind.Addr().String()}, BindPort: int(bind.Port()),
 		Logger: slog.NewLogLogger(log.Handler(), slog.LevelDebug),
-	})
+	}
+	transport, err := memberlist.NewNetTransport(config)
+	for try := 1; err != nil && bind.Port() == 0 && try < portTries; try++ {
+		transport, err = memberlist.NewNetTransport(config)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("cannot listen for gossip: %w", err)
 	}
 	return &Gossip{
 		transport: transport, keys: must(memberlist.NewKeyring(nil, nil)), log: log, rejoin: bell.New(),
-		addr: netip.AddrPortFrom(advertise, uint16(transport.GetAutoBindPort())), failures: map[string]error{},
+		addr:     netip.AddrPortFrom(advertise, uint16(transport.GetAutoBindPort())),
+		failures: map[string]error{}, members: map[string]string{},
 	}, nil
 }
 
@@ -81,7 +91,7 @@ func (g *Gossip) Configure(ring *Keyring, join []string) error {
 	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.join = join
+	g.targets = join
 	g.rejoin.Ring()
 	return err
 }
@@ -141,7 +151,7 @@ func (g *Gossip) Run(ctx context.Context, c *Cluster) error {
 // joinMissing joins the configured addresses and those of known nodes, and reports whether all are now members.
 func (g *Gossip) joinMissing(ctx context.Context, c *Cluster, list *memberlist.Memberlist) bool {
 	g.mu.Lock()
-	targets, before := slices.Clone(g.join), g.failures
+	targets, before := slices.Clone(g.targets), g.failures
 	g.mu.Unlock()
 	configured := len(targets)
 	for _, node := range store.Get(c.store, (*store.View).Nodes) {
@@ -154,7 +164,7 @@ func (g *Gossip) joinMissing(ctx context.Context, c *Cluster, list *memberlist.M
 	joins.SetLimit(parallelJoins)
 	for i, target := range targets {
 		joins.Go(func() error {
-			results[i] = join(ctx, list, target)
+			results[i] = g.join(ctx, list, target)
 			return nil
 		})
 	}
@@ -178,7 +188,7 @@ func (g *Gossip) joinMissing(ctx context.Context, c *Cluster, list *memberlist.M
 }
 
 // join joins each address that a target resolves to, unless a member is there already.
-func join(ctx context.Context, list *memberlist.Memberlist, target string) error {
+func (g *Gossip) join(ctx context.Context, list *memberlist.Memberlist, target string) error {
 	host, port, err := net.SplitHostPort(target)
 	if err != nil {
 		host, port = strings.Trim(target, "[]"), strconv.Itoa(DefaultGossipPort)
@@ -186,7 +196,7 @@ func join(ctx context.Context, list *memberlist.Memberlist, target string) error
 	ips, err := net.DefaultResolver.LookupHost(ctx, host)
 	for _, ip := range ips {
 		addr := net.JoinHostPort(ip, port)
-		if ctx.Err() != nil || slices.ContainsFunc(list.Members(), func(n *memberlist.Node) bool { return n.Address() == addr }) {
+		if ctx.Err() != nil || g.hasMemberAt(addr) {
 			continue
 		}
 		if _, failure := list.Join([]string{addr}); failure != nil {
@@ -200,6 +210,12 @@ func join(ctx context.Context, list *memberlist.Memberlist, target string) error
 	return err
 }
 
+func (g *Gossip) hasMemberAt(addr string) bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return slices.Contains(slices.Collect(maps.Values(g.members)), addr)
+}
+
 // delegate gives memberlist this node's peer address, and tells the cluster of the others'.
 type delegate struct {
 	gossip  *Gossip
@@ -209,13 +225,21 @@ type delegate struct {
 func (d delegate) NodeMeta(int) []byte { return []byte(d.cluster.options.Addr.String()) }
 
 func (d delegate) NotifyJoin(member *memberlist.Node) {
+	d.gossip.mu.Lock()
+	d.gossip.members[member.Name] = member.Address()
+	d.gossip.mu.Unlock()
 	id, _, _ := strings.Cut(member.Name, "/")
 	if addr, err := netip.ParseAddrPort(string(member.Meta)); err == nil {
 		d.cluster.Discover(model.NodeID(id), addr)
 	}
 }
 
-func (d delegate) NotifyLeave(*memberlist.Node) { d.gossip.rejoin.Ring() }
+func (d delegate) NotifyLeave(member *memberlist.Node) {
+	d.gossip.mu.Lock()
+	defer d.gossip.mu.Unlock()
+	delete(d.gossip.members, member.Name)
+	d.gossip.rejoin.Ring()
+}
 
 func (delegate) NotifyUpdate(*memberlist.Node)   {}
 func (delegate) NotifyMsg([]byte)                {}
