@@ -22,11 +22,10 @@ func probeGRPC(ctx context.Context, spec model.Check, target Target) (Outcome, e
 	request.Header.Set("Content-Type", "application/grpc")
 	request.Header.Set("TE", "trailers")
 
-	transport := newTransport(spec)
+	transport := newTransport(ctx, spec)
 	transport.Protocols = new(http.Protocols)
 	transport.Protocols.SetHTTP2(true)
 	transport.Protocols.SetUnencryptedHTTP2(true)
-	defer transport.CloseIdleConnections()
 	reply, err := transport.RoundTrip(request)
 	if err != nil {
 		return Outcome{}, err

@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"strings"
 	"sync"
+	"time"
 
 	"caravan/model"
 )
@@ -40,7 +41,8 @@ type Prober func(ctx context.Context, spec model.Check, target Target) Outcome
 
 // Probe tries a check once, within its timeout.
 func Probe(ctx context.Context, spec model.Check, target Target) Outcome {
-	ctx, cancel := context.WithTimeout(ctx, spec.Timeout)
+	deadline := time.Now().Add(spec.Timeout)
+	ctx, cancel := context.WithDeadline(ctx, deadline)
 	defer cancel()
 
 	var outcome Outcome
@@ -57,7 +59,7 @@ func Probe(ctx context.Context, spec model.Check, target Target) Outcome {
 	default:
 		err = fmt.Errorf("there is no check of type %q", spec.Type)
 	}
-	if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
+	if err != nil && !time.Now().Before(deadline) { // a dial may see the deadline before the context does
 		err = fmt.Errorf("no answer within %v", spec.Timeout)
 	}
 	if err != nil {
@@ -89,7 +91,7 @@ func probeHTTP(ctx context.Context, spec model.Check, target Target) (Outcome, e
 	if host := request.Header.Get("Host"); host != "" {
 		request.Host = host
 	}
-	client := http.Client{Transport: newTransport(spec), CheckRedirect: stayOnTarget}
+	client := http.Client{Transport: newTransport(ctx, spec), CheckRedirect: stayOnTarget}
 	reply, err := client.Do(request)
 	if err != nil {
 		return Outcome{}, err
@@ -133,8 +135,16 @@ func newRequest(ctx context.Context, spec model.Check, target Target, method, pa
 }
 
 // newTransport returns a transport for one probe: a kept connection would hide a listener that has gone.
-func newTransport(spec model.Check) *http.Transport {
+func newTransport(ctx context.Context, spec model.Check) *http.Transport {
 	return &http.Transport{
+		// A transport would go on with a dial or handshake after its request has ended, for as long as the task hangs.
+		DialContext: func(_ context.Context, network, address string) (net.Conn, error) {
+			conn, err := new(net.Dialer).DialContext(ctx, network, address)
+			if err == nil {
+				context.AfterFunc(ctx, func() { conn.Close() })
+			}
+			return conn, err
+		},
 		DisableKeepAlives:      true,
 		MaxResponseHeaderBytes: 64 << 10,
 		TLSClientConfig:        &tls.Config{ServerName: spec.TLSServerName, InsecureSkipVerify: spec.TLSSkipVerify},

@@ -9,6 +9,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"strings"
 	"testing"
 	"time"
@@ -45,8 +46,14 @@ func TestTCP(t *testing.T) {
 	listener := listen(t)
 	spec, target := model.Check{Type: model.TCPCheck}, Target{Address: listener.Addr().String()}
 	expect(t, spec, target, model.CheckPassing, "connected")
-	listener.Close()
-	expect(t, spec, target, model.CheckFailing, "refused")
+
+	// Nothing listens at the near end of a connection, and unlike a port that was just freed, nothing can begin to.
+	conn, err := net.Dial("tcp", target.Address)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer conn.Close()
+	expect(t, spec, Target{Address: conn.LocalAddr().String()}, model.CheckFailing, "refused")
 }
 
 func TestHTTP(t *testing.T) {
@@ -95,6 +102,30 @@ func TestHTTPS(t *testing.T) {
 	target := Target{Address: newTLSServer(t).Listener.Addr().String()}
 	expect(t, model.Check{Type: model.HTTPCheck, TLS: true}, target, model.CheckFailing, "certificate")
 	expect(t, model.Check{Type: model.HTTPCheck, TLS: true, TLSSkipVerify: true}, target, model.CheckPassing, "200")
+}
+
+// The server's kernel accepts the connection, as that of a hung task does, but the handshake gets no answer.
+func TestAProbeThatGivesUpHangsUp(t *testing.T) {
+	for _, spec := range []model.Check{
+		{Type: model.HTTPCheck}, {Type: model.HTTPCheck, TLS: true}, {Type: model.GRPCCheck}, {Type: model.GRPCCheck, TLS: true},
+	} {
+		spec.Timeout = time.Minute
+		listener := listen(t)
+		ctx, giveUp := context.WithCancel(t.Context())
+		go Probe(ctx, spec, Target{Address: listener.Addr().String()})
+		conn, err := listener.Accept()
+		if err == nil {
+			_, err = conn.Read(make([]byte, 1))
+		}
+		if giveUp(); err != nil {
+			t.Fatal(err)
+		}
+		_ = conn.SetDeadline(time.Now().Add(spec.Timeout))
+		if _, err := io.Copy(io.Discard, conn); errors.Is(err, os.ErrDeadlineExceeded) {
+			t.Errorf("%+v: the connection is still open", spec)
+		}
+		conn.Close()
+	}
 }
 
 func TestGRPC(t *testing.T) {
