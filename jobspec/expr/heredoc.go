@@ -26,7 +26,7 @@ type piece struct {
 // pieces from the parser, and puts it into the tree afterwards.
 func parseConfig(name string, source []byte, tokens hclsyntax.Tokens, long int) (*hclsyntax.Body, hcl.Diagnostics) {
 	shown := slices.Clone(source)
-	hidden := map[int][]hclsyntax.Expression{} // by where the heredoc starts
+	hidden := map[int][]hclsyntax.Expression{} // by where the number that stands in for them starts
 	for i := 0; i < len(tokens); i++ {
 		opener := tokens[i]
 		if opener.Type != hclsyntax.TokenOHeredoc {
@@ -36,15 +36,17 @@ func parseConfig(name string, source []byte, tokens hclsyntax.Tokens, long int) 
 		i += length
 		if plain && len(pieces) >= long && (!bytes.HasPrefix(opener.Bytes, []byte("<<-")) || unindent(pieces)) &&
 			hide(shown[opener.Range.End.Byte:tokens[i].Range.End.Byte]) {
-			hidden[opener.Range.Start.Byte] = join(pieces)
+			hidden[opener.Range.End.Byte+len("${")] = join(pieces)
 		}
 	}
 	file, diags := hclsyntax.ParseConfig(shown, name, hcl.InitialPos)
 	body := file.Body.(*hclsyntax.Body)
 	if len(hidden) > 0 {
 		_ = hclsyntax.VisitAll(body, func(node hclsyntax.Node) hcl.Diagnostics {
-			if template, ok := node.(*hclsyntax.TemplateExpr); ok && hidden[template.SrcRange.Start.Byte] != nil {
-				template.Parts = hidden[template.SrcRange.Start.Byte]
+			if template, ok := node.(*hclsyntax.TemplateExpr); ok && len(template.Parts) > 0 {
+				if parts := hidden[template.Parts[0].Range().Start.Byte]; parts != nil {
+					template.Parts = parts
+				}
 			}
 			return nil
 		})

@@ -35,11 +35,20 @@ func TestAHeredocIsJoinedAsHCLWouldJoinIt(t *testing.T) {
 	content := rapid.SliceOfN(rapid.OneOf(rapid.SampledFrom(common), rapid.SampledFrom(common), rapid.SampledFrom(rare)), 0, 12)
 	rapid.Check(t, func(t *rapid.T) {
 		opener := rapid.SampledFrom([]string{"<<END\n", "<<-END\n", "<<-END\n  ", "<<-END\r\n"}).Draw(t, "opener")
-		source := []byte("a = " + opener + strings.Join(content.Draw(t, "content"), "") + "\n  END\nb = v\n")
-		tokens, _ := hclsyntax.LexConfig(source, "f", hcl.InitialPos)
-		file, diags := hclsyntax.ParseConfig(source, "f", hcl.InitialPos)
-		if got, want := outcome(parseConfig("f", source, tokens, 1)), outcome(file.Body.(*hclsyntax.Body), diags); got != want {
-			t.Fatalf("%q gives\n%s\nand HCL\n%s", source, got, want)
-		}
+		compareWithHCL(t, opener, strings.Join(content.Draw(t, "content"), ""))
 	})
+}
+
+// The body of a directive starts at the same byte as the heredoc that opens it.
+func TestAHeredocInADirectiveLeavesWhatFollowsIt(t *testing.T) {
+	compareWithHCL(t, "<<END\n", "%{if true}${<<IN\ninner\nIN\n}after%{endif}")
+}
+
+func compareWithHCL(t rapid.TB, opener, content string) {
+	source := []byte("a = " + opener + content + "\n  END\nb = v\n")
+	tokens, _ := hclsyntax.LexConfig(source, "f", hcl.InitialPos)
+	file, diags := hclsyntax.ParseConfig(source, "f", hcl.InitialPos)
+	if got, want := outcome(parseConfig("f", source, tokens, 1)), outcome(file.Body.(*hclsyntax.Body), diags); got != want {
+		t.Fatalf("%q gives\n%s\nand HCL\n%s", source, got, want)
+	}
 }
