@@ -40,12 +40,13 @@ type Collector struct {
 	tally  *tally
 	trash  *trash
 
-	wake    bell.Bell
-	squeeze bell.Bell // asks the drivers for room
-	stopped chan struct{}
+	wake       bell.Bell
+	configured bell.Bell
+	sweep      bell.Bell // has the drivers asked before their time
+	stopped    chan struct{}
 
-	// These belong to Run.
-	short Shortage
+	// Only Run changes these.
+	short atomic.Pointer[Shortage]
 	sizes map[model.AllocID]Size // of the fresh failures, while the shortage lasts
 }
 
@@ -57,16 +58,17 @@ func New(config Config, o Options) *Collector {
 		trash: &trash{
 			dir: filepath.Join(o.DataDir, "trash"), tally: counts, work: bell.New(), pending: map[string]*deletion{},
 		},
-		wake: bell.New(), squeeze: bell.New(), stopped: make(chan struct{}),
+		wake: bell.New(), configured: bell.New(), sweep: bell.New(), stopped: make(chan struct{}),
 	}
 	c.config.Store(&config)
+	c.short.Store(&Shortage{})
 	return c
 }
 
 // Configure replaces the settings.
 func (c *Collector) Configure(config Config) {
 	c.config.Store(&config)
-	c.Wake()
+	c.configured.Ring()
 }
 
 // Wake has the collector look again soon. Call it when an alloc ends, is no longer awaited or loses its record,
@@ -99,10 +101,13 @@ func (c *Collector) Run(ctx context.Context) error {
 			interval.Reset(c.config.Load().Interval)
 			c.retry()
 			c.pass()
+		case <-c.configured: // both timers were set by the old interval
+			interval.Reset(0)
+			c.sweep.Ring()
 		case <-c.wake:
 			if settled == nil {
 				woken, settled = time.Now(), time.After(settle)
-			} else if !c.short.any() {
+			} else if !c.short.Load().any() {
 				settled = time.After(min(settle, longestSettle-time.Since(woken)))
 			}
 		case <-settled:
@@ -118,7 +123,7 @@ func (c *Collector) Run(ctx context.Context) error {
 				})
 			}
 		case <-drained:
-			if c.short.any() {
+			if c.short.Load().any() {
 				c.Wake()
 			}
 		}
@@ -137,13 +142,14 @@ func (c *Collector) pass() {
 	idle := len(c.trash.deletions()) == 0
 	o, err := c.observe()
 	c.tally.note(c.allocs, err)
-	if short := config.Shortage(o.Disk, c.short); short != c.short {
-		c.short, c.sizes = short, nil
+	short := config.Shortage(o.Disk, *c.short.Load())
+	if *c.short.Swap(&short) != short {
+		c.sizes = nil
 	}
-	if idle && c.short.any() {
-		o.Short = c.short
+	if idle && short.any() {
+		o.Short = short
 		c.measureFailures(&o)
-		c.squeeze.Ring()
+		c.sweep.Ring()
 	}
 	c.discard(Plan(config, o))
 }

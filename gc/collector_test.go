@@ -179,6 +179,47 @@ func TestRequests(t *testing.T) {
 	})
 }
 
+// A node stays busy until its disk is well below the threshold, so the drivers have to go on that far too.
+func TestDriversTakeOverWhereFoldersWereNotEnough(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
+		dir := t.TempDir()
+		n := newNode(t, dir, DefaultConfig(), func() Disk {
+			if exists(dir + "/allocs/a") {
+				return Disk{Used: Size{Bytes: 81}, Total: Size{Bytes: 100}}
+			}
+			return Disk{Used: Size{Bytes: 79}, Total: Size{Bytes: 100}}
+		})
+		n.add("a", Ended, model.CauseFinished, 1)
+		n.images["late"] = Garbage{ID: "late", Due: time.Now().Add(time.Hour)}
+		n.start()
+		n.expect(driverRest, "")
+		n.with(func() {
+			if len(n.images) > 0 {
+				t.Errorf("left: %v", n.images)
+			}
+		})
+	})
+}
+
+func TestAShorterIntervalAppliesAtOnce(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
+		config := DefaultConfig()
+		config.Interval = 24 * time.Hour
+		n := newNode(t, t.TempDir(), config, roomy)
+		n.start()
+		n.add("a", Ended, model.CauseFinished, 1)
+		n.with(func() { n.images["due"] = Garbage{ID: "due"} })
+		config.Interval, config.MaxAge = time.Minute, time.Hour
+		n.Configure(config)
+		n.expect(config.MaxAge+config.Interval, "")
+		n.with(func() {
+			if len(n.images) > 0 {
+				t.Errorf("left: %v", n.images)
+			}
+		})
+	})
+}
+
 func TestDriversGarbageGoesWhenDueOrWhenRoomIsShort(t *testing.T) {
 	bubble.Test(t, func(t *testing.T) {
 		var disk Disk

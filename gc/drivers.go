@@ -27,7 +27,7 @@ func (c *Collector) watchDrivers(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case <-time.After(next):
-		case <-c.squeeze:
+		case <-c.sweep:
 			select {
 			case <-ctx.Done():
 				return
@@ -43,7 +43,7 @@ func (c *Collector) sweepDrivers(ctx context.Context) time.Duration {
 	config := c.config.Load()
 	all, err := c.garbage(ctx)
 	c.tally.note(allDrivers, err)
-	var short Shortage
+	short := *c.short.Load() // collecting that has begun with the folders goes on to the same margin
 	for _, g := range all {
 		reason := Unused
 		if wait := time.Until(g.Due); wait > 0 {
