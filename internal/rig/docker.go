@@ -5,9 +5,7 @@ import (
 	"errors"
 	"io/fs"
 	"os"
-	"os/exec"
 	"path/filepath"
-	"runtime"
 	"strconv"
 	"sync"
 	"syscall"
@@ -32,8 +30,7 @@ type Docker struct {
 	LiveRestore bool
 
 	dir    string
-	daemon *exec.Cmd // nil while stopped
-	exited <-chan error
+	daemon *child // nil while stopped
 }
 
 // StartDocker starts an engine that lasts until the test ends.
@@ -101,28 +98,15 @@ func (d *Docker) Start(tb testing.TB) {
 		return
 	}
 	in := func(name string) string { return filepath.Join(d.dir, name) }
-	log, err := os.Create(in("dockerd.log"))
-	must(tb, err)
-	defer log.Close()
-	daemon := d.Command("dockerd", "--host", d.Endpoint, "--config-file", in("daemon.json"),
+	cmd := d.Command("dockerd", "--host", d.Endpoint, "--config-file", in("daemon.json"),
 		"--data-root", in("data"), "--exec-root", in("exec"), "--pidfile", in("pid"), "--bip", DockerGateway+"/24",
 		"--exec-opt", "native.cgroupdriver=cgroupfs", "--cgroup-parent", filepath.Base(d.dir),
 		"--live-restore="+strconv.FormatBool(d.LiveRestore))
-	daemon.Stdout, daemon.Stderr = log, log
-	daemon.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGTERM}
-	started, exited := make(chan error), make(chan error, 1)
-	go func() {
-		// The signal comes when the thread that started the engine ends, so no other work may have that thread.
-		runtime.LockOSThread()
-		started <- daemon.Start()
-		exited <- daemon.Wait()
-	}()
-	must(tb, <-started)
-	d.daemon, d.exited = daemon, exited
-	if err := untilAnswers(func() error { _, err := d.Client.Ping(tb.Context()); return err }); err != nil {
-		said, _ := os.ReadFile(log.Name())
-		tb.Fatalf("dockerd did not start: %v\n%s", err, said)
-	}
+	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGTERM}
+	var err error
+	d.daemon, err = startChild(cmd, in("dockerd.log"))
+	must(tb, err)
+	must(tb, d.daemon.until(tb.Context(), func() error { _, err := d.Client.Ping(tb.Context()); return err }))
 }
 
 // Stop shuts the engine down as systemctl would, which stops its containers.
@@ -137,7 +121,11 @@ func (d *Docker) stop() error {
 		return nil
 	}
 	d.daemon = nil
-	return errors.Join(daemon.Process.Signal(syscall.SIGTERM), <-d.exited)
+	err := daemon.Process.Signal(syscall.SIGTERM)
+	if <-daemon.ended; err == nil && !daemon.ProcessState.Success() {
+		err = daemon.explain(errors.New(daemon.ProcessState.String()))
+	}
+	return err
 }
 
 func (d *Docker) removeCgroups() error {
@@ -150,15 +138,6 @@ func (d *Docker) removeCgroups() error {
 		}
 		return fs.SkipDir
 	})
-}
-
-// untilAnswers waits for a server that gives no sign when it is ready.
-func untilAnswers(try func() error) error {
-	for deadline := time.Now().Add(time.Minute); ; time.Sleep(20 * time.Millisecond) {
-		if err := try(); err == nil || time.Now().After(deadline) {
-			return err
-		}
-	}
 }
 
 func must(tb testing.TB, err error) {

@@ -83,14 +83,12 @@ func (d *Docker) StartRegistry(tb testing.TB, user, password string) *Registry {
 		config += fmt.Sprintf("auth: {htpasswd: {realm: test, path: %q}}\n", logins)
 	}
 	must(tb, os.WriteFile(filepath.Join(dir, "config.yml"), []byte(config), 0o600))
-	server := d.Command(program, "serve", filepath.Join(dir, "config.yml"))
-	server.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
-	must(tb, server.Start())
-	tb.Cleanup(func() {
-		_ = server.Process.Kill()
-		_ = server.Wait() // reports the kill
-	})
-	must(tb, untilAnswers(func() error {
+	cmd := d.Command(program, "serve", filepath.Join(dir, "config.yml"))
+	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	server, err := startChild(cmd, filepath.Join(dir, "registry.log"))
+	must(tb, err)
+	tb.Cleanup(server.kill)
+	must(tb, server.until(tb.Context(), func() error {
 		conn, err := d.DialContext(tb.Context(), "tcp", r.Host)
 		if err != nil {
 			return err

@@ -9,7 +9,6 @@ import (
 	"net/netip"
 	"os"
 	"os/exec"
-	"runtime"
 	"strconv"
 	"syscall"
 
@@ -54,27 +53,7 @@ func (n *dockerNamespaces) Command(program string, args ...string) *exec.Cmd {
 
 // Do calls f inside the network namespace. Sockets that f opens stay there; goroutines that it starts do not.
 func (n *dockerNamespaces) Do(f func() error) error {
-	runtime.LockOSThread()
-	defer runtime.UnlockOSThread()
-	home, err := os.Open("/proc/thread-self/ns/net")
-	if err != nil {
-		return err
-	}
-	defer home.Close()
-	inside, err := os.Open(fmt.Sprintf("/proc/%d/ns/net", n.holder.Process.Pid))
-	if err != nil {
-		return err
-	}
-	defer inside.Close()
-	if err := unix.Setns(int(inside.Fd()), unix.CLONE_NEWNET); err != nil {
-		return err
-	}
-	defer func() {
-		if err := unix.Setns(int(home.Fd()), unix.CLONE_NEWNET); err != nil {
-			panic("a thread is stuck in the engine's network namespace: " + err.Error())
-		}
-	}()
-	return f()
+	return thread.RunInside(n.holder.Process.Pid, unix.CLONE_NEWNET, f)
 }
 
 // DoWithMounts calls f inside the mount namespace, so that the engine sees what f mounts.

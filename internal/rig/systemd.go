@@ -2,7 +2,6 @@ package rig
 
 import (
 	"context"
-	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -10,8 +9,6 @@ import (
 	"testing"
 	"time"
 )
-
-const pollEvery = 100 * time.Millisecond
 
 // Machine is a fresh Debian system that runs systemd. It is thrown away when its test ends.
 type Machine struct {
@@ -143,62 +140,4 @@ func enableUnit(tb testing.TB, root, name, text string) {
 	tb.Helper()
 	shell(tb, `printf '%s\n[Install]\nWantedBy=multi-user.target\n' "$3" > "$1/etc/systemd/system/$2"
 		systemctl --root="$1" enable "$2"`, root, name, text)
-}
-
-// child is a process whose end can be awaited more than once.
-type child struct {
-	*exec.Cmd
-
-	log   string
-	ended chan struct{}
-}
-
-// startChild starts a command, with its messages in a file.
-func startChild(cmd *exec.Cmd, log string) (*child, error) {
-	file, err := os.Create(log)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	cmd.Stdout, cmd.Stderr = file, file
-	if err := cmd.Start(); err != nil {
-		return nil, err
-	}
-	c := &child{cmd, log, make(chan struct{})}
-	go func() {
-		_ = cmd.Wait() // machines end with all sorts of codes
-		close(c.ended)
-	}()
-	return c, nil
-}
-
-func (c *child) halted(ctx context.Context) error {
-	select {
-	case <-c.ended:
-		return nil
-	case <-ctx.Done():
-		return c.explain(ctx.Err())
-	}
-}
-
-// until polls while the child runs.
-func (c *child) until(ctx context.Context, try func() error) error {
-	for {
-		err := try()
-		if err == nil {
-			return nil
-		}
-		select {
-		case <-time.After(pollEvery):
-		case <-c.ended:
-			return c.explain(err)
-		case <-ctx.Done():
-			return c.explain(err)
-		}
-	}
-}
-
-func (c *child) explain(err error) error {
-	said, _ := os.ReadFile(c.log)
-	return fmt.Errorf("%w\n%s", err, said)
 }

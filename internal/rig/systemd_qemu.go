@@ -111,8 +111,7 @@ func (v *vm) run(ctx context.Context, script string) (string, error) {
 
 func (v *vm) unplug() {
 	if v.child != nil {
-		_ = v.Process.Kill() // it may be off already
-		<-v.ended
+		v.kill()
 	}
 	if v.port != nil {
 		v.port.Close()
