@@ -73,16 +73,16 @@ func (r *Runner) adopt(rebooted bool) bool {
 		}
 		r.exited(t, t.run)
 	}
-	for _, t := range r.tasks {
-		if t.stage == running {
-			r.resume(t)
-		}
-	}
 	switch {
 	case startOver:
 		r.startOver("The node has rebooted")
 	case rebooted && !workIsDone(r.tasks):
 		r.end(model.CauseInterrupted)
+	}
+	for _, t := range r.tasks {
+		if t.stage == running {
+			r.resume(t)
+		}
 	}
 	return true
 }
@@ -147,7 +147,8 @@ func (r *Runner) resume(t *task) {
 		}
 		r.report.Address = l.scope.Address
 	}
-	if needsKit(t.spec) && r.isWanted(t) {
+	// A task that starts over gets a new kit: it may have lost its secrets in a reboot that its driver has yet to notice.
+	if needsKit(t.spec) && r.isWanted(t) && t.kill.reason != killedToStartOver {
 		r.resumeTemplates(t, l)
 	}
 }

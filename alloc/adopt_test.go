@@ -216,3 +216,21 @@ func TestHalt(t *testing.T) {
 		w.expect("2s start proxy", "2s start main")
 	})
 }
+
+// Docker's driver says that a task runs until it has heard from its engine.
+func TestKitIsMadeAfreshAfterARebootThatTheDriverHasYetToNotice(t *testing.T) {
+	simulate(t, newAlloc(model.Service, spec("main")), func(w *world) {
+		w.group.Task("main").Templates = []model.Template{wordTemplate("secrets/word", model.ChangeNoop)}
+		w.host.setWord("one")
+		w.run()
+		w.forget()
+		w.shutDown()
+		w.config.BootID, w.host.variables = "the next boot", nil
+		w.must(os.Remove(w.path("main/secrets/word")))
+		w.run()
+		w.pass(time.Minute)
+		w.host.setWord("two")
+		w.expect("0s signal main", "1m0s start main")
+		w.expectWord("two")
+	})
+}
