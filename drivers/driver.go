@@ -23,7 +23,7 @@ type Driver interface {
 	// Start begins run number spec.Run of a task, and describes slow steps to progress. If that run has
 	// already begun, Start returns it as it is now. A *StartError says whether trying again can help.
 	Start(ctx context.Context, spec TaskSpec, progress func(message string)) (Run, error)
-	// Inspect returns the latest run of a task, or ErrUnknownTask.
+	// Inspect returns the latest run of a task, counting one that is being started, or ErrUnknownTask.
 	Inspect(ctx context.Context, id TaskID) (Run, error)
 	// Wait returns the latest run once it has ended, none of its processes is left, and its output is in the
 	// log files. It rides out the death of the driver's process.

@@ -152,9 +152,35 @@ func TestDriverDiesBetweenCreateAndStart(t *testing.T) {
 	must(t, os.MkdirAll(n.driver.taskDir(r.ID), 0o700))
 	must(t, n.driver.newTask(r).save(r))
 
-	n.Restart()
+	run, err := n.Restart().Inspect(drivertest.Context(t), r.ID)
+	must(t, err)
+	drivertest.Equal(t, "the run has a start", run.Started.IsZero(), false)
 	drivertest.Equal(t, "output", printed(t, task), "ran\n")
 	drivertest.Equal(t, "container", n.containers()[0].ID, r.Container)
+}
+
+// The agent that asked for the start has died, and the next one looks for the task.
+func TestInspectCountsAStartThatIsUnderWay(t *testing.T) {
+	creating, inspected := make(chan struct{}), make(chan struct{})
+	n := newNodeBehindProxy(t, func(r *http.Response) error {
+		if strings.HasSuffix(r.Request.URL.Path, "/containers/create") {
+			close(creating)
+			<-inspected
+		}
+		return nil
+	})
+	task := n.task("true", nil)
+	ctx, die := context.WithCancel(t.Context())
+	defer die()
+	go func() { _, _ = n.Driver.Start(ctx, task.Spec, func(string) {}) }()
+	<-creating
+	die()
+	_, err := n.Driver.Inspect(ctx, task.Spec.ID)
+	close(inspected)
+	drivertest.Equal(t, "the answer meanwhile", err, context.Canceled)
+	run, err := n.Driver.Inspect(drivertest.Context(t), task.Spec.ID)
+	must(t, err)
+	drivertest.Equal(t, "run", run.Number, 1)
 }
 
 func TestLeftoverContainers(t *testing.T) {
