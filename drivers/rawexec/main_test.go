@@ -87,11 +87,16 @@ func (n *node) needLimits() {
 	}
 }
 
-// plugins returns the PIDs of the processes that log to the node's folder.
+// plugins returns the PIDs of our children that log to the node's folder. A plugin's own child does that too, between
+// its fork and its exec.
 func (n *node) plugins() (pids []int) {
 	found, err := process.Find(func(p process.Info) bool {
 		log, _ := os.Readlink(fmt.Sprintf("/proc/%d/fd/2", p.PID))
-		return log == filepath.Join(n.dir, "plugin.log")
+		if log != filepath.Join(n.dir, "plugin.log") {
+			return false
+		}
+		status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.PID))
+		return strings.Contains(string(status), fmt.Sprintf("\nPPid:\t%d\n", os.Getpid()))
 	})
 	must(n.tb, err)
 	for _, p := range found {

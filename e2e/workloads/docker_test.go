@@ -115,7 +115,7 @@ func TestContainerIsAdoptedWithEveryLine(t *testing.T) {
 	s.engine.Start(t)
 	id := s.start().launch(job{name: "count", batch: true, tasks: []task{{
 		image:  busybox,
-		script: `trap 'echo $i > /alloc/last; exit 0' HUP; while :; do echo $((i+1)) && i=$((i+1)); usleep 2000; done`,
+		script: `trap 'stop=1' HUP; until [ "$stop" ]; do echo $((i+1)) && i=$((i+1)); usleep 2000; done; echo $i > /alloc/last`,
 	}}}, "running")
 	lines := func() []string { return strings.Fields(s.Try("alloc", "logs", id).Stdout) }
 
