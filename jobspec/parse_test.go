@@ -97,6 +97,7 @@ func TestMistakesInAFile(t *testing.T) {
 		`var.imgae is not defined; did you mean "image"?`:             {top: `variables { image = "" }`, task: "user = var.imgae"},
 		`Did you mean "upper"?`:                                       {task: `user = uper("a")`},
 		`"5" is not a duration`:                                       {task: `kill_timeout = "5"`},
+		"not even a space":                                            {task: "user = <<-E |a|E"},
 		"wrong value for count":                                       {group: "count = 1.5"},
 		"logs is a block":                                             {task: "logs = {}"},
 		"user is not a block":                                         {task: "user {}"},

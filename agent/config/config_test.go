@@ -98,6 +98,7 @@ func TestMistakesAreNamedAllAtOnce(t *testing.T) {
 		`tls { cert_file = "a.pem" }`:                     {`cert_file and key_file`},
 		"client {\n host_network \"vpn\" {}\n}":           {`needs a cidr or an interface`},
 		"client {\n reserved { cores = \"3-1\" }\n}":      {`client.reserved.cores`},
+		"name = " + strings.Repeat("!", 260_000):          {`nested more than`},
 		"name = " + strings.Repeat("[", 100_000):          {`nested more than`},
 	} {
 		_, err := Parse("agent.hcl", []byte(text))

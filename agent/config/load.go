@@ -13,6 +13,7 @@ import (
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 
 	"caravan/cluster"
+	"caravan/jobspec/expr"
 	"caravan/model"
 )
 
@@ -50,8 +51,9 @@ func Load(path string) (*Config, error) {
 
 // Parse reads and checks the text of a configuration file, and reports all that is wrong with it.
 func Parse(name string, source []byte) (*Config, error) {
-	if err := checkNesting(name, source); err != nil {
-		return nil, err
+	tokens, _ := hclsyntax.LexConfig(source, name, hcl.InitialPos) // the parser reports the same errors
+	if where := expr.DeeperThan(maxNesting, tokens); where != nil {
+		return nil, fmt.Errorf("%s: nested more than %d deep", where, maxNesting)
 	}
 	file, diagnostics := hclsyntax.ParseConfig(source, name, hcl.InitialPos)
 	if diagnostics.HasErrors() {
@@ -93,23 +95,6 @@ func readFile(path string) ([]byte, error) {
 		return nil, fmt.Errorf("%s is larger than %d KiB", path, maxSize>>10)
 	}
 	return text, err
-}
-
-func checkNesting(name string, source []byte) error {
-	tokens, _ := hclsyntax.LexConfig(source, name, hcl.InitialPos)
-	depth := 0
-	for _, token := range tokens {
-		switch token.Type {
-		case hclsyntax.TokenOBrace, hclsyntax.TokenOBrack, hclsyntax.TokenOParen, hclsyntax.TokenTemplateInterp, hclsyntax.TokenTemplateControl:
-			if depth++; depth > maxNesting {
-				return fmt.Errorf("%s: nested more than %d deep", token.Range, maxNesting)
-			}
-		case hclsyntax.TokenCBrace, hclsyntax.TokenCBrack, hclsyntax.TokenCParen, hclsyntax.TokenTemplateSeqEnd:
-			depth = max(depth-1, 0)
-		default:
-		}
-	}
-	return nil
 }
 
 func (c *Config) decodePlugins() (diagnostics hcl.Diagnostics) {

@@ -1,6 +1,20 @@
 package expr
 
-import "github.com/hashicorp/hcl/v2/hclsyntax"
+import (
+	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/hclsyntax"
+)
+
+// DeeperThan returns where some tokens first nest more than so many levels deep, or nil. It counts as [MaxDepth] does.
+func DeeperThan(levels int, tokens hclsyntax.Tokens) *hcl.Range {
+	depth := newNesting()
+	for i, token := range tokens {
+		if depth.step(token) > levels {
+			return &tokens[i].Range
+		}
+	}
+	return nil
+}
 
 // nesting follows a stream of tokens and keeps an upper bound on the depth of the tree that they parse to.
 type nesting struct {
@@ -16,6 +30,8 @@ type level struct {
 	pieces  int  // of literal text, in a string
 	keyword bool // the level is a %{ directive whose keyword is still to come
 }
+
+func newNesting() *nesting { return &nesting{open: []level{{closer: noToken}}} }
 
 func (n *nesting) innermost() *level { return &n.open[len(n.open)-1] }
 

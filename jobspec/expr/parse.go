@@ -55,8 +55,8 @@ func (e *Evaluator) ParseAttributes(name string, source []byte) (hcl.Attributes,
 // admit refuses what would make the parser, which recurses and has no limits of its own, run away.
 func (e *Evaluator) admit(name string, source []byte, tokens hclsyntax.Tokens) hcl.Diagnostics {
 	e.sources[name] = source
-	depth := nesting{open: []level{{closer: noToken}}}
-	for _, token := range tokens {
+	depth := newNesting()
+	for i, token := range tokens {
 		if depth.step(token) > MaxDepth {
 			return tooDeep(token.Range)
 		}
@@ -65,6 +65,10 @@ func (e *Evaluator) admit(name string, source []byte, tokens hclsyntax.Tokens) h
 		case hclsyntax.TokenIdent:
 			if len(token.Bytes) > MaxName {
 				return Errorf(token.Range, "the name is longer than %d bytes", MaxName)
+			}
+		case hclsyntax.TokenLessThan:
+			if i > 0 && tokens[i-1].Type == token.Type { // the parser would only say that the expression is invalid
+				return Errorf(token.Range, "a heredoc begins with <<NAME or <<-NAME, and nothing follows on that line, not even a space")
 			}
 		case hclsyntax.TokenNumberLit:
 			cost = numeralCost(string(token.Bytes))
