@@ -22,6 +22,8 @@ const (
 	maxReason = 123
 	// closeWait is how long a client gets to answer that message.
 	closeWait = 2 * time.Second
+	// heartbeat is how often a session makes sure that its client is there.
+	heartbeat = 10 * time.Second
 )
 
 // Runner runs a command until it ends or ctx does, and returns its exit code.
@@ -48,6 +50,10 @@ func Serve(w http.ResponseWriter, r *http.Request, command drivers.Command, run 
 		defer typed.Close()
 		s.receive(typed, sizes)
 	})
+	go func() {
+		defer cancel()
+		s.beat(ctx)
+	}()
 	command.Stdin, command.Resize = stdin, sizes
 	command.Stdout, command.Stderr = output{s, false}, output{s, true}
 	code, err := run(ctx, command)
@@ -82,6 +88,21 @@ func (s *session) receive(stdin *io.PipeWriter, sizes chan drivers.TerminalSize)
 			default:
 			}
 			sizes <- drivers.TerminalSize{Width: uint16(size.Width), Height: uint16(size.Height)}
+		}
+	}
+}
+
+// beat returns when the client has gone. While input waits for a command that does not read it, nothing more is
+// received, so only a write can tell. A pong needs no answer.
+func (s *session) beat(ctx context.Context) {
+	for ticks := time.Tick(heartbeat); ; {
+		select {
+		case <-ticks:
+			if s.conn.WriteControl(websocket.PongMessage, nil, time.Time{}) != nil {
+				return
+			}
+		case <-ctx.Done():
+			return
 		}
 	}
 }
