@@ -111,19 +111,12 @@ func BenchmarkServices(b *testing.B) {
 	for _, count := range []int{200, 2000} {
 		b.Run(fmt.Sprint(count), func(b *testing.B) {
 			n := start(b, 1)[0]
-			far := &model.Node{ID: model.NewID[model.NodeID]()}
-			job := &model.Job{Key: model.JobKey{Namespace: model.DefaultNamespace, ID: "web"}, Revision: "r", Groups: []*model.Group{{Name: "g"}}}
-			report := &model.Report{Alloc: "a", Job: job.Key, Node: far.ID}
-			for i := range count {
-				report.Services = append(report.Services, model.ServiceInstance{ID: fmt.Sprint(i), Name: fmt.Sprint("s", i)})
+			services := make([]model.ServiceInstance, count)
+			for i := range services {
+				services[i] = model.ServiceInstance{ID: fmt.Sprint(i), Name: fmt.Sprint("s", i)}
 			}
-			n.store.Write(func(tx *store.Tx) {
-				tx.Put(far)
-				tx.Put(job)
-				tx.Put(&model.Placement{ID: report.Alloc, Job: job.Key, Revision: job.Revision, Group: "g", Node: far.ID})
-				tx.Put(report)
-			})
-			benchmarkReads(b, n, "/v1/services", "/v1/job/web/services")
+			n.farAlloc(services)
+			benchmarkReads(b, n, "/v1/services", "/v1/job/far/services")
 		})
 	}
 }

@@ -9,20 +9,28 @@ import (
 	"caravan/store"
 )
 
-// announceLosses wakes blocking queries and event streams when an alloc's lost_after passes. The alloc then reads
-// lost rather than unknown, though no record has changed. While all nodes answer, it holds no timer.
+// announceLosses wakes blocking queries and event streams when an alloc's lost_after passes, or its node is forgotten.
+// The alloc then reads lost, though none of its records has changed. While all nodes answer, it holds no timer.
 func (s *Server) announceLosses(ctx context.Context) error {
 	changed := bell.New()
 	defer s.store.Watch(func(v *store.View, change store.Change) {
-		if node := v.Node(change.Node); node != nil && node.Liveness == model.Unreachable {
+		if node := v.Node(change.Node); change.Kind == store.KindControl || node != nil && node.Liveness == model.Unreachable {
 			changed.Ring()
 		}
-	}, topicsOf(store.KindLiveness, store.KindPlacement)...)()
+	}, topicsOf(store.KindLiveness, store.KindPlacement, store.KindControl)...)()
+	forgotten := map[model.NodeID]bool{}
 	for since := s.agent.Now(); ; {
 		now := s.agent.Now()
 		var lapsed map[model.NodeID]bool
 		var next time.Time
-		s.store.Read(func(v *store.View) { lapsed, next = losses(v, since, now) })
+		s.store.Read(func(v *store.View) {
+			lapsed, next = losses(v, since, now)
+			for _, node := range v.Nodes() {
+				if node.Control.Forgotten != forgotten[node.ID] {
+					forgotten[node.ID], lapsed[node.ID] = node.Control.Forgotten, true
+				}
+			}
+		})
 		since = now
 		for node := range lapsed {
 			s.store.Lapse(node)

@@ -103,3 +103,13 @@ func TestAnAllocThatTurnsLostWakesBlockingQueries(t *testing.T) {
 	n.store.SetLiveness(model.NodeID(a.NodeID), model.Unreachable, time.Now().Add(time.Second-time.Hour))
 	n.awaitAllocs("far", 1, "lost")
 }
+
+func TestForgettingANodeWakesBlockingQueriesForItsAllocs(t *testing.T) {
+	n := start(t, 1)[0]
+	far := n.farAlloc(nil)
+	n.awaitAllocs("far", 1, "unknown")
+	const path = "/v1/job/far/allocations"
+	index := n.expect(http.StatusOK, "", http.MethodGet, path, nil).header.Get("X-Nomad-Index")
+	n.expect(http.StatusOK, "", http.MethodPut, wire.Path(wire.ForgetPath, far), nil)
+	n.expect(http.StatusOK, `"lost"`, http.MethodGet, path+"?index="+index, nil)
+}

@@ -27,6 +27,8 @@ import (
 	"caravan/api/wire"
 	"caravan/internal/rig"
 	"caravan/jobspec"
+	"caravan/model"
+	"caravan/store"
 )
 
 // patience bounds every wait of these tests, none of which is expected to last.
@@ -206,6 +208,20 @@ func (c client) awaitWebDeployed(version uint64) {
 	await(c, "/v1/job/web/deployment", func(d *nomad.Deployment) bool {
 		return d != nil && d.JobVersion == version && d.Status == nomad.DeploymentStatusSuccessful
 	})
+}
+
+// farAlloc stores an alloc of the job far, with these services, on a node that has never answered. It returns that
+// node. The job has no current version, so no steward acts on it.
+func (n *testNode) farAlloc(services []model.ServiceInstance) model.NodeID {
+	node := &model.Node{ID: model.NewID[model.NodeID]()}
+	job := &model.Job{Key: model.JobKey{Namespace: model.DefaultNamespace, ID: "far"}, Revision: "r", Groups: []*model.Group{{Name: "g"}}}
+	n.store.Write(func(tx *store.Tx) {
+		tx.Put(node)
+		tx.Put(job)
+		tx.Put(&model.Placement{ID: "a", Job: job.Key, Revision: job.Revision, Group: "g", Node: node.ID})
+		tx.Put(&model.Report{Alloc: "a", Job: job.Key, Node: node.ID, Services: services})
+	})
+	return node.ID
 }
 
 // parts are the lines that a test adds to the blocks of a job.
