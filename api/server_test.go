@@ -83,6 +83,8 @@ func TestBadRequests(t *testing.T) {
 		{"PUT /v1/var/a", "{}", 400, "at least one item"},
 		{"PUT /v1/var/a.b", `{"Items": {"a": "b"}}`, 400, "path"},
 		{"PUT /v1/var/nomad/x", `{"Items": {"a": "b"}}`, 400, "reserved"},
+		{"GET /v1/var/a?namespace=*", "", 400, "namespace"},
+		{"DELETE /v1/var/a?namespace=*", "", 400, "namespace"},
 		{"PUT /v1/var/a?namespace=*", `{"Items": {"a": "b"}}`, 400, "namespace"},
 		{"PUT /v1/var/a", fmt.Sprintf(`{"Items": {"a": %q}}`, strings.Repeat("x", maxVariable)), 400, "64 KiB"},
 		{"PUT /v1/var/a?lock-acquire", `{"Items": {"a": "b"}}`, 501, "no variable locks"},

@@ -39,6 +39,9 @@ func (s *Server) listVariables(c *call.Call) error {
 
 func (s *Server) readVariable(c *call.Call) error {
 	key := variableKey(c)
+	if err := checkNamespace(key.Namespace); err != nil {
+		return err
+	}
 	if !c.Caller.MayRead(key) {
 		return c.Caller.Need(model.Deploy)
 	}
@@ -63,7 +66,7 @@ func (s *Server) putVariable(c *call.Call) error {
 	if !c.Has("namespace") {
 		key.Namespace = cmp.Or(asked.Namespace, key.Namespace)
 	}
-	if err := cmp.Or(checkNamespace(key.Namespace), checkVariablePath(key.Path), checkItems(asked.Items)); err != nil {
+	if err := cmp.Or(checkVariablePath(key.Path), checkItems(asked.Items)); err != nil {
 		return err
 	}
 	return s.changeVariable(c, agent.VariableChange{Key: key, Items: asked.Items})
@@ -77,7 +80,7 @@ func (s *Server) changeVariable(c *call.Call, change agent.VariableChange) error
 	if c.Text("cas") != "" {
 		change.CheckIndex = new(model.Index(c.Number("cas")))
 	}
-	if err := cmp.Or(c.Err(), s.mayChangeVariable(c, change.Key)); err != nil {
+	if err := cmp.Or(c.Err(), checkNamespace(change.Key.Namespace), s.mayChangeVariable(c, change.Key)); err != nil {
 		return err
 	}
 	result, err := s.agent.ChangeVariable(c.Context(), change)
