@@ -104,8 +104,7 @@ func takesWork(n wire.Node) bool {
 
 // drain reports on the node's allocs until none is live.
 func drain(ctx context.Context, c *verb.Call, id string, deadline time.Duration) error {
-	allocs := c.API.AllocsOf(client.OfNode, id)
-	tracker, err := monitor.TrackFrom(ctx, c, allocs)
+	tracker, err := monitor.TrackFrom(ctx, c, c.API.AllocsOf(client.OfNode, id))
 	if err != nil {
 		return err
 	}
@@ -113,15 +112,5 @@ func drain(ctx context.Context, c *verb.Call, id string, deadline time.Duration)
 	if _, err := c.API.Nodes().UpdateDrainOpts(id, options, client.Write(ctx)); err != nil {
 		return err
 	}
-	return monitor.During(ctx, allocs, tracker.Changes, func() error {
-		node, err := client.Of(c.API.Nodes().Info, id).Until(ctx, func(n *nomad.Node) bool { return n.DrainStrategy == nil })
-		if err != nil {
-			return err
-		}
-		if node.LastDrain != nil && node.LastDrain.Status == nomad.DrainStatusCanceled {
-			return errors.New("somebody has cancelled the drain")
-		}
-		_, err = allocs.Until(ctx, func(all []*wire.AllocStub) bool { return !slices.ContainsFunc(all, client.Stopping) })
-		return err
-	})
+	return monitor.Drained(ctx, c, id, tracker)
 }

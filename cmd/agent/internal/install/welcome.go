@@ -23,7 +23,7 @@ const admissionPatience = 15 * time.Second
 // connect points the call at the installed agent, and returns the read of its status.
 func connect(c *verb.Call, cfg *config.Config) (status client.Reader[*wire.Status], err error) {
 	c.API, err = client.Local(filepath.Join(cfg.DataDir, api.SocketName))
-	return client.At[*wire.Status](c.API, wire.StatusPath), err
+	return c.API.Status(), err
 }
 
 // awaitAdmission waits until the node is on the roster and, unless it is alone there, has met a peer. A node that

@@ -11,8 +11,9 @@ import (
 	"caravan/cmd/agent/internal/verb"
 )
 
-// Deployment follows a deployment until it ends, and returns an exit code unless it is successful.
-func Deployment(ctx context.Context, c *verb.Call, id string) error {
+// Deployment follows a deployment until it ends, and returns an exit code unless it is successful. It reports on
+// the allocs of one that has ended already too, unless that was by the index known, and so is no news.
+func Deployment(ctx context.Context, c *verb.Call, id string, known uint64) error {
 	read := client.Of(c.API.Deployments().Info, id)
 	d, err := read.Get(ctx)
 	if err != nil {
@@ -20,18 +21,18 @@ func Deployment(ctx context.Context, c *verb.Call, id string) error {
 	}
 	summary, counts := client.Of(c.API.Jobs().Summary, d.JobID), newProgress(c)
 	wait := func() error {
-		return During(ctx, summary, newProgress(c).queues, func() (err error) {
+		return during(ctx, summary, newProgress(c).queues, func() (err error) {
 			d, err = read.Until(ctx, counts.report)
 			return err
 		})
 	}
 	switch {
-	case counts.report(d): // it has ended already
+	case counts.report(d) && d.ModifyIndex <= known:
 	case desired(d) > maxFollowed:
 		err = wait()
 	default:
 		tracker := NewTracker(c)
-		err = During(ctx, c.API.AllocsOf(client.OfDeployment, id), tracker.All, wait)
+		err = during(ctx, c.API.AllocsOf(client.OfDeployment, id), tracker.All, wait)
 	}
 	if err != nil {
 		return err

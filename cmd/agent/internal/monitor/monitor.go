@@ -59,7 +59,7 @@ func follow(ctx context.Context, c *verb.Call, id string, toDeployment bool) err
 	case eval.Status == nomad.EvalStatusFailed:
 		return fmt.Errorf("evaluation %s failed: %s", c.ID(id), eval.StatusDescription)
 	case len(eval.FailedTGAllocs) == 0 && eval.DeploymentID != "" && toDeployment:
-		return Deployment(ctx, c, eval.DeploymentID)
+		return Deployment(ctx, c, eval.DeploymentID, eval.CreateIndex)
 	}
 	placed, err := c.API.AllocsOf(client.OfEval, id).Get(ctx)
 	if err != nil {

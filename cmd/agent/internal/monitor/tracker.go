@@ -82,8 +82,8 @@ func notable(a *wire.AllocStub, event *nomad.TaskEvent) bool {
 	return !slices.Contains(routine, event.Type)
 }
 
-// During shows something to observe as it changes while wait runs, and once more after it.
-func During[T any](ctx context.Context, read client.Reader[T], observe func(T), wait func() error) error {
+// during shows something to observe as it changes while wait runs, and once more after it.
+func during[T any](ctx context.Context, read client.Reader[T], observe func(T), wait func() error) error {
 	watching, stop := context.WithCancel(ctx)
 	done := make(chan struct{})
 	go func() {

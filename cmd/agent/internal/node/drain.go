@@ -3,13 +3,11 @@ package node
 import (
 	"context"
 	"fmt"
-	"slices"
 	"time"
 
 	nomad "github.com/hashicorp/nomad/api"
 	"github.com/urfave/cli/v3"
 
-	"caravan/api/wire"
 	"caravan/cmd/agent/internal/client"
 	"caravan/cmd/agent/internal/monitor"
 	"caravan/cmd/agent/internal/screen"
@@ -101,22 +99,8 @@ func drainOptions(c *verb.Call) (*nomad.DrainOptions, error) {
 }
 
 func follow(ctx context.Context, c *verb.Call, node *nomad.NodeListStub, tracker *monitor.Tracker) error {
-	var after *nomad.Node
-	allocs := c.API.AllocsOf(client.OfNode, node.ID)
-	err := monitor.During(ctx, allocs, tracker.Changes, func() (err error) {
-		after, err = client.Of(c.API.Nodes().Info, node.ID).Until(ctx, func(n *nomad.Node) bool { return n.DrainStrategy == nil })
-		if err == nil { // the user's next command may well be poweroff
-			_, err = allocs.Until(ctx, func(all []*wire.AllocStub) bool { return !slices.ContainsFunc(all, client.Stopping) })
-		}
+	if err := monitor.Drained(ctx, c, node.ID, tracker); err != nil {
 		return err
-	})
-	switch {
-	case err != nil:
-		return err
-	case after.LastDrain == nil:
-		return fmt.Errorf("node %q has never been drained", node.Name)
-	case after.LastDrain.Status == nomad.DrainStatusCanceled:
-		return fmt.Errorf("the drain of node %q was cancelled", node.Name)
 	}
 	c.Out.Printf("Node %q is drained. To give it work again: agent node eligibility -enable %s\n", node.Name, node.Name)
 	return nil

@@ -77,7 +77,7 @@ func listDeployments(ctx context.Context, c *verb.Call) error {
 func showDeployment(ctx context.Context, c *verb.Call, d *nomad.Deployment) error {
 	switch {
 	case c.Bool("monitor"):
-		return monitor.Deployment(ctx, c, d.ID)
+		return monitor.Deployment(ctx, c, d.ID, d.ModifyIndex)
 	case c.WantsData():
 		return c.Data(d)
 	}
@@ -125,7 +125,7 @@ func followOn(ctx context.Context, c *verb.Call, id string, reply *nomad.Deploym
 			return nil
 		}
 	}
-	return monitor.Deployment(ctx, c, id)
+	return monitor.Deployment(ctx, c, id, reply.EvalCreateIndex)
 }
 
 func pause(ctx context.Context, c *verb.Call, d *nomad.Deployment) error {
