@@ -78,7 +78,6 @@ func (c *Client) AllocOfJob(ctx context.Context, job *nomad.Job, group string) (
 // StopAlloc stops an alloc so that it is replaced, and returns the ID of the evaluation.
 func (c *Client) StopAlloc(ctx context.Context, id string, noShutdownDelay bool) (string, error) {
 	q := Query(ctx)
-	q.Params["reschedule"] = "true"
 	q.Params["no_shutdown_delay"] = strconv.FormatBool(noShutdownDelay)
 	reply, err := c.Allocations().Stop(&nomad.Allocation{ID: id}, q)
 	return reply.EvalID, err

@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"strconv"
 
 	nomad "github.com/hashicorp/nomad/api"
 	"github.com/urfave/cli/v3"
@@ -22,9 +21,9 @@ func allocsCommand() *cli.Command {
 	return verb.Verb{
 		Name: "allocs", Args: "JOB", Summary: "List a job's allocs",
 		Examples: []string{"job allocs web", "job allocs -t '{{range .}}{{println .ID}}{{end}}' web"},
-		Flags:    verb.Reads(verb.Bool("all", "list those of earlier jobs of the same ID too")),
+		Flags:    verb.Reads(earlierJobsFlag("all")),
 		Run: onJob(func(ctx context.Context, c *verb.Call, job *nomad.Job) error {
-			allocs, err := allocsOf(ctx, c, job, c.Bool("all"))
+			allocs, err := allocsOf(ctx, c, job)
 			if err != nil {
 				return err
 			}
@@ -34,11 +33,13 @@ func allocsCommand() *cli.Command {
 	}.Command()
 }
 
-func allocsOf(ctx context.Context, c *verb.Call, job *nomad.Job, all bool) ([]*wire.AllocStub, error) {
-	q := client.Query(ctx)
-	q.Params["all"] = strconv.FormatBool(all)
-	allocs, _, err := c.API.AllocsOf(client.OfJob, *job.ID)(q)
-	return allocs, err
+// earlierJobsFlag returns a flag of Nomad's that scripts pass, and that has nothing to add here.
+func earlierJobsFlag(name string) cli.Flag {
+	return verb.Bool(name, "the same as without it: a purge leaves nothing of an earlier job of the same ID")
+}
+
+func allocsOf(ctx context.Context, c *verb.Call, job *nomad.Job) ([]*wire.AllocStub, error) {
+	return c.API.AllocsOf(client.OfJob, *job.ID).Get(ctx)
 }
 
 func deploymentsCommand() *cli.Command {
@@ -47,7 +48,7 @@ func deploymentsCommand() *cli.Command {
 		Examples: []string{"job deployments -latest web"},
 		Flags: verb.Reads(
 			verb.Bool("latest", "show only the latest, in full"),
-			verb.Bool("all", "list those of earlier jobs of the same ID too")),
+			earlierJobsFlag("all")),
 		Run: onJob(func(ctx context.Context, c *verb.Call, job *nomad.Job) error {
 			if c.Bool("latest") {
 				latest, err := latestDeployment(ctx, c, job)
@@ -56,7 +57,7 @@ func deploymentsCommand() *cli.Command {
 				}
 				return c.Show(latest, func() { view.Deployment(c, latest) })
 			}
-			deployments, _, err := c.API.Jobs().Deployments(*job.ID, c.Bool("all"), client.Query(ctx))
+			deployments, _, err := c.API.Jobs().Deployments(*job.ID, false, client.Query(ctx))
 			if err != nil {
 				return err
 			}

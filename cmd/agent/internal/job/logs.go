@@ -118,7 +118,7 @@ func printLogs(ctx context.Context, c *verb.Call, job *nomad.Job) error {
 	if c.Bool("f") {
 		return followLogs(ctx, c, job, chosen)
 	}
-	allocs, err := allocsOf(ctx, c, job, false)
+	allocs, err := allocsOf(ctx, c, job)
 	if err != nil {
 		return err
 	}

@@ -86,7 +86,7 @@ func restartTargets(ctx context.Context, c *verb.Call, job *nomad.Job) ([]*wire.
 	if err != nil {
 		return nil, err
 	}
-	allocs, err := allocsOf(ctx, c, job, false)
+	allocs, err := allocsOf(ctx, c, job)
 	if err != nil {
 		return nil, err
 	}

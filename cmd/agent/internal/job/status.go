@@ -28,7 +28,7 @@ func statusCommand() *cli.Command {
 		Flags: verb.Lists(
 			verb.Bool("short", "show only the job's own fields"),
 			verb.Bool("evals", "show its evaluations too"),
-			verb.Bool("all-allocs", "show the allocs of earlier jobs of the same ID too")),
+			earlierJobsFlag("all-allocs")),
 		Run: func(ctx context.Context, c *verb.Call) error {
 			if c.Args().Present() {
 				return onJob(status)(ctx, c)
@@ -68,7 +68,7 @@ func status(ctx context.Context, c *verb.Call, job *nomad.Job) error {
 	var d detail
 	var errs [4]error
 	d.Summary, errs[0] = client.Of(c.API.Jobs().Summary, *job.ID).Get(ctx)
-	d.Allocations, errs[1] = allocsOf(ctx, c, job, c.Bool("all-allocs"))
+	d.Allocations, errs[1] = allocsOf(ctx, c, job)
 	d.LatestDeployment, errs[2] = client.Of(c.API.Jobs().LatestDeployment, *job.ID).Get(ctx)
 	d.Evaluations, errs[3] = client.Of(c.API.Jobs().Evaluations, *job.ID).Get(ctx)
 	if err := errors.Join(errs[:]...); err != nil {
