@@ -1,20 +1,18 @@
 package api
 
 import (
+	"math"
 	"net/http"
 	"os"
 	"os/exec"
 	"regexp"
-	"slices"
 	"strings"
 	"testing"
 
 	nomad "github.com/hashicorp/nomad/api"
 
-	"caravan/health"
+	"caravan/api/wire"
 	"caravan/internal/rig"
-	"caravan/model"
-	"caravan/store"
 )
 
 // scrape returns the metrics of a node that has a task and a condition, so that no family is missing.
@@ -23,17 +21,13 @@ func scrape(t *testing.T) (*testNode, string) {
 	n := start(t, 1)[0]
 	n.run(shellFile(`we"b`, "exec sleep 1000", parts{}))
 	n.awaitAllocs("we%22b", 1, "running")
-	// Without cgroups the node has a condition of its own to raise, which would displace the one put here.
-	must(t, n.store.Until(t.Context(), func(v *store.View) bool {
-		node := v.Node(n.agent.ID())
-		return node.Attributes["driver.raw_exec.limits"] != "none" ||
-			slices.ContainsFunc(node.Health.Conditions, func(c model.Condition) bool { return c.Code == health.LimitsOff })
-	}, store.KindHealth.Topic()))
-	n.store.Write(func(tx *store.Tx) {
-		tx.Put(&model.NodeHealth{Node: n.agent.ID(), Pressure: model.Critical, Conditions: []model.Condition{
-			{Code: health.DiskFull, Severity: model.Critical, Cause: "the disk is full"},
-		}})
-	})
+	// No disk is free enough for this, which a config file could not ask.
+	strict := *n.agent.Config()
+	strict.Health = new(*strict.Health)
+	strict.Health.DiskFreePercent, strict.Health.DiskFreeMB = 100, math.MaxInt32
+	_, err := n.agent.Reload(&strict)
+	must(t, err)
+	await(n.client, wire.StatusPath, func(s wire.Status) bool { return s.Node.Pressure == wire.Critical })
 	return n, n.expect(http.StatusOK, "", http.MethodGet, "/v1/metrics?format=prometheus", nil).text
 }
 
@@ -52,7 +46,7 @@ func TestMetrics(t *testing.T) {
 		}
 	}
 	equal(t, "there are gauges in JSON", len(get[nomad.MetricsSummary](n.client, "/v1/metrics").Gauges) > 0, true)
-	n.expect(http.StatusInternalServerError, "the disk is full", http.MethodGet, "/v1/agent/health", nil)
+	n.expect(http.StatusInternalServerError, "is nearly full", http.MethodGet, "/v1/agent/health", nil)
 
 	docs, err := os.ReadFile("../docs/metrics.md")
 	must(t, err)

@@ -2,6 +2,8 @@ package api
 
 import (
 	"context"
+	"io"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -177,6 +179,10 @@ func allocVerbs(n stockCLI, nodes []*testNode) {
 		if a.NodeName == "n2" {
 			id = a.ID[:8]
 		}
+		// A healthy task need not have said anything yet. This is the last of what it says.
+		_, _, stderr := nodes[0].open(http.MethodGet, "/v1/client/fs/logs/"+a.ID+"?type=stderr&follow=true&plain=true", nil)
+		_, err := io.ReadFull(stderr, make([]byte, len("from a template")))
+		must(n.t, err)
 	}
 	n.ok("alloc status "+id, `Client Status += running`, `\*http +yes`, "Started", `/32 MiB`, "listens")
 	n.ok("alloc status -verbose -stats "+id, "Memory Stats", "CPU Stats")

@@ -48,6 +48,7 @@ func TestALaptopConnectsWithWhatTokenCreatePrints(t *testing.T) {
 	expect(t, "jobs after the refusals", strings.Contains(n.Run("job", "status"), "web"), false)
 
 	harness.Must(t, fromLaptop(trusted, "job", "run", file).Err())
+	awaitOutput(t, other, "alloc logs -job web", "hello")
 	expect(t, "the other node's logs", fromLaptop(viewer, "alloc", "logs", "-job", "web").Stdout, "hello\n")
 	expect(t, "an exec there", fromLaptop(trusted, "alloc", "exec", "-job", "web", "printenv", "NODE").Stdout, other.Name+"\n")
 	expectText(t, fromLaptop(viewer, "alloc", "exec", "-job", "web", "true").Stderr, "role")

@@ -43,7 +43,21 @@ func TestADrainedBatchAllocEndsCompleteAndIsNotReplaced(t *testing.T) {
 }
 
 // logUpAndDown has each replica write +1 to the file "replicas" when it is up, and -1 when it is told to stop.
-const logUpAndDown = `trap 'echo -1 >> $OUT/replicas; exit' INT TERM; echo +1 >> $OUT/replicas; sleep 7200 & wait`
+const logUpAndDown = `trap 'echo -1 >> $OUT/replicas; exit' INT TERM; echo +1 >> $OUT/replicas
+	touch $NOMAD_TASK_DIR/up; sleep 7200 & wait`
+
+// healthyOnceUp keeps a replica that is slow to write its +1 from counting as healthy before it has.
+const healthyOnceUp = `service {
+	name = "web"
+	check {
+		type     = "script"
+		task     = "t"
+		command  = "/bin/sh"
+		args     = ["-c", "[ -e $NOMAD_TASK_DIR/up ] || exit 2"]
+		interval = "1s"
+		timeout  = "10s"
+	}
+}`
 
 // expectNoDip replays what logUpAndDown wrote.
 func expectNoDip(t *testing.T, lines []string, count int) {
@@ -62,7 +76,7 @@ func TestADrainAndARebalanceNeverDipBelowTheCount(t *testing.T) {
 	t.Parallel()
 	c := harness.Loopback(t, 3).Start()
 	n, drained := c.Nodes[0], c.Nodes[2]
-	n.RunJob(harness.Job{ID: "web", Count: 6, Script: logUpAndDown}.String())
+	n.RunJob(harness.Job{ID: "web", Count: 6, Script: logUpAndDown, Group: healthyOnceUp}.String())
 	awaitLines(t, c, "replicas", 6)
 
 	n.Run("node", "drain", "-enable", "-deadline", "1h", drained.Name)
