@@ -14,7 +14,7 @@ import (
 	"caravan/model"
 )
 
-// The paths of Caravan's own endpoints, as patterns of [net/http.ServeMux].
+// The paths of Caravan's own endpoints. [Path] fills in an {id}.
 const (
 	// StatusPath answers GET with a [Status].
 	StatusPath = "/v1/caravan/status"
@@ -24,7 +24,7 @@ const (
 	RemnantsPath = "/v1/caravan/job/{id}/remnants"
 	// RebalancePath takes an empty PUT and answers with a [RebalanceResponse].
 	RebalancePath = "/v1/caravan/job/{id}/rebalance"
-	// ForgetPath takes an empty PUT and answers with an empty object.
+	// ForgetPath takes an empty PUT and answers as Nomad's endpoint for a drain does.
 	ForgetPath = "/v1/caravan/node/{id}/forget"
 	// GCPath takes a PUT of a [GCRequest] and streams [GCEvent] values, one a line.
 	GCPath = "/v1/caravan/gc"
