@@ -190,7 +190,10 @@ func unpackOne(content io.Reader, root *os.Root, header *tar.Header) error {
 	case tar.TypeDir:
 		return root.Mkdir(header.Name, 0o700)
 	case tar.TypeSymlink:
-		return root.Symlink(header.Linkname, header.Name)
+		if err := root.Symlink(header.Linkname, header.Name); err != nil {
+			return err
+		}
+		return describe(root, header.Name, header)
 	}
 	file, err := root.OpenFile(header.Name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
@@ -200,12 +203,15 @@ func unpackOne(content io.Reader, root *os.Root, header *tar.Header) error {
 	return errors.Join(err, file.Close(), describe(root, header.Name, header))
 }
 
-// describe gives a file the mode and time of a header and, where the agent is root, its owner.
+// describe gives a file the mode and time of a header and, where the agent is root, its owner. A link has only that.
 func describe(root *os.Root, name string, header *tar.Header) error {
 	if os.Geteuid() == 0 {
 		if err := root.Lchown(name, header.Uid, header.Gid); err != nil {
 			return err
 		}
+	}
+	if header.Typeflag == tar.TypeSymlink {
+		return nil
 	}
 	return errors.Join(root.Chmod(name, header.FileInfo().Mode()), root.Chtimes(name, header.ModTime, header.ModTime))
 }

@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"caravan/internal/rig"
 	"caravan/model"
 )
 
@@ -42,6 +43,23 @@ func TestHandingDataOn(t *testing.T) {
 			equal(t, "files", to.modes(t, "."), want)
 			equal(t, "data", read(t, to, "alloc/data/db/rows"), "rows")
 		})
+	}
+}
+
+func TestOwnersTravelWithTheData(t *testing.T) {
+	rig.NeedRoot(t)
+	tree := NewTree(t.TempDir())
+	from, to := newAncestor(t, tree), newDir(t, tree)
+	names := []string{"alloc/data/db", "web/local/run", "web/local/link"}
+	for _, name := range names {
+		must(t, os.Lchown(from.at(name), 1001, 1002))
+	}
+	var stream bytes.Buffer
+	must(t, errors.Join(from.Export(&stream, plainTasks()), to.Import(&stream, plainTasks())))
+	for _, name := range names {
+		var stat unix.Stat_t
+		must(t, unix.Lstat(to.at(name), &stat))
+		equal(t, "the owner of "+name, []uint32{stat.Uid, stat.Gid}, []uint32{1001, 1002})
 	}
 }
 
