@@ -61,7 +61,7 @@ func TestSinkCopiesEachByteOnce(t *testing.T) {
 		s.close()
 
 		var got []byte
-		for _, index := range slices.Sorted(maps.Keys(s.fileSizes())) {
+		for _, index := range slices.Sorted(maps.Keys(s.files.Sizes())) {
 			data, _ := os.ReadFile(filepath.Join(dir, logs.Dir, fmt.Sprint("main.stdout.", index)))
 			got = append(got, data...)
 		}

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -143,24 +142,48 @@ func (w *Writer) openCurrent() error {
 
 // resume finds the newest file, and removes those that a lowered MaxFiles no longer allows.
 func (w *Writer) resume(dir *os.Root) error {
-	entries, err := fs.ReadDir(dir.FS(), ".")
+	sizes, err := w.sizesIn(dir)
 	if err != nil {
 		return err
 	}
-	var indexes []int
-	for _, entry := range entries {
-		suffix, ours := strings.CutPrefix(entry.Name(), w.prefix)
-		if index, err := strconv.ParseUint(suffix, 10, 30); ours && err == nil {
-			indexes = append(indexes, int(index))
-		}
+	for index := range sizes {
+		w.index = max(w.index, index)
 	}
-	w.index, w.resumed = slices.Max(append(indexes, 0)), true
-	for _, index := range indexes {
+	for index := range sizes {
 		if index <= w.index-w.maxFiles {
 			_ = dir.Remove(w.name(index)) // at worst one file too many stays
 		}
 	}
+	w.resumed = true
 	return nil
+}
+
+// MaxSize returns the size that no file grows past.
+func (w *Writer) MaxSize() int64 { return w.maxSize }
+
+// Sizes returns the size of each of the stream's files, by its number.
+func (w *Writer) Sizes() map[int]int64 {
+	dir, err := openDir(w.allocDir)
+	if err != nil {
+		return nil
+	}
+	defer dir.Close()
+	sizes, _ := w.sizesIn(dir) // what cannot be listed cannot have been written either
+	return sizes
+}
+
+func (w *Writer) sizesIn(dir *os.Root) (map[int]int64, error) {
+	entries, err := fs.ReadDir(dir.FS(), ".")
+	sizes := map[int]int64{}
+	for _, entry := range entries {
+		suffix, ours := strings.CutPrefix(entry.Name(), w.prefix)
+		if index, err := strconv.ParseUint(suffix, 10, 30); ours && err == nil {
+			if info, err := entry.Info(); err == nil {
+				sizes[int(index)] = info.Size()
+			}
+		}
+	}
+	return sizes, err
 }
 
 func (w *Writer) name(index int) string { return w.prefix + strconv.Itoa(index) }
