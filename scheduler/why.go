@@ -64,7 +64,7 @@ type narrator struct {
 // sentence says what has happened to an alloc and what comes next, or nothing if it simply runs.
 func (n *narrator) sentence(m *member) string {
 	next := n.story.notes[m.ID]
-	if successor := n.successors[m.ID]; successor != nil && next == "" {
+	if successor := n.successors[m.ID]; successor != nil && next == "" && (successor.live() || !m.serving()) {
 		next = "it is replaced on " + successor.nodeName()
 		if successor.stored != nil {
 			next += " by " + model.Short(successor.ID)
