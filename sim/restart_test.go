@@ -64,6 +64,16 @@ func TestAShutdownHandsServicesOverWithoutADip(t *testing.T) {
 	})
 }
 
+func TestADrainWaitsForTheTasksOfAPurgedJob(t *testing.T) {
+	sim.Run(t, 1, sim.Options{}, func(w *sim.World) {
+		n := run(w, sim.Job{Name: "web", Lingers: time.Second})[0].Node
+		w.Must(n.Purge("web"))
+		w.Must(n.Drain(n, new(model.Drain)))
+		w.Await(5*time.Second, "the drain to end", func() bool { return stateOf(n, n).Control.Drain == nil })
+		w.Expect(stateOf(n, n).Usage.Allocs == 0, "the drain has ended before the task")
+	})
+}
+
 func TestARebootedNodeGoesOnAloneAfterTenSeconds(t *testing.T) {
 	sim.Run(t, 2, sim.Options{}, func(w *sim.World) {
 		home := run(w, sim.Job{Name: "db", InGroup: sim.NeverReplace})[0].Node

@@ -19,6 +19,10 @@ func (ad *Admission) tendControl(tx *store.Tx) {
 	if !ad.settled || control.Drain == nil || scheduler.DrainProgress(control.Drain, tx.AllocsOn(ad.Node)) != scheduler.DrainComplete {
 		return
 	}
+	// The tasks of a purged job may still be stopping. No alloc stands for them, only a report.
+	if slices.ContainsFunc(tx.Reports(ad.Node), func(r *model.Report) bool { return r.Live() && tx.Alloc(r.Alloc) == nil }) {
+		return
+	}
 	control.LastDrain = &model.DrainOutcome{Started: control.Drain.Started, Ended: ad.Now(), Meta: control.Drain.Meta}
 	control.Drain, control.Ineligible = nil, true
 	tx.Put(&control)

@@ -16,7 +16,7 @@ func TestLifeOfANode(t *testing.T) {
 	n := node{rig.NewLAN(t).Boot(needMedia(t)), t}
 	n.says("/media/old/agent install", "at 192.0.2.1 (eth0)", "sudo agent install -join 192.0.2.1\n")
 	n.lives("/media/new/agent install", func() {})
-	n.says("agent uninstall -purge -yes", "no other node can take")
+	n.says("agent job stop -purge -detach stay; agent uninstall -purge -yes", "no other node can take") // while it still stops
 	n.hasOnly()
 }
 
