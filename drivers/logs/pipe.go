@@ -58,7 +58,12 @@ func (p *Pipe) release() {
 // flow moves output in batches until the task goes quiet.
 func (p *Pipe) flow() {
 	for pause, more := p.batch(); more; pause, more = p.batch() {
-		time.Sleep(pause)
+		if pause == shortPause {
+			// A flood keeps its thread. A sleep in the runtime would wake several others for each batch.
+			_ = unix.Nanosleep(new(unix.NsecToTimespec(int64(pause))), nil) // a signal only cuts the pause short
+		} else {
+			time.Sleep(pause)
+		}
 	}
 }
 
