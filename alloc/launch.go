@@ -150,15 +150,16 @@ func (l *launch) ask(ctx context.Context, spec drivers.TaskSpec) (run drivers.Ru
 	if err := ctx.Err(); err != nil {
 		return run, err
 	}
-	driver := l.task.driver
-	unclear := retry(ctx, startTries, func() error {
+	driver, unclear := l.task.driver, false
+	_ = retry(ctx, startTries, func() error { // err has the last answer
 		run, err = driver.Start(ctx, spec, func(message string) { l.tell(EventDriver, message) })
-		if _, refused := errors.AsType[*drivers.StartError](err); refused {
+		if _, refused := errors.AsType[*drivers.StartError](err); refused || err == nil {
 			return nil
 		}
+		unclear = true
 		return err
 	})
-	if unclear != nil {
+	if unclear && err != nil {
 		// If the run began after all, it is owed a graceful stop and its exit counts.
 		ctx, cancel := context.WithTimeout(l.runner.crew.ctx, 10*time.Second)
 		defer cancel()

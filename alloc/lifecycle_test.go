@@ -231,6 +231,9 @@ func TestStartFailures(t *testing.T) {
 		"after the run began start it once": {
 			[]act{{fails: errors.New("the plugin died"), begins: true}}, []string{"0s start main"},
 		},
+		"after the run began, and then for want of a plugin, do not lose it": {
+			[]act{{fails: errors.New("the plugin died"), begins: true}, {fails: &drivers.StartError{}}}, []string{"0s start main"},
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			simulate(t, newAlloc(model.Service, spec("main retrying")), func(w *world) {

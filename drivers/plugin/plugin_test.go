@@ -51,7 +51,10 @@ func (*probe) Status(context.Context, model.DriverStatus) (model.DriverStatus, e
 	return model.DriverStatus{Detected: true, Healthy: true}, nil
 }
 
-func (p *probe) Start(ctx context.Context, _ drivers.TaskSpec, progress func(string)) (drivers.Run, error) {
+func (p *probe) Start(ctx context.Context, spec drivers.TaskSpec, progress func(string)) (drivers.Run, error) {
+	if spec.ID.Name == "fatal" {
+		panic("crashed on purpose")
+	}
 	progress("pulling")
 	<-ctx.Done()
 	return drivers.Run{}, errors.Join(ctx.Err(), os.WriteFile(p.dir+"/cancelled", nil, 0o600))
@@ -162,6 +165,14 @@ func TestCallThatCrashesThePluginEnds(t *testing.T) {
 	drivertest.Equal(t, "lost", errors.Is(h.Kill(t.Context(), drivers.TaskID{}), errLost), true)
 	_, err := h.Tasks(t.Context())
 	drivertest.Equal(t, "the next call's error", err, nil)
+}
+
+func TestAStartThatThePluginDiesUnderIsNoRefusal(t *testing.T) {
+	h := newHost(t, Config{})
+	run(t, h)
+	_, err := h.Start(t.Context(), drivers.TaskSpec{ID: drivers.TaskID{Name: "fatal"}}, nil)
+	_, refused := errors.AsType[*drivers.StartError](err)
+	drivertest.Equal(t, "left in doubt", err != nil && !refused, true)
 }
 
 func TestPluginThatDoesNotStart(t *testing.T) {

@@ -89,12 +89,15 @@ func (h *Host) Status(ctx context.Context, known model.DriverStatus) (model.Driv
 
 // Start implements [drivers.Driver].
 func (h *Host) Start(ctx context.Context, spec drivers.TaskSpec, progress func(string)) (drivers.Run, error) {
+	sent := false
 	started, err := retry(ctx, h, func(s *session) (Started, error) {
+		sent = true
 		id := s.nextCall()
 		defer s.callbacks.attach(id, progress, drivers.Command{})()
 		return send[Started](ctx, s, "Start", id, spec)
 	})
-	if unreachable(err) {
+	// A plugin that died under the call may have begun the run, so only a call that reached none is a refusal.
+	if unreachable(err) && !sent {
 		return drivers.Run{}, &drivers.StartError{Message: err.Error(), Retry: true}
 	} else if err == nil {
 		h.fifos.hold(spec.ID, started.FIFOs)
