@@ -94,7 +94,7 @@ func (p locator) locate(mode model.AddressMode, label string) (netip.Addr, int, 
 		return netip.Addr{}, 0, fmt.Errorf("the group has no port %q", label)
 	}
 
-	inside := cmp.Or(p.run.PortMap[label], max(binding.To, 0), binding.Port)
+	inside := cmp.Or(p.run.PortMap[label], binding.Inside())
 	switch mode {
 	case model.AddressAlloc:
 		if !p.scope.Address.IsValid() {

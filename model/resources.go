@@ -34,6 +34,9 @@ type PortBinding struct {
 	To          int // the port inside the alloc's namespace, or zero
 }
 
+// Inside returns the port that the alloc's tasks listen on.
+func (b PortBinding) Inside() int { return cmp.Or(max(b.To, 0), b.Port) }
+
 // Grant is all that one alloc holds on its node.
 type Grant struct {
 	Resources

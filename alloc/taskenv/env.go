@@ -103,10 +103,7 @@ func (e Env) describeTask(s Scope) {
 
 func (e Env) describePorts(s Scope) {
 	for _, p := range s.Alloc.Report.Grant.Ports {
-		label, inside := p.Label, p.Port
-		if p.To > 0 {
-			inside = p.To
-		}
+		label, inside := p.Label, p.Inside()
 		// The port of another task has that task's name in front.
 		if p.Task != "" && (s.Task == nil || p.Task != s.Task.Name) {
 			label = p.Task + "_" + label

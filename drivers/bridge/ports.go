@@ -38,11 +38,7 @@ func mapPorts(to netip.Addr, ports []model.PortBinding) error {
 		if !port.IP.Is4() {
 			return fmt.Errorf("port %q is on %s, and only IPv4 addresses can be mapped: use network mode host", port.Label, port.IP)
 		}
-		inner := port.Port
-		if port.To > 0 {
-			inner = port.To
-		}
-		wanted = append(wanted, nftables.SetElement{Key: endpoint(port.IP, port.Port), Val: endpoint(to, inner)})
+		wanted = append(wanted, nftables.SetElement{Key: endpoint(port.IP, port.Port), Val: endpoint(to, port.Inside())})
 	}
 	if err := installRules(); err != nil {
 		return fmt.Errorf("setting up nftables: %w", err)

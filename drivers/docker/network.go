@@ -85,7 +85,7 @@ func (p *plan) setPortMap(ports []model.PortBinding) {
 	p.portMap = map[string]int{}
 	maps.Copy(p.portMap, p.config.PortMap)
 	for _, port := range ports {
-		p.portMap[port.Label] = innerPort(port)
+		p.portMap[port.Label] = port.Inside()
 	}
 	for label, port := range p.config.PortMap {
 		name := "NOMAD_PORT_" + strings.ReplaceAll(label, "-", "_") + "="
@@ -103,17 +103,10 @@ func publish(ports []model.PortBinding) (nat.PortSet, nat.PortMap) {
 			binding.HostIP = port.IP.String()
 		}
 		for _, protocol := range []string{"/tcp", "/udp"} {
-			inner := nat.Port(strconv.Itoa(innerPort(port)) + protocol)
+			inner := nat.Port(strconv.Itoa(port.Inside()) + protocol)
 			exposed[inner] = struct{}{}
 			bound[inner] = append(bound[inner], binding)
 		}
 	}
 	return exposed, bound
-}
-
-func innerPort(port model.PortBinding) int {
-	if port.To > 0 {
-		return port.To
-	}
-	return port.Port
 }
