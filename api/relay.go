@@ -1,8 +1,10 @@
 package api
 
 import (
+	"bytes"
 	"cmp"
 	"context"
+	"io"
 	"log/slog"
 	"net"
 	"net/http"
@@ -45,7 +47,7 @@ func (s *Server) onNode(handle handler) handler {
 }
 
 // relay passes a call to another node, and its answer back. Streams and websockets pass too.
-func (s *Server) relay(c *call.Call, id model.NodeID) (err error) {
+func (s *Server) relay(c *call.Call, id model.NodeID) error {
 	node := s.node(id)
 	switch {
 	case node == nil:
@@ -55,6 +57,13 @@ func (s *Server) relay(c *call.Call, id model.NodeID) (err error) {
 	case c.Caller.Relayed:
 		return model.Unavailable.Errorf("a request for node %s was passed to another node; try again", node.Name)
 	}
+	// The server closes a request's body when the answer begins. If the proxy had yet to see its end by then, it
+	// would break the answer off.
+	body, err := c.Body(call.MaxBody)
+	if err != nil {
+		return err
+	}
+	c.Request.Body = io.NopCloser(bytes.NewReader(body))
 	proxy := httputil.ReverseProxy{
 		Rewrite: func(r *httputil.ProxyRequest) {
 			r.Out.URL.Scheme, r.Out.URL.Host, r.Out.Host = "http", "peer", ""

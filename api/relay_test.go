@@ -5,12 +5,14 @@ import (
 	"bytes"
 	"io"
 	"net/http"
+	"net/http/httptest"
 	"strings"
 	"testing"
 	"time"
 
 	nomad "github.com/hashicorp/nomad/api"
 
+	"caravan/api/internal/access"
 	"caravan/api/wire"
 	"caravan/model"
 )
@@ -112,4 +114,26 @@ func TestForgettingANodeWakesBlockingQueriesForItsAllocs(t *testing.T) {
 	index := n.expect(http.StatusOK, "", http.MethodGet, path, nil).header.Get("X-Nomad-Index")
 	n.expect(http.StatusOK, "", http.MethodPut, wire.Path(wire.ForgetPath, far), nil)
 	n.expect(http.StatusOK, `"lost"`, http.MethodGet, path+"?index="+index, nil)
+}
+
+// closingBody is a request's body that, like net/http's once an answer has begun, cannot be read again after its end.
+type closingBody struct{ text string }
+
+func (b *closingBody) Read(p []byte) (n int, err error) {
+	if b.text == "" {
+		return 0, http.ErrBodyReadAfterClose
+	}
+	n, b.text = copy(p, b.text), ""
+	return n, io.EOF
+}
+
+func TestARelayedAnswerOutlastsTheRequestsBody(t *testing.T) {
+	nodes := start(t, 2)
+	request := httptest.NewRequest(http.MethodPut, wire.GCPath+"?node_id="+string(nodes[1].agent.ID()), &closingBody{"{}"})
+	request.ContentLength = int64(len("{}"))
+	answer := httptest.NewRecorder()
+	nodes[0].handle(access.Socket, answer, request)
+	if !strings.Contains(answer.Body.String(), `"Done"`) {
+		t.Errorf("got %d %q", answer.Code, answer.Body)
+	}
 }
