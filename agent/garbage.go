@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	"caravan/alloc/allocdir"
 	"caravan/drivers"
 	"caravan/gc"
 	"caravan/model"
@@ -25,6 +26,10 @@ func (g garbage) Alloc(id model.AllocID) (found gc.Alloc) {
 			found.Standing = gc.Orphan
 		}
 	})
+	// While the store takes no writes, the runner's note may be all that a crash would leave of the alloc's end.
+	if found.Standing != gc.Live && g.agent.store.Failure() != nil {
+		found.Keep = allocdir.NoteFile
+	}
 	return found
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -161,10 +162,21 @@ func (c *Collector) observe() (Observation, error) {
 	o := Observation{Now: time.Now(), Disk: c.disk(), Folders: make([]Folder, 0, len(names))}
 	for _, name := range names {
 		if id := model.AllocID(name); going[name] == nil && !c.tally.failed(c.folder(id)) {
-			o.Folders = append(o.Folders, Folder{ID: id, Alloc: c.node.Alloc(id)})
+			if folder := (Folder{ID: id, Alloc: c.node.Alloc(id)}); !c.emptied(folder) {
+				o.Folders = append(o.Folders, folder)
+			}
 		}
 	}
 	return o, err
+}
+
+// emptied reports whether a folder holds only what must stay.
+func (c *Collector) emptied(f Folder) bool {
+	if f.Keep == "" {
+		return false
+	}
+	names, _ := listFolder(c.folder(f.ID)) // the deletion will say what is wrong
+	return slices.Equal(names, []string{f.Keep})
 }
 
 // measureFailures walks each fresh failure's folder once, and only as far as it takes to tell whether it helps.
@@ -185,8 +197,8 @@ func (c *Collector) measureFailures(o *Observation) {
 
 func (c *Collector) discard(items []Item) {
 	for _, item := range items {
-		if c.node.Alloc(item.Alloc).spare() { // a successor may have turned up since the plan was made
-			c.trash.discard(c.folder(item.Alloc), item.Reason)
+		if a := c.node.Alloc(item.Alloc); a.spare() { // a successor may have turned up since the plan was made
+			c.trash.discard(c.folder(item.Alloc), a.Keep, item.Reason)
 		}
 	}
 }

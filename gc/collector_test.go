@@ -92,6 +92,22 @@ func (a agent) Collect(_ context.Context, g Garbage) error {
 	return nil
 }
 
+func TestAFolderWithAFileToKeepIsEmptiedOnceAndTakenLater(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
+		n := newNode(t, t.TempDir(), DefaultConfig(), roomy)
+		n.add("a", Orphan, "", 1)
+		write(t, n.folder("a")+"/note", 1)
+		n.known["a"] = Alloc{Standing: Orphan, Keep: "note"}
+		n.start()
+		n.expect(time.Hour, "a")
+		if left, _ := listFolder(n.folder("a")); !slices.Equal(left, []string{"note"}) || n.Status().Collected != 1 {
+			t.Errorf("%v are left, and the status is %+v", left, n.Status())
+		}
+		n.with(func() { delete(n.known, "a") })
+		n.expect(time.Hour, "")
+	})
+}
+
 func TestBurstIsCollectedInOneLookAndIsNoBacklog(t *testing.T) {
 	bubble.Test(t, func(t *testing.T) {
 		config := DefaultConfig()

@@ -38,6 +38,8 @@ type Alloc struct {
 	Job      model.JobKey
 	Cause    model.Cause
 	Ended    time.Time
+	// Keep, if set, names a file in the alloc's folder that must stay for now, whatever becomes of the rest.
+	Keep string
 }
 
 // Garbage is something that a driver can remove.

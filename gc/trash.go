@@ -35,23 +35,24 @@ type trash struct {
 
 type deletion struct {
 	path string
+	keep string // the one entry that stays, and the folder with it; or empty
 	done chan struct{}
 	err  error // set before done is closed
 }
 
 // discard moves a folder into the trash, and has it deleted. If it cannot be moved, as when the trash
-// folder would have to grow on a full disk, it is deleted where it is.
-func (t *trash) discard(path string, reason Reason) {
+// folder would have to grow on a full disk, it is deleted where it is. One with a file to keep is only emptied.
+func (t *trash) discard(path, keep string, reason Reason) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	name := filepath.Base(path)
 	if t.pending[name] != nil {
 		return
 	}
-	if moved := filepath.Join(t.dir, name); os.Rename(path, moved) == nil {
+	if moved := filepath.Join(t.dir, name); keep == "" && os.Rename(path, moved) == nil {
 		path = moved
 	}
-	t.enqueue(path, reason)
+	t.enqueue(path, keep, reason)
 }
 
 // resume has all that is in the trash deleted, such as what a crash left there.
@@ -61,15 +62,15 @@ func (t *trash) resume() error {
 	names, err := listFolder(t.dir)
 	for _, name := range names {
 		if t.pending[name] == nil {
-			t.enqueue(filepath.Join(t.dir, name), Leftover)
+			t.enqueue(filepath.Join(t.dir, name), "", Leftover)
 		}
 	}
 	_ = os.Mkdir(t.dir, 0o700) // if that fails, folders are deleted where they are
 	return err
 }
 
-func (t *trash) enqueue(path string, reason Reason) {
-	d := &deletion{path: path, done: make(chan struct{})}
+func (t *trash) enqueue(path, keep string, reason Reason) {
+	d := &deletion{path: path, keep: keep, done: make(chan struct{})}
 	t.queue = append(t.queue, d)
 	t.pending[filepath.Base(path)] = d
 	t.tally.begin(reason)
@@ -107,10 +108,23 @@ func (t *trash) drain(ctx context.Context) {
 	}
 	for d := t.next(); d != nil; d = t.next() {
 		if d.err = ctx.Err(); d.err == nil {
-			d.err = removeTree(d.path, removed)
+			d.err = d.carryOut(removed)
 		}
 		t.finish(d)
 	}
+}
+
+func (d *deletion) carryOut(removed func(bytes int64) error) error {
+	if d.keep == "" {
+		return removeTree(d.path, removed)
+	}
+	names, err := listFolder(d.path)
+	for _, name := range names {
+		if name != d.keep {
+			err = errors.Join(err, removeTree(filepath.Join(d.path, name), removed))
+		}
+	}
+	return err
 }
 
 // next returns the next deletion, or dismisses the worker.

@@ -249,12 +249,11 @@ func TestAMinorityDoesNotTakeBackTheMarkOfATick(t *testing.T) {
 
 func TestAMinorityDoesNotReplaceAnAllocWhoseEndItHasForgotten(t *testing.T) {
 	sim.Run(t, 3, sim.Options{}, func(w *sim.World) {
-		first := run(w, sim.Job{Name: "db"})[0]
-		home := first.Node
+		home := run(w, sim.Job{Name: "db"})[0].Node
 		mend := home.BreakDisk(syscall.ENOSPC)
 		time.Sleep(time.Second)
 		w.Must(w.Others(home)[0].Submit(sim.Job{Name: "db", Edition: 1}))
-		w.Await(settled, "the folder to be collected", func() bool { return !home.Agent().Allocs().Dir(first.Alloc).Exists() })
+		awaitCollection(w, home)
 		home.Crash()
 		mend()
 		w.Partition(home)

@@ -199,18 +199,24 @@ func TestWordOfARestartsEndMayComeBeforeTheNodeItself(t *testing.T) {
 }
 
 func TestAnAllocThatWasCollectedWhileTheDiskTookNoWritesStaysEnded(t *testing.T) {
-	for _, cutOff := range []bool{false, true} {
-		sim.Run(t, 2, sim.Options{}, func(w *sim.World) {
+	for _, c := range []struct {
+		size   int
+		cutOff bool
+		end    func(*sim.Node, string) error
+	}{
+		{1, false, (*sim.Node).StopJob}, {1, false, (*sim.Node).Purge}, {2, false, (*sim.Node).StopJob}, {2, true, (*sim.Node).StopJob},
+	} {
+		sim.Run(t, c.size, sim.Options{}, func(w *sim.World) {
 			w.Must(w.Nodes()[0].Submit(sim.Job{Name: "db"}))
 			// The acceptance is on disk by now, and the start is not.
 			time.Sleep(5 * time.Millisecond)
 			task := w.Running("db")[0]
 			home := task.Node
 			mend := home.BreakDisk(syscall.ENOSPC)
-			w.Must(home.StopJob("db"))
-			w.Await(settled, "the folder to be collected", func() bool { return !home.Agent().Allocs().Dir(task.Alloc).Exists() })
+			w.Must(c.end(home, "db"))
+			awaitCollection(w, home)
 			home.Crash()
-			if mend(); cutOff {
+			if mend(); c.cutOff {
 				defer w.Partition(home)()
 			}
 			home.Start()
@@ -219,6 +225,21 @@ func TestAnAllocThatWasCollectedWhileTheDiskTookNoWritesStaysEnded(t *testing.T)
 				"the alloc has started again: %v", w.Started("db"))
 		})
 	}
+}
+
+func TestWorkThatFinishesWhileTheDiskTakesNoWritesIsDoneOnce(t *testing.T) {
+	sim.Run(t, 1, sim.Options{}, func(w *sim.World) {
+		home := w.Nodes()[0]
+		w.Must(home.Submit(sim.Job{Name: "report", Type: model.Batch, RunsFor: time.Second}))
+		time.Sleep(5 * time.Millisecond)
+		mend := home.BreakDisk(syscall.ENOSPC)
+		awaitCollection(w, home)
+		home.Crash()
+		mend()
+		home.Start()
+		time.Sleep(settled)
+		w.Expect(len(w.Started("report")) == 1, "the work has had the tasks %v", w.Started("report"))
+	})
 }
 
 func TestTicksGoOnWhileEachAgentInTurnIsStopped(t *testing.T) {

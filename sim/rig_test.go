@@ -30,6 +30,10 @@ func awaitCount(w *sim.World, within time.Duration, job string, count int) {
 	w.Await(within, fmt.Sprintf("%s to have %d tasks", job, count), func() bool { return len(w.Running(job)) == count })
 }
 
+func awaitCollection(w *sim.World, n *sim.Node) {
+	w.Await(settled, "a folder to be collected", func() bool { return n.Agent().GC().Status().Collected > 0 })
+}
+
 func expectCount(w *sim.World, job string, count int) {
 	w.Expect(len(w.Running(job)) == count, "%s has the tasks %v, and should have %d", job, w.Running(job), count)
 }

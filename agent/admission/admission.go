@@ -55,11 +55,10 @@ type Admission struct {
 	strays      map[model.AllocID]bool // allocs without a runner whose tasks are being ended
 
 	// The rest belongs to the goroutine of Run.
-	byJob    map[model.JobKey]map[model.AllocID]*tenant
-	usage    model.Usage // of the tenants: the truth that offers are judged by
-	settled  bool
-	informed bool      // as hasHeardFromPeers last had it, since that cannot be asked inside a write
-	cutOff   time.Time // since when the node has had no majority
+	byJob   map[model.JobKey]map[model.AllocID]*tenant
+	usage   model.Usage // of the tenants: the truth that offers are judged by
+	settled bool
+	cutOff  time.Time // since when the node has had no majority
 }
 
 // tenant is an alloc that has been accepted and has not ended.
@@ -217,9 +216,6 @@ func (ad *Admission) step(ctx context.Context) time.Duration {
 	ad.mu.Lock()
 	in, ad.inbox = ad.inbox, newInbox()
 	ad.mu.Unlock()
-	if in.node || in.drivers {
-		ad.informed = ad.hasHeardFromPeers()
-	}
 	if in.node {
 		majority = ad.Cluster.Standing().Majority(cluster.Fenced(0))
 	}

@@ -127,9 +127,7 @@ func (ad *Admission) restore(ctx context.Context, tx *store.Tx, t *tenant, a *mo
 	// Tasks that are running are adopted at once. But after a reboot, what the node remembers may have been
 	// stopped or replaced long ago, so nothing starts until a peer has had its say.
 	rebooted := t.report.BootID != ad.BootID
-	// The same goes for an alloc without a folder: it may have ended, and been collected, while the disk took no writes.
-	homeless := !ad.Runners.Dir(t.report.Alloc).Exists()
-	if !ad.settled && (rebooted || homeless || a == nil) {
+	if !ad.settled && (rebooted || a == nil) {
 		return
 	}
 	if a == nil {
@@ -151,7 +149,7 @@ func (ad *Admission) restore(ctx context.Context, tx *store.Tx, t *tenant, a *mo
 	restored.Report = t.report
 	ad.prepare(t, &restored)
 	ad.tend(ctx, tx, t, a)
-	if rebooted && replaced(tx.View, a) || homeless && !ad.informed {
+	if rebooted && replaced(tx.View, a) {
 		ad.stop(tx, t, model.Stop{Cause: model.CauseInterrupted})
 	}
 	ad.launch(ctx, t)

@@ -33,7 +33,7 @@ func (ad *Admission) abandon(ctx context.Context, t *tenant) {
 // stopStrays ends the tasks that belong to no live alloc.
 func (ad *Admission) stopStrays(ctx context.Context) {
 	// A node that has lost its state cannot tell which those are until it has synced, if it has peers at all.
-	sure := !ad.Rebuilding || ad.informed
+	sure := !ad.Rebuilding || ad.hasHeardFromPeers()
 	ad.Rebuilding = !sure
 	ad.running.Go(func() {
 		found := map[model.AllocID]bool{}

@@ -10,8 +10,6 @@
 package allocdir
 
 import (
-	"errors"
-	"io/fs"
 	"os"
 	"path/filepath"
 
@@ -25,9 +23,8 @@ const (
 	Local   = "local"
 	Secrets = "secrets"
 
-	dataDir  = Shared + "/data"
-	logsDir  = logs.Dir
-	noteFile = ".caravan"
+	dataDir = Shared + "/data"
+	logsDir = logs.Dir
 )
 
 // Tree is the folder that holds the folders of all allocs of a node.
@@ -52,12 +49,6 @@ type Dir struct {
 
 // Path returns the folder's path on the host.
 func (d Dir) Path() string { return d.path }
-
-// Exists reports whether the folder has been made, and not collected since.
-func (d Dir) Exists() bool {
-	_, err := os.Lstat(d.path)
-	return !errors.Is(err, fs.ErrNotExist)
-}
 
 // Root opens the folder.
 func (d Dir) Root() (*os.Root, error) { return os.OpenRoot(d.path) }

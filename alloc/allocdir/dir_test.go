@@ -85,7 +85,7 @@ func TestLayout(t *testing.T) {
 func TestMakeFinishesAHalfMadeFolder(t *testing.T) {
 	d := newDir(t, NewTree(t.TempDir()))
 	whole := d.modes(t, ".")
-	must(t, errors.Join(os.Remove(d.at(noteFile)), os.Remove(d.at("web/tmp"))))
+	must(t, errors.Join(os.Remove(d.at(NoteFile)), os.Remove(d.at("web/tmp"))))
 	_, err := d.Make(plainTasks())
 	must(t, err)
 	equal(t, "modes", d.modes(t, "."), whole)

@@ -40,7 +40,7 @@ func (d Dir) List(name string) ([]fs.FileInfo, error) {
 	if err != nil {
 		return nil, fault(name, err)
 	}
-	entries = slices.DeleteFunc(entries, func(e fs.FileInfo) bool { return path.Join(found.path, e.Name()) == noteFile })
+	entries = slices.DeleteFunc(entries, func(e fs.FileInfo) bool { return path.Join(found.path, e.Name()) == NoteFile })
 	sorting.By(entries, func(a, b fs.FileInfo) int { return strings.Compare(a.Name(), b.Name()) })
 	return entries, nil
 }
@@ -88,7 +88,7 @@ func handle(file *os.File) string { return "/proc/self/fd/" + strconv.Itoa(int(f
 // isPrivate reports whether the entry is the note, a task's secrets folder, or inside one.
 func (e entry) isPrivate() bool {
 	parts := strings.Split(e.path, "/")
-	return parts[0] == noteFile || len(parts) > 1 && parts[0] != Shared && parts[1] == Secrets
+	return parts[0] == NoteFile || len(parts) > 1 && parts[0] != Shared && parts[1] == Secrets
 }
 
 // find resolves a name, and refuses what must not be seen. A secrets folder may be described, but not its content.

@@ -70,7 +70,7 @@ func TestWhatIsNeverServed(t *testing.T) {
 		must(t, os.Symlink(target, d.at("web/local/"+name)))
 	}
 	must(t, errors.Join(
-		os.Link(d.at("web/secrets/deep/key"), d.at("web/local/hard")), os.Link(d.at(noteFile), d.at("web/local/hardnote")),
+		os.Link(d.at("web/secrets/deep/key"), d.at("web/local/hard")), os.Link(d.at(NoteFile), d.at("web/local/hardnote")),
 		unix.Mkfifo(d.at("web/local/fifo"), 0o600),
 	))
 

@@ -50,7 +50,7 @@ func OwnerOf(task *model.Task) (*Owner, error) {
 func (d Dir) Make(tasks []*model.Task) (isNew bool, err error) {
 	for _, task := range tasks {
 		if !fs.ValidPath(task.Name) || strings.Contains(task.Name, "/") ||
-			slices.Contains([]string{".", Shared, noteFile}, task.Name) {
+			slices.Contains([]string{".", Shared, NoteFile}, task.Name) {
 			return false, fmt.Errorf("%q cannot be the name of a task's folder; rename the task", task.Name)
 		}
 	}
@@ -61,7 +61,7 @@ func (d Dir) Make(tasks []*model.Task) (isNew bool, err error) {
 	return isNew, d.within(func(root *os.Root) error {
 		// The note is made last, so it vouches for the rest.
 		if !isNew {
-			if _, err := root.Lstat(noteFile); err == nil {
+			if _, err := root.Lstat(NoteFile); err == nil {
 				return nil
 			}
 		}

@@ -6,18 +6,21 @@ import (
 	"os"
 )
 
+// NoteFile holds the runner's note, at the top of the alloc's folder.
+const NoteFile = ".caravan"
+
 // noteRoom is what is set aside for the note: one block, which is the least that a file takes anyway.
 const noteRoom = 4096
 
 func reserveNote(root *os.Root) error {
-	return root.WriteFile(noteFile, make([]byte, noteRoom), 0o600)
+	return root.WriteFile(NoteFile, make([]byte, noteRoom), 0o600)
 }
 
 // WriteNote replaces the runner's note, which must hold no zero byte. It overwrites room that was set aside
 // with the folder, so it works on a full disk. The note survives the agent, but perhaps not a power cut.
 func (d Dir) WriteNote(note []byte) error {
 	return d.within(func(root *os.Root) error {
-		file, err := root.OpenFile(noteFile, os.O_WRONLY, 0)
+		file, err := root.OpenFile(NoteFile, os.O_WRONLY, 0)
 		if err != nil {
 			return err
 		}
@@ -29,7 +32,7 @@ func (d Dir) WriteNote(note []byte) error {
 // ReadNote returns what WriteNote last wrote, which is empty at first.
 func (d Dir) ReadNote() (note []byte, err error) {
 	err = d.within(func(root *os.Root) error {
-		note, err = root.ReadFile(noteFile)
+		note, err = root.ReadFile(NoteFile)
 		return err
 	})
 	note, _, _ = bytes.Cut(note, []byte{0})
