@@ -102,8 +102,7 @@ func (n *testNode) await(t *testing.T, what string, holds func(*Standing, *store
 func (n *testNode) awaitRoster(t *testing.T, size int) {
 	t.Helper()
 	n.await(t, "a full roster", func(s *Standing, _ *store.View) bool {
-		reachable, members := s.count("", Fenced(0))
-		return reachable == size && members == size
+		return len(s.Roster) == size && s.count(s.Roster, Fenced(0)) == size
 	})
 }
 

@@ -15,16 +15,17 @@ const DropAfter = 10 * time.Minute
 // rosterChange is the next step for the roster. At most one of its parts is set.
 type rosterChange struct {
 	found []model.NodeID
-	admit model.NodeID
-	drop  model.NodeID
+	// member is the record of a node that is to join or leave.
+	member model.Member
 	// due is when a member will have been gone long enough, if there is nothing to do until then.
 	due time.Duration
 }
 
 // keepRoster admits newcomers and drops members that have long been gone.
 //
-// The roster changes by one node at a time, and a majority has stored it before each change. Any majority before
-// a change therefore overlaps any majority after it.
+// A change takes two steps. The member's record first announces it, and from then on a majority must be one of the
+// roster both before and after. It takes effect once such a majority has stored that, so no side that has missed the
+// change can have a majority of its own. One step would not do, since half of a roster can be a majority.
 func (c *Cluster) keepRoster(ctx context.Context) error {
 	defer c.store.Watch(func(*store.View, store.Change) { c.rosterMoved.Ring() },
 		store.KindMember.Topic(), store.KindNode.Topic(), store.KindControl.Topic())()
@@ -33,28 +34,25 @@ func (c *Cluster) keepRoster(ctx context.Context) error {
 	case <-ctx.Done():
 		return nil
 	}
-	var fence model.Index // the write that a majority must store before the next change
+	var announced model.Member
+	var fence model.Index // the write that announced it
 	for {
 		var change rosterChange
 		var standing *Standing
 		c.Observe(func(s *Standing, v *store.View) { standing, change = s, c.nextChange(s, v) })
 		switch {
 		case len(change.found) > 0:
-			c.changeRoster(change)
-		case change.admit == "" && change.drop == "":
-			fence = 0
-		case fence == 0:
-			// Writing its own membership again gives the keeper a fresh write to fence.
-			c.store.Write(func(tx *store.Tx) {
-				if slices.ContainsFunc(tx.Roster(), func(m *model.Member) bool { return m.Node == c.self }) {
-					tx.Put(&model.Member{Node: c.self})
-				}
-			})
-			fence = c.store.Written().Index
-			c.Fence(fence)
+			c.foundRoster(change.found)
+		case change.member.Node == "":
+			announced = model.Member{}
+		case change.member != announced || !slices.Contains(standing.changing, announced.Node):
+			// An announcement that another keeper has left is made again, since only one's own writes can be fenced.
+			if announced = (model.Member{}); c.editRoster(standing, func(tx *store.Tx) { tx.Put(new(change.member)) }) {
+				announced, fence = change.member, c.store.Written().Index
+				c.Fence(fence)
+			}
 		case standing.Majority(Stored(fence)):
-			c.changeRoster(change)
-			fence = 0
+			c.complete(announced, standing)
 		}
 		var due <-chan time.Time
 		if change.due > 0 {
@@ -93,14 +91,19 @@ func (c *Cluster) nextChange(s *Standing, v *store.View) (change rosterChange) {
 	if keeper < 0 || s.Roster[keeper] != c.self || !s.Majority(Fenced(0)) {
 		return change
 	}
+	for _, member := range v.Roster() {
+		if member.Change != "" {
+			return rosterChange{member: model.Member{Node: member.Node, Change: member.Change}}
+		}
+	}
 	if len(newcomers) > 0 {
-		return rosterChange{admit: newcomers[0]}
+		return rosterChange{member: model.Member{Node: newcomers[0], Change: model.Joining}}
 	}
 	for _, id := range s.Roster {
 		if node := v.Node(id); node != nil && node.Liveness == model.Unreachable {
 			left := DropAfter - c.options.Now().Sub(node.Silent)
 			if left <= 0 {
-				return rosterChange{drop: id}
+				return rosterChange{member: model.Member{Node: id, Change: model.Leaving}}
 			}
 			if change.due == 0 || left < change.due {
 				change.due = left
@@ -110,17 +113,33 @@ func (c *Cluster) nextChange(s *Standing, v *store.View) (change rosterChange) {
 	return change
 }
 
-func (c *Cluster) changeRoster(change rosterChange) {
+func (c *Cluster) foundRoster(members []model.NodeID) {
 	c.store.Write(func(tx *store.Tx) {
-		for _, id := range change.found {
+		for _, id := range members {
 			tx.Put(&model.Member{Node: id})
 		}
-		if change.admit != "" {
-			tx.Put(&model.Member{Node: change.admit})
+	})
+}
+
+// complete takes the second step of a change.
+func (c *Cluster) complete(member model.Member, decided *Standing) {
+	c.editRoster(decided, func(tx *store.Tx) {
+		if member.Change == model.Joining {
+			tx.Put(&model.Member{Node: member.Node})
+			return
 		}
-		if change.drop != "" {
-			c.log.Warn("dropped a node that has long been gone from the roster", "node", change.drop)
-			tx.Delete(&model.Member{Node: change.drop})
+		c.log.Warn("dropped a node that has long been gone from the roster", "node", member.Node)
+		tx.Delete(&member)
+	})
+}
+
+// editRoster makes an edit, and reports true, unless the roster has changed since it was decided on. That prompts
+// another look.
+func (c *Cluster) editRoster(decided *Standing, edit func(*store.Tx)) (made bool) {
+	c.store.Write(func(tx *store.Tx) {
+		if made = tx.Index(store.KindMember.Topic()) == decided.rosterIndex; made {
+			edit(tx)
 		}
 	})
+	return made
 }

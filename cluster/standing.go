@@ -19,6 +19,8 @@ type Standing struct {
 	// Roster is the nodes that count, the oldest first.
 	Roster []model.NodeID
 
+	// changing has the members that are being put on the roster or taken off it.
+	changing    []model.NodeID
 	self        Peer
 	rosterIndex model.Index
 }
@@ -60,7 +62,9 @@ func (c *Cluster) stand(v *store.View, rosterIndex model.Index) *Standing {
 	const always = ^model.Index(0)
 	s := &Standing{rosterIndex: rosterIndex, self: Peer{ID: c.self, own: true, read: always, everRead: always, stored: c.stored}}
 	for _, member := range v.Roster() {
-		s.Roster = append(s.Roster, member.Node)
+		if s.Roster = append(s.Roster, member.Node); member.Change != "" {
+			s.changing = append(s.changing, member.Node)
+		}
 	}
 	for _, p := range c.peers {
 		peer := Peer{
@@ -104,41 +108,4 @@ func (s *Standing) Unread(upTo model.Index, suspect model.NodeID) (unread model.
 		}
 	}
 	return unread
-}
-
-// Witness says which nodes count towards a majority.
-type Witness func(Peer) bool
-
-// Fenced counts the reachable nodes that have been read since they took in this node's writes up to the index.
-func Fenced(upTo model.Index) Witness {
-	return func(p Peer) bool { return p.Liveness == model.Reachable && p.read >= upTo }
-}
-
-// Stored counts those of them that have the writes on disk.
-func Stored(upTo model.Index) Witness {
-	return func(p Peer) bool { return p.Liveness == model.Reachable && p.stored >= upTo }
-}
-
-// MajorityWithout reports whether the witnesses are over half of the roster, leaving one node out of both.
-func (s *Standing) MajorityWithout(left model.NodeID, counts Witness) bool {
-	witnesses, members := s.count(left, counts)
-	return 2*witnesses > members
-}
-
-// Majority reports whether the witnesses are over half of the roster, or half of it with its oldest member.
-func (s *Standing) Majority(counts Witness) bool {
-	witnesses, members := s.count("", counts)
-	return 2*witnesses > members || members > 0 && 2*witnesses == members && counts(s.Node(s.Roster[0]))
-}
-
-func (s *Standing) count(left model.NodeID, counts Witness) (witnesses, members int) {
-	for _, id := range s.Roster {
-		if id == left {
-			continue
-		}
-		if members++; counts(s.Node(id)) {
-			witnesses++
-		}
-	}
-	return witnesses, members
 }

@@ -44,6 +44,32 @@ func TestAtMostOneSideHasAMajority(t *testing.T) {
 	})
 }
 
+func TestAMajorityDuringAChangeOverlapsThoseBeforeAndAfterIt(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		var roster, these, those []model.NodeID
+		for i := range rapid.IntRange(2, 9).Draw(t, "size") {
+			id := model.NodeID(strconv.Itoa(i))
+			if roster = append(roster, id); rapid.Bool().Draw(t, "side") {
+				these = append(these, id)
+			} else {
+				those = append(those, id)
+			}
+		}
+		if len(these) == 0 || len(those) == 0 {
+			return
+		}
+		during, left := side(roster, these...), rapid.SampledFrom(roster).Draw(t, "left out")
+		during.changing = []model.NodeID{rapid.SampledFrom(roster).Draw(t, "changing")}
+		for _, known := range [][]model.NodeID{roster, without(roster, during.changing[0])} {
+			other := side(known, those...)
+			if during.Majority(Fenced(0)) && other.Majority(Fenced(0)) ||
+				during.MajorityWithout(left, Fenced(0)) && other.MajorityWithout(left, Fenced(0)) {
+				t.Fatalf("%v are a majority, and so are %v of %v", these, those, known)
+			}
+		}
+	})
+}
+
 func TestOneWrongClockMovesNoTickAhead(t *testing.T) {
 	now := time.Now()
 	const year = 365 * 24 * time.Hour

@@ -101,7 +101,19 @@ type Member struct {
 	Stamp
 
 	Node NodeID
+	// Change is set while the node is being put on the roster or taken off it. A majority must then be one both with
+	// the node and without it.
+	Change MemberChange
 }
+
+// MemberChange is what is under way for a member.
+type MemberChange string
+
+// The changes.
+const (
+	Joining MemberChange = "joining"
+	Leaving MemberChange = "leaving"
+)
 
 // Liveness is what one node knows about whether another is there. It is never stored.
 type Liveness uint8

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -13,6 +14,7 @@ import (
 	"caravan/health"
 	"caravan/model"
 	"caravan/sim"
+	"caravan/store"
 )
 
 func TestADeadNodesServiceRunsElsewhereWithinFourSeconds(t *testing.T) {
@@ -245,6 +247,27 @@ func TestAMinorityDoesNotTakeBackTheMarkOfATick(t *testing.T) {
 		time.Sleep(5 * time.Second)
 		w.Expect(len(w.Started("cron")) == 1, "the ticks are %v", w.Started("cron"))
 	})
+}
+
+func TestANewcomerDoesNotMakeASecondMajority(t *testing.T) {
+	// The cut comes as the admission is announced, or as it takes effect. Half of six is then with the oldest.
+	for _, step := range []model.MemberChange{model.Joining, ""} {
+		sim.Run(t, 5, sim.Options{}, func(w *sim.World) {
+			w.Must(w.Nodes()[0].Submit(sim.Job{Name: "clock", Type: model.Batch, RunsFor: time.Millisecond, InJob: sim.Every(1)}))
+			keeper, newcomer := oldest(w), w.NewNode()
+			cut := sync.OnceFunc(func() { w.Partition(keeper, w.Others(keeper, newcomer)[0], newcomer) })
+			defer keeper.Agent().Store().Watch(func(_ *store.View, change store.Change) {
+				if member, _ := change.New.(*model.Member); member != nil && member.Node == newcomer.ID && member.Change == step {
+					cut()
+				}
+			}, store.KindMember.Topic())()
+			newcomer.Start()
+			time.Sleep(settled)
+			hasMajority := func(n *sim.Node) bool { return n.Agent().Cluster().Standing().Majority(cluster.Fenced(0)) }
+			w.Expect(len(roster(keeper)) == 6 && !(hasMajority(keeper) && hasMajority(w.Others(keeper, newcomer)[3])),
+				"the keeper's roster is %v, and both sides have a majority", roster(keeper))
+		})
+	}
 }
 
 func TestAMinorityDoesNotReplaceAnAllocWhoseEndItHasForgotten(t *testing.T) {

@@ -24,8 +24,8 @@ func TestABrokenRuleIsCaught(t *testing.T) {
 			"a node refuses an earlier term",
 		},
 		{
-			"the claim", "cluster/standing.go",
-			"return 2*witnesses > members\n", "return 2*witnesses > members || true\n",
+			"the claim", "cluster/majority.go",
+			"counts) > len(roster)\n", "counts) > len(roster) || true\n",
 			"is replaced only by a majority",
 		},
 		{

@@ -91,7 +91,7 @@ func (l *life) noteDecision(v *store.View, change store.Change) {
 			n.say("has the deployment of %v version %d %s", value.Job, value.Version, value.Status)
 		}
 	case *model.Member:
-		n.say("puts %v on the roster", w.byID[value.Node])
+		n.say("puts %v on the roster %s", w.byID[value.Node], value.Change)
 	case *model.NodeHealth:
 		n.say("is %v %v", value.Pressure, codes(value))
 	case nil:
