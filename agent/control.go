@@ -50,9 +50,9 @@ func (a *Agent) Drain(ctx context.Context, id model.NodeID, drain *model.Drain, 
 		now, before := a.Now(), control.Drain
 		if drain == nil {
 			if before != nil {
-				control.LastDrain = &model.DrainOutcome{Started: before.Started, Ended: now, Canceled: true, Meta: before.Meta}
+				control.EndDrain(now, true)
 			}
-			control.Drain, control.Ineligible = nil, control.Ineligible && !markEligible
+			control.Ineligible = control.Ineligible && !markEligible
 			return nil
 		}
 		order := *drain
@@ -104,7 +104,10 @@ func (a *Agent) Forget(ctx context.Context, id model.NodeID) error {
 		case node.Liveness == model.Reachable:
 			return model.Conflict.Errorf("node %s is running: drain it and stop its agent first, or run `agent uninstall` there", node.Name)
 		}
-		control.Forgotten, control.Drain = true, nil
+		if control.Drain != nil {
+			control.EndDrain(a.Now(), false)
+		}
+		control.Forgotten = true
 		tx.Delete(&model.Member{Node: id})
 		return nil
 	})

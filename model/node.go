@@ -79,6 +79,11 @@ type NodeControl struct {
 	Forgotten  bool               // the operator vouches that the node runs nothing
 }
 
+// EndDrain turns the drain that is under way into the last one.
+func (c *NodeControl) EndDrain(at time.Time, canceled bool) {
+	c.LastDrain, c.Drain = &DrainOutcome{Started: c.Drain.Started, Ended: at, Canceled: canceled, Meta: c.Drain.Meta}, nil
+}
+
 // Drain is an order to move a node's allocs elsewhere.
 type Drain struct {
 	Started      time.Time

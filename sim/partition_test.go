@@ -201,6 +201,18 @@ func TestTwoNodesThatHaveGivenEachOtherUpMergeUnaided(t *testing.T) {
 	})
 }
 
+func TestForgettingADeadNodeEndsItsDrain(t *testing.T) {
+	sim.Run(t, 2, sim.Options{}, func(w *sim.World) {
+		survivor, dead := w.Nodes()[0], w.Nodes()[1]
+		dead.CutPower()
+		time.Sleep(settled)
+		w.Must(survivor.Drain(dead, new(model.Drain)))
+		w.Must(survivor.Forget(dead))
+		control := stateOf(dead, survivor).Control
+		w.Expect(control.Drain == nil && control.LastDrain != nil && !control.LastDrain.Canceled, "the node is left with %+v", control)
+	})
+}
+
 func TestOfConflictingEditsAPurgeWinsAndOtherwiseTheLater(t *testing.T) {
 	sim.Run(t, 2, sim.Options{}, func(w *sim.World) {
 		a, b := w.Nodes()[0], w.Nodes()[1]
@@ -264,8 +276,8 @@ func TestANewcomerDoesNotMakeASecondMajority(t *testing.T) {
 			newcomer.Start()
 			time.Sleep(settled)
 			hasMajority := func(n *sim.Node) bool { return n.Agent().Cluster().Standing().Majority(cluster.Fenced(0)) }
-			w.Expect(len(roster(keeper)) == 6 && !(hasMajority(keeper) && hasMajority(w.Others(keeper, newcomer)[3])),
-				"the keeper's roster is %v, and both sides have a majority", roster(keeper))
+			w.Expect(len(roster(keeper)) == 6, "the keeper's roster is %v", roster(keeper))
+			w.Expect(hasMajority(keeper) != hasMajority(w.Others(keeper, newcomer)[3]), "both sides have a majority, or neither")
 		})
 	}
 }

@@ -23,8 +23,8 @@ func (ad *Admission) tendControl(tx *store.Tx) {
 	if slices.ContainsFunc(tx.Reports(ad.Node), func(r *model.Report) bool { return r.Live() && tx.Alloc(r.Alloc) == nil }) {
 		return
 	}
-	control.LastDrain = &model.DrainOutcome{Started: control.Drain.Started, Ended: ad.Now(), Meta: control.Drain.Meta}
-	control.Drain, control.Ineligible = nil, true
+	control.EndDrain(ad.Now(), false)
+	control.Ineligible = true
 	tx.Put(&control)
 }
 
