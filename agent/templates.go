@@ -52,15 +52,9 @@ func (s *templateSource) Endpoints(namespace, service string) []model.Endpoint {
 	})
 }
 
-func (s *templateSource) ServiceNames(namespace string) (names []string) {
-	s.store.Read(func(v *store.View) {
-		for _, service := range v.Services() {
-			if service.Namespace == namespace && len(v.Endpoints(service)) > 0 {
-				names = append(names, service.Name)
-			}
-		}
-	})
-	return names
+func (s *templateSource) Catalog(namespace string) []model.Endpoint {
+	all := store.Get(s.store, func(v *store.View) []model.Endpoint { return v.EndpointsOf(v.AllAllocs()...) })
+	return slices.DeleteFunc(all, func(e model.Endpoint) bool { return e.Alloc.Job.Namespace != namespace })
 }
 
 func (s *templateSource) Nodes() (nodes []*model.Node) {

@@ -131,7 +131,7 @@ func (h *host) Variable(key model.VariableKey) (found *model.Variable) {
 func (h *host) Variables(string, string) []*model.Variable { return nil }
 func (h *host) Endpoints(string, string) []model.Endpoint  { return nil }
 func (h *host) Nodes() []*model.Node                       { return nil }
-func (h *host) ServiceNames(string) []string               { return nil }
+func (h *host) Catalog(string) []model.Endpoint            { return nil }
 
 // newAlloc returns an alloc of a job with one group.
 func newAlloc(kind model.JobType, tasks ...*model.Task) *model.Alloc {

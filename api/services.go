@@ -27,7 +27,7 @@ func registrationKey(r *nomad.ServiceRegistration) call.Key {
 
 func (s *Server) listServices(c *call.Call) error {
 	found, err := s.registrations(c, func(v *store.View) []model.Endpoint {
-		return slices.DeleteFunc(render.Routable(render.Endpoints(v, v.AllAllocs()...)), func(e model.Endpoint) bool {
+		return slices.DeleteFunc(render.Routable(v.EndpointsOf(v.AllAllocs()...)), func(e model.Endpoint) bool {
 			return !c.Covers(e.Alloc.Job.Namespace) || !c.HasPrefix(e.Name)
 		})
 	})
@@ -86,9 +86,9 @@ func (s *Server) replyServices(c *call.Call, pick func(*store.View) []model.Endp
 }
 
 func (s *Server) jobServices(c *call.Call) error {
-	return s.replyServices(c, func(v *store.View) []model.Endpoint { return render.Endpoints(v, v.Allocs(c.Job())...) })
+	return s.replyServices(c, func(v *store.View) []model.Endpoint { return v.EndpointsOf(v.Allocs(c.Job())...) })
 }
 
 func (s *Server) allocServices(c *call.Call) error {
-	return s.replyServices(c, func(v *store.View) []model.Endpoint { return render.Endpoints(v, v.Alloc(model.AllocID(c.ID))) })
+	return s.replyServices(c, func(v *store.View) []model.Endpoint { return v.EndpointsOf(v.Alloc(model.AllocID(c.ID))) })
 }

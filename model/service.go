@@ -1,6 +1,9 @@
 package model
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // AddressMode says which of an alloc's addresses a service or check uses.
 type AddressMode string
@@ -127,6 +130,13 @@ func (s *ServiceInstance) Healthy() bool {
 		}
 	}
 	return true
+}
+
+// InDoubt reports whether a check that bears on the alloc's health is pending or failing.
+func (s *ServiceInstance) InDoubt() bool {
+	return slices.ContainsFunc(s.Checks, func(c CheckResult) bool {
+		return c.OnUpdate != IgnoreCheck && (c.Status == CheckPending || c.Status == CheckFailing)
+	})
 }
 
 // Endpoint is a catalog entry together with where it runs.

@@ -54,9 +54,6 @@ type (
 	}
 )
 
-// ServiceKey names a service in the catalog.
-type ServiceKey struct{ Namespace, Name string }
-
 func newView(now func() time.Time) *View {
 	return &View{
 		now:        now,

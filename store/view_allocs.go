@@ -1,11 +1,8 @@
 package store
 
 import (
-	"cmp"
-	"reflect"
 	"slices"
 
-	"caravan/internal/sorting"
 	"caravan/model"
 )
 
@@ -80,53 +77,6 @@ func sameGrant(a, b *model.Grant) bool {
 	return a.Resources == b.Resources && slices.Equal(a.Ports, b.Ports) && slices.Equal(a.CoreIDs, b.CoreIDs)
 }
 
-func (e *allocEntry) services() []model.ServiceInstance {
-	if e.joined == nil || e.report == nil || !e.report.Live() {
-		return nil
-	}
-	return e.report.Services
-}
-
-func (v *View) changeCatalog(change Change, before, entry *allocEntry) {
-	// The index follows the report alone, since the rest of the alloc may come later.
-	if before.report != nil {
-		for _, service := range before.report.Services {
-			key := ServiceKey{change.Job.Namespace, service.Name}
-			if delete(v.catalog[key], change.Alloc); len(v.catalog[key]) == 0 {
-				delete(v.catalog, key)
-			}
-		}
-	}
-	if entry.report != nil {
-		for _, service := range entry.report.Services {
-			key := ServiceKey{change.Job.Namespace, service.Name}
-			instances := v.catalog[key]
-			assign(&instances, change.Alloc, entry)
-			v.catalog[key] = instances
-		}
-	}
-	v.notifyCatalog(change, before.services(), entry.services())
-}
-
-// rejoin joins an alloc anew because its version has come or gone, and its services with it.
-func (v *View) rejoin(entry *allocEntry) {
-	was, p := entry.services(), entry.placement
-	v.join(entry)
-	v.notifyCatalog(Change{Job: p.Job, Node: p.Node, Alloc: p.ID}, was, entry.services())
-}
-
-// notifyCatalog tells of a change to one alloc's services, if there is one.
-func (v *View) notifyCatalog(change Change, was, is []model.ServiceInstance) {
-	if len(was)+len(is) == 0 || reflect.DeepEqual(was, is) {
-		return
-	}
-	change.Kind, change.Old, change.New = KindCatalog, nil, nil
-	for _, service := range slices.Concat(was, is) {
-		change.Services = append(change.Services, service.Name)
-	}
-	v.notify(change)
-}
-
 // Alloc returns an alloc, or nil. It may be one that is not Listed.
 func (v *View) Alloc(id model.AllocID) *model.Alloc {
 	if entry := v.allocs[id]; entry != nil {
@@ -189,35 +139,4 @@ func (v *View) Strays(job model.JobKey) []*model.Placement {
 		}
 	}
 	return strays
-}
-
-// Endpoints lists a service's instances on nodes that have not been given up, healthy or not, ordered by ID.
-func (v *View) Endpoints(service ServiceKey) []model.Endpoint {
-	var endpoints []model.Endpoint
-	for _, entry := range v.catalog[service] {
-		node := v.Node(entry.report.Node)
-		if node == nil || node.Liveness == model.Unreachable {
-			continue
-		}
-		instances := entry.services()
-		for i := range instances {
-			if instances[i].Name == service.Name {
-				endpoints = append(endpoints, model.Endpoint{ServiceInstance: &instances[i], Alloc: entry.joined, Node: node.Node})
-			}
-		}
-	}
-	sorting.By(endpoints, func(a, b model.Endpoint) int { return cmp.Compare(a.ID, b.ID) })
-	return endpoints
-}
-
-// Services lists the services that some report names, in order. Endpoints may find none of their instances.
-func (v *View) Services() []ServiceKey {
-	keys := make([]ServiceKey, 0, len(v.catalog))
-	for key := range v.catalog {
-		keys = append(keys, key)
-	}
-	sorting.By(keys, func(a, b ServiceKey) int {
-		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
-	})
-	return keys
 }

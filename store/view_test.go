@@ -138,6 +138,22 @@ func TestTheCatalogFollowsLiveness(t *testing.T) {
 	}
 }
 
+func TestTheCatalogTellsOfAVerdictOnlyWhereChecksLeaveDoubt(t *testing.T) {
+	for status, want := range map[model.CheckStatus]int{model.CheckFailing: 1, model.CheckPassing: 0} {
+		s, told := skewed(t, 0), 0
+		fill(s, "web", 1)
+		report := *Get(s, func(v *View) *model.Report { return v.Report("web0") })
+		report.Services = []model.ServiceInstance{{Name: "web", Checks: []model.CheckResult{{Status: status}}}}
+		s.Write(func(tx *Tx) { tx.Put(new(report)) })
+		stop := s.Watch(func(*View, Change) { told++ }, KindCatalog.Topic())
+		report.Health.Verdict = model.Healthy
+		s.Write(func(tx *Tx) { tx.Put(new(report)) })
+		if stop(); told != want {
+			t.Errorf("with a check that is %s, the verdict was told %d times", status, told)
+		}
+	}
+}
+
 func TestBlockingQueries(t *testing.T) {
 	bubble.Test(t, func(t *testing.T) {
 		s := skewed(t, 0)

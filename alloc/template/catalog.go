@@ -2,6 +2,7 @@ package template
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"strings"
 
@@ -35,18 +36,15 @@ func (r *rendering) services(query ...string) ([]serviceName, error) {
 	namespace := r.task.Job.Namespace
 	datacenter, err := datacenterOf(query)
 	return read(r.reads, Topic{allServices, namespace, ""}, func(s Source) []serviceName {
+		tags := map[string][]string{}
+		for _, e := range s.Catalog(namespace) {
+			if datacenter == "" || e.Node.Datacenter == datacenter {
+				tags[e.Name] = append(tags[e.Name], e.Tags...)
+			}
+		}
 		names := []serviceName{}
-		for _, name := range slices.Sorted(slices.Values(s.ServiceNames(namespace))) {
-			var all []string
-			found := false
-			for _, e := range s.Endpoints(namespace, name) {
-				if datacenter == "" || e.Node.Datacenter == datacenter {
-					all, found = append(all, e.Tags...), true
-				}
-			}
-			if found {
-				names = append(names, serviceName{name, sortedTags(all)})
-			}
+		for _, name := range slices.Sorted(maps.Keys(tags)) {
+			names = append(names, serviceName{name, sortedTags(tags[name])})
 		}
 		return names
 	}), err

@@ -123,10 +123,10 @@ func (c *cluster) Endpoints(_, service string) []model.Endpoint {
 	return c.endpoints[service]
 }
 
-func (c *cluster) ServiceNames(string) []string {
+func (c *cluster) Catalog(string) []model.Endpoint {
 	c.state.Lock()
 	defer c.state.Unlock()
-	return slices.Collect(maps.Keys(c.endpoints))
+	return slices.Concat(slices.Collect(maps.Values(c.endpoints))...)
 }
 
 func (c *cluster) Nodes() []*model.Node { return []*model.Node{testNode(2), testNode(1)} }

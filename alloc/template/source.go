@@ -15,8 +15,8 @@ type Source interface {
 	Variables(namespace, prefix string) []*model.Variable
 	// Endpoints returns the catalog's entries for a service, of both providers, healthy or not.
 	Endpoints(namespace, service string) []model.Endpoint
-	// ServiceNames returns the names that the catalog has entries for.
-	ServiceNames(namespace string) []string
+	// Catalog returns those of every service.
+	Catalog(namespace string) []model.Endpoint
 	// Nodes returns the nodes that are not unreachable.
 	Nodes() []*model.Node
 	// Watch calls changed, which does not block, after each change to the topic, until stop is called.

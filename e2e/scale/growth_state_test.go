@@ -40,7 +40,6 @@ func manyVariables(t *trial) {
 	t.once("put-api", t.putVariables)
 	t.repeat("list-cli", t.command("var", "list"))
 	t.repeat("list-api", t.read("/v1/vars"))
-	// Each page sorts the whole list, so this one grows faster than its work.
 	t.once("pages-api", func() error {
 		for page := (&nomad.QueryOptions{PerPage: 50}); ; {
 			_, meta, err := t.api.Variables().List(page)

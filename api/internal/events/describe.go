@@ -126,7 +126,7 @@ func (f *Feed) serviceEvents(v *store.View, job model.JobKey) (events []*Event) 
 		events = append(events, event)
 	}
 	known, current := f.catalog[job], map[string]*nomad.ServiceRegistration{}
-	for _, r := range render.Each(render.Routable(render.Endpoints(v, v.Allocs(job)...)), render.Registration) {
+	for _, r := range render.Each(render.Routable(v.EndpointsOf(v.Allocs(job)...)), render.Registration) {
 		if current[r.ID] = r; known[r.ID] == nil || !sameEntry(*known[r.ID], *r) {
 			tell("ServiceRegistration", r)
 		}

@@ -9,7 +9,6 @@ import (
 	nomad "github.com/hashicorp/nomad/api"
 
 	"caravan/model"
-	"caravan/store"
 )
 
 // Registration converts an entry of the catalog.
@@ -25,28 +24,9 @@ func Registration(e model.Endpoint) *nomad.ServiceRegistration {
 // Routable drops the instances that are still coming up: those whose checks do not pass, in an alloc that has
 // yet to be found healthy. A proxy routes to all that it is told of, and would fail requests during each rollout.
 func Routable(endpoints []model.Endpoint) []model.Endpoint {
-	holdsBack := func(c model.CheckResult) bool {
-		return c.OnUpdate != model.IgnoreCheck && (c.Status == model.CheckPending || c.Status == model.CheckFailing)
-	}
 	return slices.DeleteFunc(endpoints, func(e model.Endpoint) bool {
-		return e.Alloc.Report.Health.Verdict != model.Healthy && slices.ContainsFunc(e.Checks, holdsBack)
+		return e.Alloc.Report.Health.Verdict != model.Healthy && e.InDoubt()
 	})
-}
-
-// Endpoints lists the entries that some allocs have in the catalog. The store finds entries by name, which would
-// search an alloc once for each of its services.
-func Endpoints(v *store.View, allocs ...*model.Alloc) (endpoints []model.Endpoint) {
-	for _, a := range allocs {
-		if a == nil || a.Report == nil || !a.Report.Live() {
-			continue
-		}
-		if node := v.Node(a.Node); node != nil && node.Liveness != model.Unreachable {
-			for i := range a.Report.Services {
-				endpoints = append(endpoints, model.Endpoint{ServiceInstance: &a.Report.Services[i], Alloc: a, Node: node.Node})
-			}
-		}
-	}
-	return endpoints
 }
 
 // Catalog groups entries by namespace and service. It reorders them.
