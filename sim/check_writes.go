@@ -76,7 +76,7 @@ func (l *life) noteValue(v *store.View, s subject, change store.Change) {
 
 // notePurge counts a job's deletion as part of the request for it, whose evaluation is written just before.
 func (l *life) notePurge(s subject, deletion store.Change) {
-	if e := l.request; e != nil && e.Trigger == model.TriggerDeregister && e.Job.ID == s.name && e.Created.Equal(l.node.now()) {
+	if e := l.request; e != nil && l.node.world.purges[e.ID] && e.Job.ID == s.name && e.Created.Equal(l.node.now()) {
 		dots := l.node.world.requests[e.ID]
 		dots[len(dots)-1] = l.dot(deletion)
 	}

@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -34,7 +35,10 @@ func (n *Node) ask(what string, request func(context.Context, *agent.Agent) erro
 func (n *Node) Do(what, job string, request steward.Request) error {
 	var receipt steward.Receipt
 	asked := time.Now()
-	request.Job = keyOf(job)
+	request.Job, request.Eval = keyOf(job), cmp.Or(request.Eval, model.NewID[model.EvalID]())
+	n.world.mu.Lock()
+	n.world.purges[request.Eval] = request.Stop != nil && request.Stop.Purge
+	n.world.mu.Unlock()
 	err := n.ask(what+" "+job, func(ctx context.Context, a *agent.Agent) (err error) {
 		receipt, err = a.Jobs().Do(ctx, request)
 		return err
