@@ -37,7 +37,8 @@ func (s *Standing) Majority(counts Witness) bool {
 // whicheverCount reports whether a rule holds for the roster both with and without each member that is changing.
 // Other nodes may have yet to hear of a change, or may have heard of its end.
 func whicheverCount(roster, changing []model.NodeID, holds func(roster []model.NodeID) bool) bool {
-	if len(changing) == 0 {
+	// A last member always counts, as when the one that was admitting it has been forgotten.
+	if len(changing) == 0 || len(roster) == 1 {
 		return holds(roster)
 	}
 	return whicheverCount(roster, changing[1:], holds) && whicheverCount(without(roster, changing[0]), changing[1:], holds)

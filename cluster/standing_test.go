@@ -70,6 +70,13 @@ func TestAMajorityDuringAChangeOverlapsThoseBeforeAndAfterIt(t *testing.T) {
 	})
 }
 
+func TestANewcomerThatIsLeftAloneIsAMajority(t *testing.T) {
+	s := side([]model.NodeID{"newcomer"}, "newcomer")
+	if s.changing = s.Roster; !s.Majority(Fenced(0)) {
+		t.Error("it could never complete its own admission")
+	}
+}
+
 func TestOneWrongClockMovesNoTickAhead(t *testing.T) {
 	now := time.Now()
 	const year = 365 * 24 * time.Hour
