@@ -3,10 +3,14 @@ package e2e_test
 import (
 	"fmt"
 	"os"
+	"path/filepath"
+	"slices"
+	"strings"
 	"testing"
 
 	nomad "github.com/hashicorp/nomad/api"
 
+	"caravan/alloc/allocdir"
 	"caravan/e2e/harness"
 )
 
@@ -60,12 +64,17 @@ func testFullDisk(t *testing.T, c *harness.Cluster, fill, condition string) {
 	expect(t, "processes of the stopped job", len(c.Tasks("goes")), 0)
 	expect(t, "how it ended", allocs(t, n, "goes").With("complete").IDs(), goes)
 	n.Run("gc")
-	_, err := os.Stat(n.Path("allocs/" + goes))
-	expect(t, "its folder is gone", os.IsNotExist(err), true)
+	// Only the note on its end may stay, for as long as the state cannot be written.
+	left, _ := filepath.Glob(n.Path("allocs/" + goes + "/*"))
+	left = slices.DeleteFunc(left, func(path string) bool { return filepath.Base(path) == allocdir.NoteFile })
+	expect(t, "what is left of its folder", strings.Join(left, " "), "")
 
 	harness.Must(t, n.Host.Shell(`rm -r "$1"`, filler))
 	awaitOutput(t, n, "status", "calm", "[exit 0]")
 	n.RunJob(harness.Job{ID: "later", On: n}.String())
+	n.Run("gc")
+	_, err := os.Stat(n.Path("allocs/" + goes))
+	expect(t, "its folder is gone", os.IsNotExist(err), true)
 	n.Kill()
 	n.Start()
 	expectText(t, n.Run("job", "inspect", "goes"), `"Stop": true`)
