@@ -124,6 +124,18 @@ func TestOnePushDeletesBothLivesOfAKey(t *testing.T) {
 	}
 }
 
+func TestAnEarlierLifeThatComesAfterTheDeletionOfALaterOneStaysOut(t *testing.T) {
+	early, late := skewed(t, 0), skewed(t, time.Minute)
+	set(early, "k", "early")
+	set(late, "k", "late")
+	unset(late, "k")
+	pull(t, late, early)
+	pull(t, early, late)
+	if early.Digest() != late.Digest() || len(contents(late)) > 0 {
+		t.Errorf("after one sync each way they hold %v and %v", contents(early), contents(late))
+	}
+}
+
 func TestAKeyThatIsMadeAgainDoesNotHideItsDeletion(t *testing.T) {
 	maker, remaker, behind := skewed(t, 0), skewed(t, 0), skewed(t, 0)
 	set(maker, "a", "first")

@@ -19,6 +19,8 @@ type replica struct {
 	digest  Digest
 
 	deletions []Record
+	// ended has, for each key in that list, the birth of the latest life that was deleted.
+	ended map[Key]Dot
 	// forgotten covers the deletions that have been applied but are not in the list.
 	forgotten Vector
 }
@@ -43,7 +45,7 @@ type Delta struct {
 }
 
 func newReplica() *replica {
-	return &replica{records: map[Key]*Record{}, vector: Vector{}, forgotten: Vector{}}
+	return &replica{records: map[Key]*Record{}, vector: Vector{}, ended: map[Key]Dot{}, forgotten: Vector{}}
 }
 
 // news reports whether a record from elsewhere would change the replica.
@@ -55,6 +57,9 @@ func (p *replica) news(r *Record) bool {
 		return held != nil && held.Birth.compare(r.Birth) <= 0
 	case held != nil && held.Birth == r.Birth:
 		return r.beats(held)
+	case r.Birth.compare(p.ended[r.Key]) < 0:
+		// So it goes for an earlier one that comes late. Otherwise only a census would get rid of it.
+		return false
 	default:
 		return !p.vector.knows(r.Birth) && (held == nil || r.beats(held))
 	}
@@ -94,11 +99,16 @@ func (p *replica) remember(deletion Record) {
 	if len(p.deletions) == rememberedDeletions {
 		const dropped = rememberedDeletions / 4
 		for _, old := range p.deletions[:dropped] {
-			p.forgotten.raise(old.Dot)
+			if p.forgotten.raise(old.Dot); p.ended[old.Key] == old.Birth {
+				delete(p.ended, old.Key)
+			}
 		}
 		p.deletions = slices.Delete(p.deletions, 0, dropped)
 	}
 	p.deletions = append(p.deletions, deletion)
+	if deletion.Birth.compare(p.ended[deletion.Key]) > 0 {
+		p.ended[deletion.Key] = deletion.Birth
+	}
 }
 
 // advance records that all of a writer's changes up to a dot have been taken in, and reports whether that is new.
