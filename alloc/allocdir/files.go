@@ -40,7 +40,7 @@ func (d Dir) List(name string) ([]fs.FileInfo, error) {
 	if err != nil {
 		return nil, fault(name, err)
 	}
-	entries = slices.DeleteFunc(entries, func(e fs.FileInfo) bool { return path.Join(found.path, e.Name()) == NoteFile })
+	entries = slices.DeleteFunc(entries, func(e fs.FileInfo) bool { return isCaravans(path.Join(found.path, e.Name())) })
 	sorting.By(entries, func(a, b fs.FileInfo) int { return strings.Compare(a.Name(), b.Name()) })
 	return entries, nil
 }
@@ -85,10 +85,16 @@ func (e entry) handle() string { return handle(e.pin) }
 // handle returns a path that leads to an open file itself.
 func handle(file *os.File) string { return "/proc/self/fd/" + strconv.Itoa(int(file.Fd())) }
 
-// isPrivate reports whether the entry is the note, a task's secrets folder, or inside one.
+// Scratch names a folder, at the top of the alloc's, for files on their way to a task. They may be secrets.
+func Scratch(task string) string { return NoteFile + "-" + task }
+
+// isCaravans reports whether a path from the alloc's root is the note or scratch.
+func isCaravans(name string) bool { return name == NoteFile || strings.HasPrefix(name, Scratch("")) }
+
+// isPrivate reports whether the entry is Caravan's own, a task's secrets folder, or inside one.
 func (e entry) isPrivate() bool {
 	parts := strings.Split(e.path, "/")
-	return parts[0] == NoteFile || len(parts) > 1 && parts[0] != Shared && parts[1] == Secrets
+	return isCaravans(parts[0]) || len(parts) > 1 && parts[0] != Shared && parts[1] == Secrets
 }
 
 // find resolves a name, and refuses what must not be seen. A secrets folder may be described, but not its content.

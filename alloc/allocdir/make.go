@@ -50,7 +50,7 @@ func OwnerOf(task *model.Task) (*Owner, error) {
 func (d Dir) Make(tasks []*model.Task) (isNew bool, err error) {
 	for _, task := range tasks {
 		if !fs.ValidPath(task.Name) || strings.Contains(task.Name, "/") ||
-			slices.Contains([]string{".", Shared, NoteFile}, task.Name) {
+			task.Name == "." || task.Name == Shared || isCaravans(task.Name) {
 			return false, fmt.Errorf("%q cannot be the name of a task's folder; rename the task", task.Name)
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"time"
 
+	"caravan/alloc/allocdir"
 	"caravan/alloc/confine"
 	"caravan/model"
 )
@@ -73,10 +74,16 @@ func (f *fetch) run(ctx context.Context, task Task) (err error) {
 		return final(err)
 	}
 	defer root.Close()
-	if f.staging, err = os.MkdirTemp(task.AllocDir, ".artifact-"); err != nil {
+	// An agent that was killed may have left an attempt there, and a git that still writes to it.
+	scratch := filepath.Join(task.AllocDir, allocdir.Scratch(task.Name))
+	_ = os.RemoveAll(scratch)
+	defer os.RemoveAll(scratch)
+	if err := os.MkdirAll(scratch, 0o700); err != nil {
 		return err
 	}
-	defer os.RemoveAll(f.staging)
+	if f.staging, err = os.MkdirTemp(scratch, ""); err != nil {
+		return err
+	}
 
 	get := f.download
 	if f.source.git {

@@ -21,6 +21,7 @@ import (
 	"testing"
 	"time"
 
+	"caravan/alloc/allocdir"
 	"caravan/internal/rig"
 	"caravan/model"
 )
@@ -218,6 +219,16 @@ func TestPlantedLinkIsNotFollowed(t *testing.T) {
 	err := Fetch(t.Context(), model.Artifact{Source: serve(t, site()) + "/app.tar.gz"}, task, Limits{})
 	if entries, _ := os.ReadDir(outside); err == nil || Retryable(err) || len(entries) > 0 {
 		t.Errorf("got %v, and %v outside", err, entries)
+	}
+}
+
+func TestWhatAKilledAgentLeftIsRemoved(t *testing.T) {
+	task := newTask(t)
+	scratch := filepath.Join(task.AllocDir, allocdir.Scratch(task.Name))
+	must(t, os.MkdirAll(filepath.Join(scratch, "half"), 0o700))
+	must(t, Fetch(t.Context(), model.Artifact{Source: serve(t, http.HandlerFunc(func(http.ResponseWriter, *http.Request) {})) + "/empty"}, task, Limits{}))
+	if _, err := os.Lstat(scratch); !os.IsNotExist(err) {
+		t.Errorf("looking for it gave %v", err)
 	}
 }
 
