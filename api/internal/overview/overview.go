@@ -39,7 +39,7 @@ type Job struct {
 
 // Orphan reports whether a job was launched by one that has since been purged.
 func Orphan(v *store.View, job *model.Job) bool {
-	return job.Parent != "" && v.Job(model.JobKey{Namespace: job.Key.Namespace, ID: job.Parent}) == nil
+	return job.Parent != "" && v.Job(job.ParentKey()) == nil
 }
 
 // Folded reports whether lists of all jobs leave this one out. A child is counted in its parent's row, so one
