@@ -190,7 +190,9 @@ func (s *Store) merge(incoming []decoded) {
 		if in.record.deletion() && !s.replica.vector.Covers(in.record.Dot) {
 			s.replica.remember(*in.record)
 		}
-		if s.replica.news(in.record) {
+		if s.replica.outlived(in.record) {
+			s.bury(in.record.Birth)
+		} else if s.replica.news(in.record) {
 			if held := s.replica.records[in.record.Key]; in.record.deletion() {
 				s.bury(held.Birth)
 			}

@@ -295,6 +295,28 @@ func TestASalvagedRecordStaysDeleted(t *testing.T) {
 	}
 }
 
+func TestASalvagedLifeThatAPeerKeepsOutGoesFromItsHolderToo(t *testing.T) {
+	disk := new(memoryDisk)
+	before := open(t, options(disk))
+	set(before, "k", "early")
+	if err := before.commit(); err != nil {
+		t.Fatal(err)
+	}
+	maps.DeleteFunc(disk.entries, func(key string, _ []byte) bool { return key[0] == vectorPrefix })
+	damaged, peer := open(t, options(disk)), skewed(t, time.Minute)
+	set(peer, "k", "late")
+	unset(peer, "k")
+	// The damaged node hears of the deletion by a census, which does not name it.
+	peer.replica.forgotten.raise(peer.Written())
+	for range 3 {
+		pull(t, damaged, peer)
+		pull(t, peer, damaged)
+	}
+	if len(contents(peer))+len(contents(damaged)) != 0 {
+		t.Errorf("the peer has %v and the damaged node %v", contents(peer), contents(damaged))
+	}
+}
+
 func TestAPushThatOvertakesWhatItRestsOnIsAGap(t *testing.T) {
 	key := model.JobKey{Namespace: "default", ID: "web"}
 	for name, test := range map[string]struct{ basis, value Value }{

@@ -57,12 +57,14 @@ func (p *replica) news(r *Record) bool {
 		return held != nil && held.Birth.compare(r.Birth) <= 0
 	case held != nil && held.Birth == r.Birth:
 		return r.beats(held)
-	case r.Birth.compare(p.ended[r.Key]) < 0:
-		// So it goes for an earlier one that comes late. Otherwise only a census would get rid of it.
-		return false
 	default:
 		return !p.vector.knows(r.Birth) && (held == nil || r.beats(held))
 	}
+}
+
+// outlived reports whether a record comes after the deletion of a later life of its key, which would have displaced it.
+func (p *replica) outlived(r *Record) bool {
+	return !r.deletion() && r.Birth.compare(p.ended[r.Key]) < 0
 }
 
 // follows reports whether a push can be applied now. If it cannot, writes that came before it are missing.
