@@ -11,6 +11,8 @@ import (
 	"github.com/creack/pty"
 	nomad "github.com/hashicorp/nomad/api"
 
+	"github.com/google/go-cmp/cmp"
+
 	"caravan/e2e/harness"
 	"caravan/internal/rig"
 )
@@ -118,24 +120,31 @@ func TestContainerIsAdoptedWithEveryLine(t *testing.T) {
 		script: `trap 'stop=1' HUP; until [ "$stop" ]; do echo $((i+1)) && i=$((i+1)); usleep 2000; done; echo $i > /alloc/last`,
 	}}}, "running")
 	lines := func() []string { return strings.Fields(s.Try("alloc", "logs", id).Stdout) }
-
-	for _, disturb := range []func(){
-		func() { s.Stop(); s.Start() },
-		s.KillPlugins,
-		func() { s.Kill(); s.KillPlugins(); s.Start() },
-		func() { s.engine.Stop(t); s.awaitDocker(false); s.engine.Start(t) },
-	} {
+	after := func(disturb func()) {
 		disturb()
 		had := len(lines())
 		s.until("more output", func() error { return harness.Equal(len(lines()) > had+100, true) })
 	}
-	s.Run("alloc", "signal", "-s", "SIGHUP", id)
-	s.must(harness.Equal(s.AwaitAllocs("count", "complete", 1)[0].TaskStates["main"].Restarts, 0))
-	all := lines()
-	for i, line := range all {
+
+	after(func() { s.Stop(); s.Start() })
+	after(s.KillPlugins)
+	after(func() { s.Kill(); s.KillPlugins(); s.Start() })
+	for i, line := range lines() {
 		s.must(harness.Equal(line, strconv.Itoa(i+1)))
 	}
-	s.must(harness.Equal(s.Run("alloc", "fs", id, "alloc/last"), all[len(all)-1]+"\n"))
+	// An engine that stops may itself drop a line that it has just read. So from here on its own log is the measure.
+	after(func() { s.engine.Stop(t); s.awaitDocker(false); s.engine.Start(t) })
+	want := strings.Fields(s.output(s.engine.Command("sh", "-c", `docker -H "$0" logs $(docker -H "$0" ps -q)`, s.engine.Endpoint)))
+	s.Run("alloc", "signal", "-s", "SIGHUP", id)
+	s.must(harness.Equal(s.AwaitAllocs("count", "complete", 1)[0].TaskStates["main"].Restarts, 0))
+	kept, err := strconv.Atoi(want[len(want)-1])
+	s.must(err)
+	last, err := strconv.Atoi(strings.TrimSpace(s.Run("alloc", "fs", id, "alloc/last")))
+	s.must(err)
+	for i := kept + 1; i <= last; i++ {
+		want = append(want, strconv.Itoa(i))
+	}
+	s.must(harness.Equal(cmp.Diff(want, lines()), ""))
 }
 
 func TestEngineComesAndGoes(t *testing.T) {
