@@ -4,13 +4,16 @@ import (
 	"errors"
 	"strings"
 	"testing"
+
+	"caravan/store"
 )
 
 func TestProbeTriesAKeyWithoutJoining(t *testing.T) {
 	key := ring(t, NewKey())
 	node := startNode(t, "n1", key, nil)
-	node.awaitRoster(t, 1)
 	target := node.gossip.Addr().String()
+	// memberlist begins to answer a moment before it lists itself.
+	node.await(t, "itself in its gossip", func(*Standing, *store.View) bool { return node.gossip.hasMemberAt(target) })
 
 	local, err := Probe(t.Context(), key, target)
 	if err != nil || !local.IsLoopback() {
