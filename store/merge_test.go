@@ -271,16 +271,20 @@ func FuzzPush(f *testing.F) {
 	})
 }
 
-func TestASalvagedRecordStaysDeleted(t *testing.T) {
+// salvaged returns a store that holds one variable of its own, and has lost its vector to damage.
+func salvaged(t *testing.T, path, value string) *Store {
 	disk := new(memoryDisk)
 	before := open(t, options(disk))
-	set(before, "k", "known to no peer")
+	set(before, path, value)
 	if err := before.commit(); err != nil {
 		t.Fatal(err)
 	}
-	// Damage costs a node its vector.
 	maps.DeleteFunc(disk.entries, func(key string, _ []byte) bool { return key[0] == vectorPrefix })
-	damaged, peerDisk := open(t, options(disk)), new(memoryDisk)
+	return open(t, options(disk))
+}
+
+func TestASalvagedRecordStaysDeleted(t *testing.T) {
+	damaged, peerDisk := salvaged(t, "k", "known to no peer"), new(memoryDisk)
 	peer := open(t, options(peerDisk))
 	pull(t, peer, damaged)
 	unset(peer, "k")
@@ -296,14 +300,7 @@ func TestASalvagedRecordStaysDeleted(t *testing.T) {
 }
 
 func TestASalvagedLifeThatAPeerKeepsOutGoesFromItsHolderToo(t *testing.T) {
-	disk := new(memoryDisk)
-	before := open(t, options(disk))
-	set(before, "k", "early")
-	if err := before.commit(); err != nil {
-		t.Fatal(err)
-	}
-	maps.DeleteFunc(disk.entries, func(key string, _ []byte) bool { return key[0] == vectorPrefix })
-	damaged, peer := open(t, options(disk)), skewed(t, time.Minute)
+	damaged, peer := salvaged(t, "k", "early"), skewed(t, time.Minute)
 	set(peer, "k", "late")
 	unset(peer, "k")
 	// The damaged node hears of the deletion by a census, which does not name it.
