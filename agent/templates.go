@@ -53,7 +53,7 @@ func (s *templateSource) Endpoints(namespace, service string) []model.Endpoint {
 }
 
 func (s *templateSource) Catalog(namespace string) []model.Endpoint {
-	all := store.Get(s.store, func(v *store.View) []model.Endpoint { return v.EndpointsOf(v.AllAllocs()...) })
+	all := store.Get(s.store, (*store.View).AllEndpoints)
 	return slices.DeleteFunc(all, func(e model.Endpoint) bool { return e.Alloc.Job.Namespace != namespace })
 }
 

@@ -27,7 +27,7 @@ func registrationKey(r *nomad.ServiceRegistration) call.Key {
 
 func (s *Server) listServices(c *call.Call) error {
 	found, err := s.registrations(c, func(v *store.View) []model.Endpoint {
-		return slices.DeleteFunc(render.Routable(v.EndpointsOf(v.AllAllocs()...)), func(e model.Endpoint) bool {
+		return slices.DeleteFunc(render.Routable(v.AllEndpoints()), func(e model.Endpoint) bool {
 			return !c.Covers(e.Alloc.Job.Namespace) || !c.HasPrefix(e.Name)
 		})
 	})

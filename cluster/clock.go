@@ -8,25 +8,28 @@ import (
 	"caravan/model"
 )
 
-// reading is another node's wall clock, and when it was read by this node's monotonic one.
-type reading struct{ wall, at time.Time }
+// Reading is a node's wall clock, and when it was read by this node's monotonic one.
+type Reading struct{ wall, at time.Time }
 
-// jumpedTo reports whether the clock has been set since the reading, given what it reads now.
-func (r reading) jumpedTo(wall time.Time) bool {
+// NewReading notes what a wall clock reads now.
+func NewReading(wall time.Time) Reading { return Reading{wall, time.Now()} }
+
+// JumpedTo reports whether the clock has been set since the reading, given what it reads now.
+func (r Reading) JumpedTo(wall time.Time) bool {
 	return wall.Round(0).Sub(r.wall.Round(0).Add(time.Since(r.at))).Abs() > time.Second
 }
 
 // watchClock tells the peers if this node's clock has been set since a reading, and returns a fresh one. They would
 // otherwise go by the old time until they next compared digests with this node, which in a large cluster is rare.
-func (c *Cluster) watchClock(ctx context.Context, last reading) reading {
+func (c *Cluster) watchClock(ctx context.Context, last Reading) Reading {
 	now := c.options.Now()
-	if last.jumpedTo(now) {
+	if last.JumpedTo(now) {
 		c.options.Changed()
 		for _, l := range c.links() {
 			c.tasks.Go(func() { clockMethod.call(ctx, l, now) }) //nolint:errcheck // The next link brings the time too.
 		}
 	}
-	return reading{now, time.Now()}
+	return NewReading(now)
 }
 
 func (c *Cluster) receiveClock(_ context.Context, l *link, wall time.Time) (struct{}, error) {
@@ -38,8 +41,8 @@ func (p *peer) readClock(wall time.Time) {
 	c := p.cluster
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	jumped := p.clock.jumpedTo(wall)
-	p.clock, c.standing = reading{wall, time.Now()}, nil
+	jumped := p.clock.JumpedTo(wall)
+	p.clock, c.standing = NewReading(wall), nil
 	if jumped {
 		c.changed()
 	}

@@ -7,6 +7,7 @@ import (
 
 	"caravan/internal/bell"
 	"caravan/model"
+	"caravan/store"
 )
 
 // peer is what this node knows about another, whether or not they are connected.
@@ -22,14 +23,15 @@ type peer struct {
 	// The cluster's mutex guards the rest.
 	link     *link
 	liveness model.Liveness
-	// undecided is set while the peer is away for no known reason: within seconds it is back, or given up.
+	// undecided is set while the peer is away for no known reason, or on its way back: within seconds it is
+	// reachable, or given up.
 	undecided    bool
 	incompatible bool
 	restarting   bool
 	name         string
 	addr         netip.AddrPort
 	record       model.Index
-	clock        reading
+	clock        Reading
 	everRead     model.Index   // the highest read of any link
 	updated      chan struct{} // closed and replaced when link or undecided change
 }
@@ -78,7 +80,7 @@ func (p *peer) learn(node *model.Node) {
 func (p *peer) greeted(theirs *greeting, compatible bool) {
 	p.cluster.mu.Lock()
 	defer p.cluster.mu.Unlock()
-	p.name, p.clock = theirs.Name, reading{theirs.Clock, time.Now()}
+	p.name, p.clock = theirs.Name, NewReading(theirs.Clock)
 	if p.incompatible == compatible {
 		p.incompatible = !compatible
 		p.moved.Ring()
@@ -117,12 +119,12 @@ func (p *peer) judge(l *link, synced bool, silence time.Duration, restarting boo
 	switch {
 	case l != nil && synced && silence < awayAfter:
 		liveness = model.Reachable
-	case l != nil && p.liveness == model.Unreachable:
-		// It is back, but counts only once its state has been read.
-		liveness = model.Unreachable
 	case l == nil && (p.incompatible || restarting && silence < model.RestartGrace):
-	case l == nil && p.liveness == model.Unreachable || silence >= giveUpAfter:
+	case silence >= giveUpAfter:
 		liveness = model.Unreachable
+	case p.liveness == model.Unreachable:
+		// If it is back, it counts only once its state has been read.
+		liveness, undecided = model.Unreachable, p.undecided
 	default:
 		undecided = true
 	}
@@ -135,11 +137,36 @@ func (p *peer) judge(l *link, synced bool, silence time.Duration, restarting boo
 	if liveness != p.liveness {
 		p.publish(liveness, silence)
 	}
-	p.link, p.liveness, p.undecided = l, liveness, undecided
+	p.link, p.liveness = l, liveness
+	c.linksMoved.Ring()
+	p.update(undecided)
+}
+
+// takeIn applies the peer's answer to a pull. A peer that was given up is first declared to be on its way back, or
+// stewards would replace the very allocs that it has come to tell of, in the moment before it counts as reachable.
+func (p *peer) takeIn(delta *store.Delta) error {
+	p.expect(true)
+	err := p.cluster.store.ApplyDelta(delta)
+	if err != nil {
+		p.expect(false)
+	}
+	return err
+}
+
+func (p *peer) expect(back bool) {
+	p.cluster.mu.Lock()
+	defer p.cluster.mu.Unlock()
+	if p.liveness == model.Unreachable {
+		p.update(back)
+	}
+}
+
+// update sets whether the peer's fate is undecided, and wakes all that wait for news of it. The caller holds the mutex.
+func (p *peer) update(undecided bool) {
+	p.undecided = undecided
 	close(p.updated)
 	p.updated = make(chan struct{})
-	c.linksMoved.Ring()
-	c.changed()
+	p.cluster.changed()
 }
 
 // recall has every peer that was given up dialled now, because one of them is back. While some links of a healed

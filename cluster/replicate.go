@@ -175,7 +175,7 @@ func (l *link) pull(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return l.cluster.store.ApplyDelta(&delta)
+	return l.cluster.peer(l.node).takeIn(&delta)
 }
 
 func (c *Cluster) answerPull(_ context.Context, l *link, request pullRequest) (store.Delta, error) {

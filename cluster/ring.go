@@ -14,7 +14,7 @@ func (c *Cluster) watchRing(ctx context.Context) error {
 	ticker := time.NewTicker(pingEvery)
 	defer ticker.Stop()
 	var ring []*link
-	clock := reading{c.options.Now(), time.Now()}
+	clock := NewReading(c.options.Now())
 	for beat := 0; ; {
 		select {
 		case <-c.linksMoved:

@@ -37,7 +37,7 @@ type Peer struct {
 
 	own, linked, undecided bool
 	read, stored, everRead model.Index
-	clock                  reading
+	clock                  Reading
 }
 
 // Observe calls observe with the standing and a view that agree with each other. The standing may be kept.

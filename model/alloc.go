@@ -25,6 +25,14 @@ func (a *Alloc) Ended() bool { return a.Report != nil && !a.Report.Ended.IsZero(
 // Listed reports whether users should see the alloc. Claims and refused offers never were allocs.
 func (a *Alloc) Listed() bool { return a.Claim == nil && !a.Refused() }
 
+// Offered lists the service instances of an alloc that is live. A nil alloc has none.
+func (a *Alloc) Offered() []ServiceInstance {
+	if a == nil || a.Report == nil || !a.Report.Live() {
+		return nil
+	}
+	return a.Report.Services
+}
+
 // Cause returns why the alloc has ended or is to end, or "" if it is to go on.
 func (a *Alloc) Cause() Cause {
 	switch {

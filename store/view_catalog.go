@@ -12,13 +12,6 @@ import (
 // ServiceKey names a service in the catalog.
 type ServiceKey struct{ Namespace, Name string }
 
-func offeredBy(a *model.Alloc) []model.ServiceInstance {
-	if a == nil || a.Report == nil || !a.Report.Live() {
-		return nil
-	}
-	return a.Report.Services
-}
-
 func (v *View) changeCatalog(change Change, before, entry *allocEntry) {
 	// The index follows the report alone, since the rest of the alloc may come later.
 	if before.report != nil {
@@ -49,7 +42,7 @@ func (v *View) rejoin(entry *allocEntry) {
 
 // notifyCatalog tells of a change to one alloc's services, if there is one.
 func (v *View) notifyCatalog(change Change, before, after *model.Alloc) {
-	was, is := offeredBy(before), offeredBy(after)
+	was, is := before.Offered(), after.Offered()
 	if len(was)+len(is) == 0 || reflect.DeepEqual(was, is) && !vouchesAnew(before.Report, after.Report) {
 		return
 	}
@@ -76,6 +69,16 @@ func (v *View) Endpoints(service ServiceKey) []model.Endpoint {
 	return endpoints
 }
 
+// AllEndpoints is Endpoints for every service, in no order.
+func (v *View) AllEndpoints() (endpoints []model.Endpoint) {
+	for service, entries := range v.catalog {
+		for _, entry := range entries {
+			endpoints = v.appendEndpoints(endpoints, entry.joined, service.Name)
+		}
+	}
+	return endpoints
+}
+
 // EndpointsOf is Endpoints for all the services of some allocs, in no order. A nil alloc has none.
 func (v *View) EndpointsOf(allocs ...*model.Alloc) (endpoints []model.Endpoint) {
 	for _, a := range allocs {
@@ -86,7 +89,7 @@ func (v *View) EndpointsOf(allocs ...*model.Alloc) (endpoints []model.Endpoint) 
 
 // appendEndpoints appends an alloc's instances of one service or, if no name is given, of all.
 func (v *View) appendEndpoints(endpoints []model.Endpoint, a *model.Alloc, name string) []model.Endpoint {
-	instances := offeredBy(a)
+	instances := a.Offered()
 	if len(instances) == 0 {
 		return endpoints
 	}

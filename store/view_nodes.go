@@ -65,7 +65,7 @@ func (v *View) announce(id model.NodeID, withAllocs bool) {
 		for _, alloc := range v.node(id).allocs {
 			if a := alloc.joined; a != nil && !a.Ended() {
 				change := Change{Kind: KindCatalog, Job: a.Job, Node: id, Alloc: a.ID}
-				for _, service := range offeredBy(alloc.joined) {
+				for _, service := range a.Offered() {
 					change.Services = append(change.Services, service.Name)
 				}
 				v.notify(change)

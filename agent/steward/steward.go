@@ -43,9 +43,7 @@ type Steward struct {
 	dead     map[model.JobKey]map[string]time.Time // by parent, since when each child has been dead
 	remains  map[model.JobKey]bool                 // what the last sweep found without a job
 	drift    time.Duration                         // how far the majority's clocks are ahead of this node's, during a request
-
-	// wall is what the wall clock read at wallRead.
-	wall, wallRead time.Time
+	clock    cluster.Reading                       // of this node's own, to tell when it is set
 
 	crashMu sync.Mutex
 	crashed map[model.JobKey]bool

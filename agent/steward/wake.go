@@ -3,6 +3,7 @@ package steward
 import (
 	"time"
 
+	"caravan/cluster"
 	"caravan/model"
 )
 
@@ -26,7 +27,7 @@ func (s *Steward) wakeIn(key model.JobKey, wait time.Duration) {
 
 // clockWasSet reports whether the wall clock has jumped since the last call, which makes every wait wrong.
 func (s *Steward) clockWasSet() bool {
-	expected := s.wall.Add(time.Since(s.wallRead))
-	s.wall, s.wallRead = s.Now().Round(0), time.Now()
-	return s.wall.Sub(expected).Abs() > time.Second
+	last, now := s.clock, s.Now()
+	s.clock = cluster.NewReading(now)
+	return last.JumpedTo(now)
 }

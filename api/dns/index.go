@@ -28,10 +28,8 @@ func (x index) follow(catalog *store.Store) (stop func()) {
 }
 
 func (x index) addAll(a *model.Alloc) {
-	if a != nil && a.Report != nil && a.Report.Live() {
-		for _, service := range a.Report.Services {
-			x.add(store.ServiceKey{Namespace: a.Job.Namespace, Name: service.Name}, a.ID)
-		}
+	for _, service := range a.Offered() {
+		x.add(store.ServiceKey{Namespace: a.Job.Namespace, Name: service.Name}, a.ID)
 	}
 }
 

@@ -132,7 +132,7 @@ func (f *Feed) take() []subject {
 
 // learnCatalog takes the subscriber to know of every entry but those that it is about to be told of.
 func (f *Feed) learnCatalog(v *store.View) {
-	for _, e := range render.Routable(v.EndpointsOf(v.AllAllocs()...)) {
+	for _, e := range render.Routable(v.AllEndpoints()) {
 		if since := f.options.Since; since > 0 && e.Alloc.Modified() >= since {
 			f.note(subject{topic: nomad.TopicService, job: e.Alloc.Job})
 			continue
