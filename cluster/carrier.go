@@ -17,8 +17,8 @@ const (
 type carrier struct {
 	net.Conn
 
-	reads  *atomic.Uint64
-	header []byte // of a frame whose body is yet to be written
+	reads  atomic.Uint64 // any bytes at all show that the peer is there
+	header []byte        // of a frame whose body is yet to be written
 }
 
 // Read counts the reads that brought something.
@@ -32,6 +32,8 @@ func (c *carrier) Read(p []byte) (int, error) {
 
 // Write sends a frame's header along with its body. yamux writes them one after the other, from one goroutine,
 // which would cost two TLS records, two packets and two wake-ups of the peer.
+//
+// A failure closes the connection, and is left for Read to report: see [link.close].
 func (c *carrier) Write(p []byte) (int, error) {
 	frame := p
 	if c.header != nil {
@@ -41,7 +43,14 @@ func (c *carrier) Write(p []byte) (int, error) {
 		return len(p), nil
 	}
 	if _, err := c.Conn.Write(frame); err != nil {
-		return 0, err
+		c.Close()
 	}
 	return len(p), nil
+}
+
+// Close does not wait, as a relayed connection would for its last frame. While a session is closing its connection,
+// every reader of its streams spins.
+func (c *carrier) Close() error {
+	go c.Conn.Close()
+	return nil
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"log/slog"
 	"net/netip"
 	"strings"
 	"testing"
@@ -13,6 +14,28 @@ import (
 	"caravan/model"
 	"caravan/store"
 )
+
+func TestAPeerThatWasGivenUpIsNotGoneOnceItsRecordsArrive(t *testing.T) {
+	c := New(Options{Node: "a", Store: openStore(t, ring(t, NewKey())), Now: time.Now, Changed: func() {}, Log: slog.New(slog.DiscardHandler)})
+	p := c.peer("b")
+	expectGone := func(want bool, when string) {
+		t.Helper()
+		if b := c.Standing().Node("b"); b.Gone() != want || b.Liveness != model.Unreachable {
+			t.Errorf("%s, the peer is %v and Gone is %t", when, b.Liveness, b.Gone())
+		}
+	}
+	p.judge(nil, false, giveUpAfter, false)
+	if p.takeIn(&store.Delta{Vector: store.Vector{1: ^model.Index(0)}}) == nil {
+		t.Fatal("an index out of range was taken in")
+	}
+	expectGone(true, "after records that cannot be read")
+	check(t, p.takeIn(new(store.Delta)))
+	expectGone(false, "after its records")
+	p.judge(nil, false, 0, false)
+	expectGone(false, "when its link has just broken again")
+	p.judge(nil, false, giveUpAfter, false)
+	expectGone(true, "after a long silence")
+}
 
 func TestNodesMeetThroughOneAddressAndReplicate(t *testing.T) {
 	t.Parallel()

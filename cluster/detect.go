@@ -151,7 +151,7 @@ func (d *detector) suspect(ctx context.Context, alarm bool) {
 		return
 	}
 	d.doubt(ctx)
-	d.alarm, d.reads, d.pong = alarm, d.active.reads.Load(), d.active.ping()
+	d.alarm, d.reads, d.pong = alarm, d.active.carrier.reads.Load(), d.active.ping()
 }
 
 func (d *detector) doubt(ctx context.Context) {
@@ -174,7 +174,7 @@ func (d *detector) after(wait time.Duration) {
 }
 
 func (d *detector) step(ctx context.Context) {
-	if d.active != nil && d.active.reads.Load() != d.reads {
+	if d.active != nil && d.active.carrier.reads.Load() != d.reads {
 		d.trust()
 		return
 	}

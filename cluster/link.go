@@ -5,7 +5,6 @@ import (
 	"context"
 	"io"
 	"net"
-	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/yamux"
@@ -27,8 +26,8 @@ type link struct {
 	generation uint64
 	dialler    model.NodeID
 
+	carrier *carrier
 	session *yamux.Session
-	reads   atomic.Uint64 // any bytes at all show that the peer is there
 
 	pushes chan []byte
 	synced chan struct{} // closed after the first pull
@@ -56,7 +55,8 @@ func (c *Cluster) newLink(conn net.Conn, theirs *greeting, from origin) *link {
 	config.EnableKeepAlive = false
 	config.StreamOpenTimeout = 0
 	config.StreamCloseTimeout = 30 * time.Second
-	l.session = must(multiplex(&carrier{Conn: conn, reads: &l.reads}, config))
+	l.carrier = &carrier{Conn: conn}
+	l.session = must(multiplex(l.carrier, config))
 	return l
 }
 
@@ -66,7 +66,13 @@ func (l *link) supersedes(other *link) bool {
 		cmp.Or(cmp.Compare(l.generation, other.generation), cmp.Compare(other.dialler, l.dialler)) > 0
 }
 
-func (l *link) close()                  { l.session.Close() }
+// close ends the link from below. If the session were closed first, the readers of its streams would spin until it had
+// seen its connection end, and on one processor they would keep it from seeing that.
+func (l *link) close() {
+	l.carrier.Close()
+	<-l.closed()
+}
+
 func (l *link) closed() <-chan struct{} { return l.session.CloseChan() }
 
 // ping returns a channel that is closed if the peer answers.

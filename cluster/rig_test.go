@@ -42,14 +42,19 @@ func check(t *testing.T, err error) {
 	}
 }
 
-func startNode(t *testing.T, id model.NodeID, keyring *Keyring, join *testNode, edits ...func(*Cluster)) *testNode {
-	n := &testNode{changes: bell.New(), ended: make(chan struct{})}
-	n.keyring.Store(keyring)
+func openStore(t *testing.T, keyring *Keyring) *store.Store {
 	s, err := store.Open(store.Options{
 		Disk: store.NewBolt(filepath.Join(t.TempDir(), "state.db")), Sealer: keyring, Now: time.Now,
 		Committed: func(time.Duration, error) {}, SetAside: func(store.Key, error) {},
 	})
 	check(t, err)
+	return s
+}
+
+func startNode(t *testing.T, id model.NodeID, keyring *Keyring, join *testNode, edits ...func(*Cluster)) *testNode {
+	n := &testNode{changes: bell.New(), ended: make(chan struct{})}
+	n.keyring.Store(keyring)
+	s := openStore(t, keyring)
 	loopback, log := netip.MustParseAddrPort("127.0.0.1:0"), slog.New(slog.DiscardHandler)
 	network, err := Listen(loopback, n.keyring.Load)
 	check(t, err)
