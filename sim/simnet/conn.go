@@ -146,7 +146,8 @@ func (c *conn) Write(data []byte) (int, error) {
 	}
 	n.traffic.Bytes += len(data)
 	p.To.traffic.Bytes += len(data)
-	if last := len(p.segments) - 1; last >= 0 && p.segments[last].sent.Equal(time.Now()) {
+	// What is written at one instant travels together, unless a cut has come in between.
+	if last := len(p.segments) - 1; last >= 0 && p.segments[last].sent.Equal(time.Now()) && (!p.heldSince.IsZero() || n.carries(p.Path)) {
 		p.segments[last].data = append(p.segments[last].data, data...)
 	} else {
 		n.traffic.Messages++
