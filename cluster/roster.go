@@ -87,7 +87,9 @@ func (c *Cluster) nextChange(s *Standing, v *store.View) (change rosterChange) {
 		}
 		return change
 	}
-	keeper := slices.IndexFunc(s.Roster, func(id model.NodeID) bool { return s.Node(id).Liveness == model.Reachable })
+	// One that has just fallen silent keeps its turn. A side that is still finding out whom it has lost might otherwise
+	// announce a newcomer from the other side, and so raise the majority beyond its own reach.
+	keeper := slices.IndexFunc(s.Roster, func(id model.NodeID) bool { return !s.Node(id).Gone() })
 	if keeper < 0 || s.Roster[keeper] != c.self || !s.Majority(Fenced(0)) {
 		return change
 	}
