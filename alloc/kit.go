@@ -184,6 +184,7 @@ func (l *launch) download(ctx context.Context, artifacts []model.Artifact, owner
 		if l.number > 1 && !isSecret(spec.Destination) {
 			continue
 		}
+		into.InMemory = l.runner.node.config.SecretsInMemory && isSecret(spec.Destination)
 		l.tell(EventDownloading, "Downloading "+artifact.Describe(spec.Source))
 		if err := artifact.Fetch(ctx, spec, into, l.runner.node.config.Artifacts); err != nil {
 			return &setback{kind: EventDownloadFailed, err: err, retry: artifact.Retryable(err)}

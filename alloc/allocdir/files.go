@@ -85,11 +85,8 @@ func (e entry) handle() string { return handle(e.pin) }
 // handle returns a path that leads to an open file itself.
 func handle(file *os.File) string { return "/proc/self/fd/" + strconv.Itoa(int(file.Fd())) }
 
-// Scratch names a folder, at the top of the alloc's, for files on their way to a task. They may be secrets.
-func Scratch(task string) string { return NoteFile + "-" + task }
-
 // isCaravans reports whether a path from the alloc's root is the note or scratch.
-func isCaravans(name string) bool { return name == NoteFile || strings.HasPrefix(name, Scratch("")) }
+func isCaravans(name string) bool { return name == NoteFile || strings.HasPrefix(name, scratchPrefix) }
 
 // isPrivate reports whether the entry is Caravan's own, a task's secrets folder, or inside one.
 func (e entry) isPrivate() bool {

@@ -63,7 +63,7 @@ func TestWhatIsNeverServed(t *testing.T) {
 	d, other := newDir(t, tree), newDir(t, tree)
 	other.put(t, "web/local/page", "another alloc's")
 	d.put(t, "web/secrets/deep/key", "secret")
-	d.put(t, Scratch("web")+"/key", "a secret that is being downloaded")
+	d.put(t, scratchPrefix+"web/key", "a secret that is being downloaded")
 	for name, target := range map[string]string{
 		"key": "../secrets/deep/key", "folder": "../secrets", "note": "../../.caravan", "loop": "loop",
 		"absolute": other.at("web/local/page"), "up": "../../../" + filepath.Base(other.path) + "/web/local/page",
@@ -78,7 +78,7 @@ func TestWhatIsNeverServed(t *testing.T) {
 	for kind, names := range map[model.FaultKind][]string{
 		model.Forbidden: {
 			"web/secrets/deep/key", "web/local/../secrets/deep/key", "web/local/key", "web/local/folder/deep/key",
-			"web/local/hard", ".caravan", "web/local/note", "web/local/hardnote", Scratch("web") + "/key",
+			"web/local/hard", ".caravan", "web/local/note", "web/local/hardnote", scratchPrefix + "web/key",
 		},
 		model.Invalid:  {"..", "/../x", "web/local/absolute", "web/local/up", "web/local/loop", "web/local/fifo", "web/local"},
 		model.NotFound: {"web/local/missing"},

@@ -28,13 +28,18 @@ func (d Dir) MountSecrets(task string, sizeMB int) error {
 			return nil
 		}
 		options := fmt.Sprintf("size=%dm,mode=%o,uid=%d,gid=%d", max(sizeMB, 1), inner.Mode().Perm(), stat.Uid, stat.Gid)
-		const flags = unix.MS_NOEXEC | unix.MS_NOSUID | unix.MS_NODEV
-		return os.NewSyscallError("mounting a tmpfs for secrets", unix.Mount("tmpfs", handle(folder), "tmpfs", flags, options))
+		return mountMemory(handle(folder), options)
 	})
 }
 
-// DropSecrets unmounts a task's secrets folder if it is mounted, and deletes what is in it.
+func mountMemory(path, options string) error {
+	const flags = unix.MS_NOEXEC | unix.MS_NOSUID | unix.MS_NODEV
+	return os.NewSyscallError("mounting a tmpfs for secrets", unix.Mount("tmpfs", path, "tmpfs", flags, options))
+}
+
+// DropSecrets unmounts a task's secrets folder if it is mounted, and deletes what is in it or was on its way there.
 func (d Dir) DropSecrets(task string) error {
+	ScratchOf(d.path, task).Drop()
 	err := d.withSecrets(task, func(_, folder *os.File) error {
 		// Both errors mean that nothing is mounted: without root, nothing could have been.
 		if err := unix.Unmount(handle(folder), unix.MNT_DETACH); !errors.Is(err, unix.EINVAL) && !errors.Is(err, unix.EPERM) {

@@ -37,6 +37,8 @@ type Task struct {
 	Name     string
 	// UID and GID are given the artifacts that say chown. Nil leaves them to the agent's user.
 	UID, GID *int
+	// InMemory keeps an artifact off the disk on its way, which takes root.
+	InMemory bool
 }
 
 // fetch is one attempt at one artifact.
@@ -74,14 +76,13 @@ func (f *fetch) run(ctx context.Context, task Task) (err error) {
 		return final(err)
 	}
 	defer root.Close()
-	// An agent that was killed may have left an attempt there, and a git that still writes to it.
-	scratch := filepath.Join(task.AllocDir, allocdir.Scratch(task.Name))
-	_ = os.RemoveAll(scratch)
-	defer os.RemoveAll(scratch)
-	if err := os.MkdirAll(scratch, 0o700); err != nil {
+	scratch := allocdir.ScratchOf(task.AllocDir, task.Name)
+	defer scratch.Drop()
+	if err := scratch.Make(task.InMemory); err != nil {
 		return err
 	}
-	if f.staging, err = os.MkdirTemp(scratch, ""); err != nil {
+	// The git of an agent that was killed may still write to the folder of its own attempt.
+	if f.staging, err = os.MkdirTemp(string(scratch), ""); err != nil {
 		return err
 	}
 

@@ -21,6 +21,8 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"caravan/alloc/allocdir"
 	"caravan/internal/rig"
 	"caravan/model"
@@ -224,11 +226,33 @@ func TestPlantedLinkIsNotFollowed(t *testing.T) {
 
 func TestWhatAKilledAgentLeftIsRemoved(t *testing.T) {
 	task := newTask(t)
-	scratch := filepath.Join(task.AllocDir, allocdir.Scratch(task.Name))
+	scratch := string(allocdir.ScratchOf(task.AllocDir, task.Name))
 	must(t, os.MkdirAll(filepath.Join(scratch, "half"), 0o700))
 	must(t, Fetch(t.Context(), model.Artifact{Source: serve(t, http.HandlerFunc(func(http.ResponseWriter, *http.Request) {})) + "/empty"}, task, Limits{}))
 	if _, err := os.Lstat(scratch); !os.IsNotExist(err) {
 		t.Errorf("looking for it gave %v", err)
+	}
+}
+
+func TestASecretStaysOffTheDiskOnItsWay(t *testing.T) {
+	rig.NeedRoot(t)
+	task := newTask(t)
+	task.InMemory = true
+	scratch := allocdir.ScratchOf(task.AllocDir, task.Name)
+	must(t, scratch.Make(true)) // as a killed agent leaves it
+	kinds := make(chan syscall.Statfs_t, 1)
+	url := serve(t, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		var kind syscall.Statfs_t
+		_ = syscall.Statfs(string(scratch), &kind) // it stays zero
+		kinds <- kind
+		fmt.Fprint(w, "secret")
+	}))
+	must(t, Fetch(t.Context(), model.Artifact{Source: url + "/key"}, task, Limits{}))
+	if kind := <-kinds; kind.Type != unix.TMPFS_MAGIC {
+		t.Errorf("it was fetched to a filesystem of type %#x", kind.Type)
+	}
+	if _, err := os.Lstat(string(scratch)); !os.IsNotExist(err) || contents(t, task) != "local/key=secret" {
+		t.Errorf("the alloc holds %s, and looking for the scratch folder gave %v", contents(t, task), err)
 	}
 }
 

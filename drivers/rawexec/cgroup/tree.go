@@ -85,8 +85,8 @@ func (t *Tree) prepare() error {
 
 func makeAll(d dirs) error {
 	for _, dir := range d.distinct() {
-		if err := os.Mkdir(dir, 0o755); err != nil && !errors.Is(err, fs.ErrExist) {
-			return err
+		if err := unix.Mkdir(dir, 0o755); err != nil && !errors.Is(err, fs.ErrExist) {
+			return fmt.Errorf("no cgroup can be made in %s: %w", filepath.Dir(dir), err)
 		}
 	}
 	return nil

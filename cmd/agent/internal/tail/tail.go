@@ -75,28 +75,54 @@ func (w Window) Copy(ctx context.Context, out io.Writer, source Source) error {
 	case LastBytes:
 		return source(ctx, out, w.Count, w.Follow)
 	default:
-		lines, err := fetchLines(ctx, source, w.Count)
-		if err != nil {
-			return err
-		}
-		if w.Follow {
-			return source(ctx, out, int64(len(lines)), true)
-		}
-		_, err = out.Write(lines)
-		return err
+		return w.copyLines(ctx, out, source)
 	}
 }
 
-// fetchLines fetches ever more of the end of a source, which counts only in bytes, until it has enough lines.
-func fetchLines(ctx context.Context, source Source, count int64) ([]byte, error) {
+func (w Window) copyLines(ctx context.Context, out io.Writer, source Source) error {
+	lines, all, err := fetchLines(ctx, source, w.Count)
+	switch {
+	case err != nil:
+		return err
+	case !w.Follow:
+		_, err = out.Write(lines)
+		return err
+	case all:
+		return source(ctx, out, Whole, true)
+	case len(lines) == 0 || len(lines) == maxSearch:
+		return source(ctx, out, int64(len(lines)), true)
+	default:
+		// One byte more is the line break before them, unless the source has grown since.
+		return source(ctx, &afterBreak{out: out}, int64(len(lines))+1, true)
+	}
+}
+
+// afterBreak is a writer that drops all up to and including the first line break.
+type afterBreak struct {
+	out  io.Writer
+	past bool
+}
+
+func (a *afterBreak) Write(p []byte) (int, error) {
+	rest := p
+	if !a.past {
+		_, rest, a.past = bytes.Cut(p, []byte("\n"))
+	}
+	n, err := a.out.Write(rest)
+	return len(p) - len(rest) + n, err
+}
+
+// fetchLines fetches ever more of the end of a source, which counts only in bytes, until it has enough lines or all.
+func fetchLines(ctx context.Context, source Source, count int64) (lines []byte, all bool, err error) {
 	for size := min((count+1)*lineGuess, maxSearch); ; size = min(size*8, maxSearch) {
 		var end bytes.Buffer
 		if err := source(ctx, &end, size, false); err != nil {
-			return nil, err
+			return nil, false, err
 		}
-		lines := lastLines(end.Bytes(), count)
-		if len(lines) < end.Len() || int64(end.Len()) < size || size == maxSearch {
-			return lines, nil
+		lines = lastLines(end.Bytes(), count)
+		enough := len(lines) < end.Len()
+		if all = !enough && int64(end.Len()) < size; enough || all || size == maxSearch {
+			return lines, all, nil
 		}
 	}
 }
