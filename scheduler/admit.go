@@ -45,6 +45,18 @@ func Admit(offer Offer) (model.Grant, *model.Refusal) {
 	return grant, nil
 }
 
+// Readmit reports whether a node still has room for a grant that it made once. Its usage must leave the grant out.
+func Readmit(a *model.Alloc, grant model.Grant, node *model.NodeState) bool {
+	group, room := a.GroupSpec(), roomOn(node)
+	dynamicPortTaken := func(b model.PortBinding) bool {
+		static := func(port model.Port) bool { return port.Static == b.Port }
+		return !slices.ContainsFunc(group.Network.Ports, static) && room.taken(b.IP, b.Port)
+	}
+	coreTaken := func(id int) bool { return slices.Contains(node.Usage.CoreIDs, id) }
+	return room.lacks(newRules(a.Spec, group)) == nil &&
+		!slices.ContainsFunc(grant.Ports, dynamicPortTaken) && !slices.ContainsFunc(grant.CoreIDs, coreTaken)
+}
+
 func unknownGroup(job *model.Job, group string) *model.Refusal {
 	return ruledOut("unknown group", "version %d of the job has no group %q", job.Version, group)
 }

@@ -160,3 +160,23 @@ func TestAdmitGivesNothingOutTwice(t *testing.T) {
 		}
 	})
 }
+
+func TestReadmitRefusesOnlyWhatHasBeenGivenAway(t *testing.T) {
+	for job, fitsTwice := range map[string]bool{
+		"": true, "port=80 ignore": true, "port=80": false, "ports=1": false, "cores=1": false, "mem=600": false,
+	} {
+		offer := offerOf(job, "")
+		if parseOptions(job).has("ignore") {
+			offer.Job.Groups[0].Network.Ports[0].IgnoreCollision = true
+		}
+		grant, _ := scheduler.Admit(offer)
+		a := &model.Alloc{Placement: offer.Placement, Spec: offer.Job}
+		if !scheduler.Readmit(a, grant, offer.Node) {
+			t.Errorf("%q is refused by an empty node", job)
+		}
+		offer.Node.Usage = offer.Node.Usage.With(grant)
+		if got := scheduler.Readmit(a, grant, offer.Node); got != fitsTwice {
+			t.Errorf("%q fits beside an alloc with the same grant: %v, want %v", job, got, fitsTwice)
+		}
+	}
+}

@@ -297,3 +297,35 @@ func TestAMinorityDoesNotReplaceAnAllocWhoseEndItHasForgotten(t *testing.T) {
 		expectCount(w, "db", 1)
 	})
 }
+
+func TestATickThatWasClaimedForAPurgedJobDoesNotFireForItsNamesake(t *testing.T) {
+	sim.Run(t, 3, sim.Options{}, func(w *sim.World) {
+		const period = 10 * time.Second
+		clock := sim.Job{Name: "clock", Type: model.Batch, RunsFor: time.Millisecond, InJob: sim.Every(10)}
+		w.Must(w.Nodes()[0].Submit(clock))
+		// This puts it in its second term, which it will come to again when it takes the namesake over.
+		claimant := w.Nodes()[0].Steward("clock")
+		claimant.Crash()
+		claimant.Start()
+		awaitTick := func() {
+			before := len(w.Started("clock"))
+			w.Await(period+time.Second, "a tick", func() bool { return len(w.Started("clock")) > before })
+		}
+		awaitTick()
+		time.Sleep(period - 500*time.Millisecond)
+		heal, other := w.Partition(claimant), w.Others(claimant)[0]
+		awaitTick()
+		time.Sleep(time.Second)
+		fired := w.Started("clock")
+		for _, child := range fired {
+			w.Must(other.Purge(child.Job.ID))
+		}
+		w.Must(other.Purge("clock"))
+		w.Must(other.Submit(clock))
+		other.Steward("clock").Crash()
+		heal()
+		time.Sleep(3 * time.Second)
+		w.Expect(claimant.Steward("clock") == claimant, "the claimant has not taken the job over")
+		w.Expect(slices.Equal(w.Started("clock"), fired), "after %v, the ticks are %v", fired, w.Started("clock"))
+	})
+}

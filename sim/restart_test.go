@@ -4,11 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"slices"
 	"syscall"
 	"testing"
 	"time"
 
+	"caravan/agent/config"
 	"caravan/cluster"
 	"caravan/model"
 	"caravan/sim"
@@ -276,5 +278,39 @@ func TestAStandInOutlivesAnOriginalThatDiedWhileItsAgentWasDown(t *testing.T) {
 			time.Sleep(settled)
 			w.Expect(slices.Equal(w.Running("db"), standIn), "%v has given way to %v", standIn, w.Running("db"))
 		})
+	}
+}
+
+func TestAForgottenAllocDoesNotStartInRoomThatHasBeenGivenAway(t *testing.T) {
+	onePort := func(c *config.Config) { c.Client.MaxDynamicPort = c.Client.MinDynamicPort }
+	for _, asks := range []sim.Job{{InGroup: sim.StaticPort}, {InGroup: sim.DynamicPort}, {MemoryMB: 600_000}} {
+		for seed := range uint64(8) {
+			sim.Run(t, 2, sim.Options{Seed: seed, Configure: onePort}, func(w *sim.World) {
+				home := w.Nodes()[0]
+				forgotten, rival := asks, asks
+				forgotten.Name, forgotten.InGroup = "forgotten", on(home)+asks.InGroup+"\n"+sim.NeverReplace
+				rival.Name = "rival"
+				if seed%2 == 0 {
+					// Its peer hears of the acceptance, which never reaches its own disk.
+					home.SetDiskLatency(time.Second)
+					go home.Submit(forgotten) //nolint:errcheck // The agent does not live to answer.
+					time.Sleep(100 * time.Millisecond)
+					home.Crash()
+					home.SetDiskLatency(0)
+				} else {
+					run(w, forgotten)
+					home.CutPower()
+					home.DamageState(1, rand.New(rand.NewPCG(seed, 0)))
+				}
+				heal := w.Partition(home)
+				home.Start()
+				time.Sleep(settled)
+				holder := run(w, rival)
+				heal()
+				time.Sleep(settled)
+				expectUntouched(w, "rival", holder)
+				expectCount(w, "forgotten", 1)
+			})
+		}
 	}
 }

@@ -58,7 +58,9 @@ type Admission struct {
 	byJob   map[model.JobKey]map[model.AllocID]*tenant
 	usage   model.Usage // of the tenants: the truth that offers are judged by
 	settled bool
-	cutOff  time.Time // since when the node has had no majority
+	// recalled is set once the allocs that the node found on its own disk have been housed.
+	recalled bool
+	cutOff   time.Time // since when the node has had no majority
 }
 
 // tenant is an alloc that has been accepted and has not ended.
@@ -70,6 +72,8 @@ type tenant struct {
 	report *model.Report    // as last written; guarded by the store's lock
 	// inherited is set if an earlier run of the agent accepted it.
 	inherited bool
+	// forgotten is set if the node lost its record, in a crash or to damage, and has it back from a peer.
+	forgotten bool
 	done      chan struct{} // closed when the runner has returned
 }
 
@@ -103,6 +107,7 @@ func (ad *Admission) Run(ctx context.Context) error {
 		store.KindLiveness.Topic(), store.KindMember.Topic())()
 	ad.lookAtAll()
 	ad.step(ctx)
+	ad.recalled = true
 	close(ad.adopted)
 	var due <-chan time.Time
 	for settled := ad.Cluster.Settled(); ; {

@@ -21,7 +21,7 @@ func (ad *Admission) review(ctx context.Context, tx *store.Tx, ids map[model.All
 		a, report, t := wanted(tx.View, id), tx.Report(id), ad.tenant(id)
 		if t == nil && report != nil && report.Live() {
 			t = ad.house(report)
-			t.inherited = true
+			t.inherited, t.forgotten = true, ad.recalled
 		}
 		switch {
 		case t != nil:
@@ -149,7 +149,7 @@ func (ad *Admission) restore(ctx context.Context, tx *store.Tx, t *tenant, a *mo
 	restored.Report = t.report
 	ad.prepare(t, &restored)
 	ad.tend(ctx, tx, t, a)
-	if rebooted && replaced(tx.View, a) {
+	if rebooted && replaced(tx.View, a) || ad.crowdedOut(tx.View, t, a) {
 		ad.stop(tx, t, model.Stop{Cause: model.CauseInterrupted})
 	}
 	ad.launch(ctx, t)
@@ -160,6 +160,17 @@ func replaced(v *store.View, a *model.Alloc) bool {
 	return slices.ContainsFunc(v.Allocs(a.Job), func(other *model.Alloc) bool {
 		return other.Previous == a.ID && other.Report != nil && other.Listed()
 	})
+}
+
+// crowdedOut reports whether the node gave a tenant's room away while it had forgotten the tenant. An alloc that has
+// yet to start is always in doubt: it may be an earlier run that forgot it, and this one that found it on disk.
+func (ad *Admission) crowdedOut(v *store.View, t *tenant, a *model.Alloc) bool {
+	if !t.forgotten && t.report.Status() != model.AllocPending {
+		return false
+	}
+	node := *v.Node(ad.Node)
+	node.Usage = ad.usage.Without(t.grant)
+	return !scheduler.Readmit(a, t.grant, &node)
 }
 
 // stop takes up an order to stop, and says so in the report before anything else can happen.

@@ -11,8 +11,11 @@ import (
 // under it may not have reached the disk.
 type tenure struct {
 	term model.Term
-	// fence is the write that took the term, which each node must have stored before it is read. It is zero for a
-	// job that this node created, where there is no earlier term to shut out and nothing to read.
+	// taken is the write that took the term. It tells one tenure from another, which the term cannot: terms start
+	// afresh when a job is purged and registered again.
+	taken model.Index
+	// fence is that write too, which each node must have stored before it is read. It is zero for a job that this
+	// node created, where there is no earlier term to shut out and nothing to read.
 	fence model.Index
 }
 
@@ -62,12 +65,12 @@ func (s *Steward) takeTerm(tx *store.Tx, key model.JobKey) tenure {
 	}
 	next.Term = next.Term.Next(cluster.Score(family.String(), s.Node))
 	tx.PutUnder(next.Term, next)
-	taken := tenure{term: next.Term}
+	begun := tenure{term: next.Term, taken: next.ModifyIndex}
 	if held != nil || tx.Job(key) != nil {
-		taken.fence = next.ModifyIndex
+		begun.fence = begun.taken
 	}
-	s.tenures[family] = taken
-	return taken
+	s.tenures[family] = begun
+	return begun
 }
 
 // role is where this node stands with a job.

@@ -26,21 +26,21 @@ const (
 
 // claimedTick is a tick that has been marked in the ledger, and fires once a majority has stored the mark.
 type claimedTick struct {
-	at    time.Time
-	term  model.Term
-	write model.Index
+	at     time.Time
+	tenure tenure
+	write  model.Index
 }
 
 // tick takes a periodic job's next step. It marks a due tick in the ledger, or returns the child of one that a
 // majority has stored. A later steward reads a majority before it marks, finds the mark, and so never repeats it.
 func (s *Steward) tick(sc *scene, ledger *model.Ledger) (child *model.Job) {
-	job, m := sc.Job, s.memo(sc.Job.Key)
+	job, m, held := sc.Job, s.memo(sc.Job.Key), s.tenures[sc.Job.Key.Family()]
 	ledger.TickHeld = ""
 	if job.Periodic == nil || !job.Periodic.Enabled || job.Stopped || job.TakesDispatch() {
 		m.tick = nil
 		return nil
 	}
-	if claim := m.tick; claim != nil && claim.write != 0 && claim.term == sc.Authority.Term {
+	if claim := m.tick; claim != nil && claim.write != 0 && claim.tenure == held {
 		// The time is that of all in reach. The first few to have stored the claim may include a slow clock.
 		agreed, reachable := agreedTime(sc, cluster.Fenced(0))
 		if _, stored := agreedTime(sc, cluster.Stored(claim.write)); !stored {
@@ -55,7 +55,7 @@ func (s *Steward) tick(sc *scene, ledger *model.Ledger) (child *model.Job) {
 	}
 	m.tick = nil
 
-	now, majority := agreedTime(sc, cluster.Fenced(s.tenures[job.Key.Family()].fence))
+	now, majority := agreedTime(sc, cluster.Fenced(held.fence))
 	// Lowering the mark lets a tick fire again, so the fault must not lie with a clock that is behind.
 	if majority && now.After(job.SubmitTime) && ledger.LastTick.Sub(sc.standing.Latest(sc.Now)) > markAhead {
 		ledger.LastTick = now
@@ -68,7 +68,7 @@ func (s *Steward) tick(sc *scene, ledger *model.Ledger) (child *model.Job) {
 	case due.IsZero():
 	case majority:
 		ledger.LastTick = due
-		m.tick = &claimedTick{at: due, term: sc.Authority.Term}
+		m.tick = &claimedTick{at: due, tenure: held}
 	case len(sc.standing.Roster) == 0:
 		ledger.TickHeld = noRoster
 	default:
