@@ -314,3 +314,20 @@ func TestAForgottenAllocDoesNotStartInRoomThatHasBeenGivenAway(t *testing.T) {
 		}
 	}
 }
+
+func TestARebootedNodeFreesTheRoomOfAllocsThatPeersHaveCollected(t *testing.T) {
+	for seed := range uint64(10) {
+		sim.Run(t, 2, sim.Options{Seed: seed, Latency: time.Millisecond}, func(w *sim.World) {
+			home := w.Nodes()[0]
+			run(w, sim.Job{Name: "db", InGroup: on(home) + sim.StaticPort})
+			mend := home.BreakDisk(syscall.EIO)
+			w.Must(w.Others(home)[0].Purge("db"))
+			awaitCollection(w, home)
+			home.CutPower()
+			mend()
+			home.Start()
+			time.Sleep(settled)
+			run(w, sim.Job{Name: "web", Count: 2, InGroup: sim.StaticPort})
+		})
+	}
+}

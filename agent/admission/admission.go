@@ -210,6 +210,10 @@ func (ad *Admission) lookAtAllocs() {
 			for _, report := range v.Reports(ad.Node) {
 				in.allocs[report.Alloc] = true
 			}
+			// The first sync may have deleted every record of a tenant that waited for it.
+			for id := range ad.tenants {
+				in.allocs[id] = true
+			}
 		})
 	})
 }
