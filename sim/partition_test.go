@@ -307,14 +307,10 @@ func TestATickThatWasClaimedForAPurgedJobDoesNotFireForItsNamesake(t *testing.T)
 		claimant := w.Nodes()[0].Steward("clock")
 		claimant.Crash()
 		claimant.Start()
-		awaitTick := func() {
-			before := len(w.Started("clock"))
-			w.Await(period+time.Second, "a tick", func() bool { return len(w.Started("clock")) > before })
-		}
-		awaitTick()
+		awaitTick(w, period+time.Second)
 		time.Sleep(period - 500*time.Millisecond)
 		heal, other := w.Partition(claimant), w.Others(claimant)[0]
-		awaitTick()
+		awaitTick(w, period+time.Second)
 		time.Sleep(time.Second)
 		fired := w.Started("clock")
 		for _, child := range fired {

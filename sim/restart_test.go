@@ -248,14 +248,10 @@ func TestTicksGoOnWhileEachAgentInTurnIsStopped(t *testing.T) {
 	for seed := range uint64(5) {
 		sim.Run(t, 3, sim.Options{Seed: seed, Latency: time.Duration(seed) * time.Millisecond}, func(w *sim.World) {
 			w.Must(w.Nodes()[0].Submit(sim.Job{Name: "clock", Type: model.Batch, RunsFor: time.Millisecond, InJob: sim.Every(1)}))
-			awaitTick := func() {
-				before := len(w.Started("clock"))
-				w.Await(3*time.Second, "a tick", func() bool { return len(w.Started("clock")) > before })
-			}
 			for _, n := range w.Nodes() {
-				awaitTick()
+				awaitTick(w, 3*time.Second)
 				n.Stop()
-				awaitTick()
+				awaitTick(w, 3*time.Second)
 				n.Start()
 				<-n.Agent().Cluster().Settled()
 			}

@@ -30,6 +30,12 @@ func awaitCount(w *sim.World, within time.Duration, job string, count int) {
 	w.Await(within, fmt.Sprintf("%s to have %d tasks", job, count), func() bool { return len(w.Running(job)) == count })
 }
 
+// awaitTick waits for the periodic job "clock" to start one more task.
+func awaitTick(w *sim.World, within time.Duration) {
+	before := len(w.Started("clock"))
+	w.Await(within, "a tick", func() bool { return len(w.Started("clock")) > before })
+}
+
 func awaitCollection(w *sim.World, n *sim.Node) {
 	w.Await(settled, "a folder to be collected", func() bool { return n.Agent().GC().Status().Collected > 0 })
 }
