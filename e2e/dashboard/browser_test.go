@@ -11,6 +11,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/chromedp/cdproto/cdp"
 	"github.com/chromedp/cdproto/network"
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
@@ -29,6 +30,7 @@ type tab struct {
 
 	mu      sync.Mutex
 	pending map[network.RequestID]string // the URLs of requests to the API that are under way
+	loader  cdp.LoaderID                 // of the current page
 }
 
 // openTab starts a browser, whose relative addresses are those of a node.
@@ -80,8 +82,10 @@ func (p *tab) trackRequests(event any) {
 	switch e := event.(type) {
 	case *network.EventRequestWillBeSent:
 		if e.Type == network.ResourceTypeDocument {
-			clear(p.pending) // a page that is left reports no end to its requests
-		} else if strings.Contains(e.Request.URL, "/v1/") {
+			// A page that is left reports no end to its requests, and may send more until the next has loaded.
+			clear(p.pending)
+			p.loader = e.LoaderID
+		} else if e.LoaderID == p.loader && strings.Contains(e.Request.URL, "/v1/") {
 			p.pending[e.RequestID] = e.Request.URL
 		}
 	case *network.EventLoadingFinished:
