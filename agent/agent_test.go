@@ -138,7 +138,8 @@ func TestARequestThatIsSentAgainIsCarriedOutOnce(t *testing.T) {
 func TestWaitingWorkIsServedByPriorityWhoeverItsSteward(t *testing.T) {
 	t.Parallel()
 	agents := agenttest.Start(t, 3, func(c *config.Config) {
-		if c.Client.MemoryTotalMB = 1; c.Name == "n1" {
+		c.Client.MemoryTotalMB = 1
+		if c.Name == "n1" {
 			c.Client.MemoryTotalMB = 400
 		}
 	})

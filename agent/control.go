@@ -21,7 +21,8 @@ func (a *Agent) Write(ctx context.Context, change func(*store.Tx) error) error {
 	if err != nil {
 		return err
 	}
-	if a.store.Write(func(tx *store.Tx) { err = change(tx) }); err != nil {
+	a.store.Write(func(tx *store.Tx) { err = change(tx) })
+	if err != nil {
 		return err
 	}
 	return a.cluster.Durable(ctx)
@@ -56,7 +57,8 @@ func (a *Agent) Drain(ctx context.Context, id model.NodeID, drain *model.Drain, 
 			return nil
 		}
 		order := *drain
-		if order.Started = now; before != nil {
+		order.Started = now
+		if before != nil {
 			order.Started = before.Started
 		}
 		if order.Deadline != 0 {

@@ -44,7 +44,8 @@ func lockDataDir(dir string) (*os.File, error) {
 func identify(dir string) (id model.NodeID, secret []byte, known bool, err error) {
 	path := filepath.Join(dir, identityFile)
 	text, err := os.ReadFile(path)
-	if known = !errors.Is(err, fs.ErrNotExist); !known {
+	known = !errors.Is(err, fs.ErrNotExist)
+	if !known {
 		text = []byte(string(model.NewID[model.NodeID]()) + "\n" + rand.Text() + "\n")
 		_, err = durable.Replace(path, bytes.NewReader(text), 0o600)
 	}

@@ -10,7 +10,6 @@ import (
 
 	"caravan/cluster"
 	"caravan/health"
-	"caravan/internal/sorting"
 	"caravan/model"
 	"caravan/store"
 )
@@ -64,7 +63,7 @@ func (a *Agent) reportFacts(ctx context.Context) error {
 		facts := a.localFacts()
 		a.cluster.Observe(func(standing *cluster.Standing, v *store.View) {
 			peerFacts(&facts, standing, v, a.Now())
-			for _, key := range sorting.Collect(maps.Keys(held), model.JobKey.Compare) {
+			for _, key := range slices.SortedStableFunc(maps.Keys(held), model.JobKey.Compare) {
 				facts.Held = append(facts.Held, key.String())
 			}
 		})
@@ -109,7 +108,7 @@ func (a *Agent) localFacts() health.Facts {
 	if count := a.store.Unreadable(); count > 0 {
 		facts.SetAside = append(facts.SetAside, fmt.Sprintf("%d unreadable records", count))
 	}
-	for _, key := range sorting.Collect(slices.Values(a.steward.Crashed()), model.JobKey.Compare) {
+	for _, key := range slices.SortedStableFunc(slices.Values(a.steward.Crashed()), model.JobKey.Compare) {
 		facts.SetAside = append(facts.SetAside, "job "+key.String())
 	}
 	failures := a.JoinFailures()

@@ -14,7 +14,8 @@ import (
 
 func (h runnerHost) Previous(ctx context.Context, a *model.Alloc) (holder *model.Alloc, err error) {
 	err = h.agent.store.Until(ctx, func(v *store.View) bool {
-		if holder = dataHolder(v, a); holder == nil {
+		holder = dataHolder(v, a)
+		if holder == nil {
 			return true
 		}
 		if node := v.Node(holder.Node); node == nil || node.Liveness == model.Unreachable {

@@ -62,7 +62,8 @@ func (s *self) describe(cfg *config.Config) (err error) {
 func (s *self) edit(change func(*model.Node)) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if change(&s.node); s.node.Name != "" {
+	change(&s.node)
+	if s.node.Name != "" {
 		s.store.Write(s.assert)
 	}
 }
@@ -133,7 +134,8 @@ func (a *Agent) watchDriver(ctx context.Context, name model.DriverName, driver d
 			maps.Copy(statuses, node.Drivers)
 			statuses[name], node.Drivers = status, statuses
 		})
-		if a.factsChanged(); status.Healthy {
+		a.factsChanged()
+		if status.Healthy {
 			a.admission.DriverChanged()
 		}
 	}

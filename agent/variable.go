@@ -75,7 +75,8 @@ func (a *Agent) changeVariable(ctx context.Context, change VariableChange) (resu
 		case current == nil || !maps.Equal(current.Items, change.Items):
 			tx.PutAsked(next)
 		}
-		if result.Variable = tx.Variable(change.Key); result.Variable != nil {
+		result.Variable = tx.Variable(change.Key)
+		if result.Variable != nil {
 			result.Created, result.Modified = result.Variable.CreateIndex, result.Variable.ModifyIndex
 		}
 		result.Write = tx.Written()

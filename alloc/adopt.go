@@ -23,7 +23,8 @@ func (r *Runner) begin() {
 		r.report.Services = nil
 	}
 	r.publish()
-	if r.ground.stored = r.hasBegun() && !rebooted; !r.ground.stored && !rebooted {
+	r.ground.stored = r.hasBegun() && !rebooted
+	if !r.ground.stored && !rebooted {
 		r.storeAcceptance()
 	}
 

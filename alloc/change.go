@@ -63,7 +63,8 @@ func (r *Runner) followTemplates(t *task, k *kit) {
 			return
 		}
 		r.crew.post(func() {
-			if t.changing -= heralded; k.isKept() {
+			t.changing -= heralded
+			if k.isKept() {
 				r.templatesChanged(t, changed, err)
 			}
 		})
@@ -78,13 +79,15 @@ func (r *Runner) followTemplates(t *task, k *kit) {
 func (r *Runner) resumeTemplates(t *task, l *launch) {
 	var templates []model.Template
 	var err error
-	if t.kit, templates = l.resumeKit(); t.kit.templates != nil {
+	t.kit, templates = l.resumeKit()
+	if t.kit.templates != nil {
 		_, err = t.kit.templates.Resume(r.crew.ctx, func(changing model.Template) error {
 			r.noteChange(t, changing)
 			return nil
 		})
 	}
-	if r.keepKit(t); r.crew.ctx.Err() == nil {
+	r.keepKit(t)
+	if r.crew.ctx.Err() == nil {
 		r.templatesChanged(t, r.note.owed(t, templates), err)
 	}
 }
@@ -134,7 +137,8 @@ func (r *Runner) reactToTemplates() {
 // applyChanges restarts a task, which makes the rest needless, or else sends its signals and runs its scripts.
 func (r *Runner) applyChanges(t *task) {
 	owed := t.stale
-	if t.stale = (staleness{}); owed.restart {
+	t.stale = (staleness{})
+	if owed.restart {
 		r.tell(t, EventRestartSignaled, "A template with change_mode restart has changed")
 		r.condemn(t, killedForTemplates)
 		return
@@ -157,7 +161,8 @@ func (r *Runner) applyChanges(t *task) {
 func (r *Runner) deliver(t *task, work func(context.Context)) {
 	t.changing++
 	r.crew.spawn(func(ctx context.Context) {
-		if work(ctx); ctx.Err() == nil {
+		work(ctx)
+		if ctx.Err() == nil {
 			r.crew.post(func() { t.changing-- })
 		}
 	})

@@ -131,7 +131,8 @@ func (r *Runner) Stats(ctx context.Context) (map[string]drivers.Stats, error) {
 	all := make(map[string]drivers.Stats, len(tasks))
 	for _, t := range tasks {
 		stats, statsErr := t.driver.Stats(ctx, t.id)
-		if err = errors.Join(err, statsErr); statsErr == nil {
+		err = errors.Join(err, statsErr)
+		if statsErr == nil {
 			all[t.id.Name] = stats
 		}
 	}

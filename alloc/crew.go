@@ -50,7 +50,8 @@ const forever = -1
 func retry(ctx context.Context, tries int, try func() error) error {
 	for pause := 50 * time.Millisecond; ; pause = min(2*pause, 5*time.Second) {
 		err := try()
-		if tries--; err == nil || tries == 0 {
+		tries--
+		if err == nil || tries == 0 {
 			return err
 		}
 		select {

@@ -164,7 +164,8 @@ func (d *scripted) Destroy(_ context.Context, id drivers.TaskID) error {
 func (d *scripted) Exec(_ context.Context, id drivers.TaskID, command drivers.Command) (exit model.Exit, err error) {
 	err = d.with(id, func(*process) {
 		d.world.log("exec %s", strings.Join(command.Argv, " "))
-		if exit = d.execExit; command.Stdout != nil {
+		exit = d.execExit
+		if command.Stdout != nil {
 			fmt.Fprint(command.Stdout, "output")
 		}
 	})

@@ -69,7 +69,8 @@ func (r *Runner) inherit() {
 		abandoned := ctx.Err() != nil
 		r.crew.post(func() {
 			r.ground.abandon()
-			if r.ground.inheriting = nil; abandoned && err != nil {
+			r.ground.inheriting = nil
+			if abandoned && err != nil {
 				return
 			}
 			r.note.edit().Inherited, r.report.Inherited = true, true

@@ -32,7 +32,8 @@ func (w *world) succeed(node model.NodeID, disk model.EphemeralDisk) {
 	w.host.fetch = func() (io.ReadCloser, error) {
 		var stream bytes.Buffer
 		err := dir.Export(&stream, w.group.Tasks)
-		if tries++; tries == 1 {
+		tries++
+		if tries == 1 {
 			stream.Truncate(1024)
 		}
 		return io.NopCloser(&stream), err

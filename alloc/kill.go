@@ -40,7 +40,8 @@ func (r *Runner) condemn(t *task, reason killReason) {
 		return
 	}
 	delay := r.shutdownDelay(t)
-	if t.kill.signalAt = r.now.Add(delay); delay > 0 {
+	t.kill.signalAt = r.now.Add(delay)
+	if delay > 0 {
 		r.tell(t, EventShutdownDelay, "Waiting %v before the task is stopped", delay)
 	}
 }

@@ -95,14 +95,16 @@ func (r *Runner) restartIfUnhealthy(m *monitor, status model.CheckStatus) {
 	var started time.Time
 	for _, t := range r.tasks {
 		if t.id.Name == spec.Task || spec.Task == "" && !t.isOneShot() && t.stage != dead {
-			if targets, started = append(targets, t), later(started, t.state.Started); !t.isUp() {
+			targets, started = append(targets, t), later(started, t.state.Started)
+			if !t.isUp() {
 				m.strikes = 0
 				return
 			}
 		}
 	}
 	var restart bool
-	if m.strikes, restart = m.strikes.after(*spec.Restart, status, r.now.Sub(started)); !restart {
+	m.strikes, restart = m.strikes.after(*spec.Restart, status, r.now.Sub(started))
+	if !restart {
 		return
 	}
 	m.strikes = 0

@@ -108,7 +108,8 @@ func (r *Runner) loadNote() {
 // after all, that will not take their exits for failures.
 func (n *Node) Disown(id model.AllocID) {
 	r := &Runner{node: n, dir: n.Dir(id), id: id}
-	if r.loadNote(); r.note.Cause == "" {
+	r.loadNote()
+	if r.note.Cause == "" {
 		r.note.edit().Cause = model.CauseInterrupted
 		r.saveNote()
 	}

@@ -93,7 +93,8 @@ func (m *machine) must(err error) {
 func (m *machine) run() {
 	m.stop()
 	a := *m.alloc
-	if a.Report = m.host.stored; a.Report == nil {
+	a.Report = m.host.stored
+	if a.Report == nil {
 		a.Report = m.node.Accept(&a, grant)
 	}
 	m.host.Publish(a.Report)

@@ -85,11 +85,13 @@ func TestAnyHistory(t *testing.T) {
 				w.pass(time.Duration(rapid.IntRange(0, 4).Draw(t, "pause")) * second)
 				w.disturb(t)
 			}
-			if w.pass(5 * time.Minute); w.report().Live() && faultless && (w.alloc.Spec.Type == model.Batch || len(w.report().Services) == 0) {
+			w.pass(5 * time.Minute)
+			if w.report().Live() && faultless && (w.alloc.Spec.Type == model.Batch || len(w.report().Services) == 0) {
 				t.Errorf("the alloc is stuck: %+v", w.report().Tasks)
 			}
 			w.order(model.CauseDrained)
-			if w.pass(5 * time.Minute); w.report().Live() || faultless && w.report().Cause.Failure() {
+			w.pass(5 * time.Minute)
+			if w.report().Live() || faultless && w.report().Cause.Failure() {
 				t.Errorf("the alloc is left with %q: %+v", w.report().Cause, w.report().Tasks)
 			}
 			t.Log(w.diary)

@@ -124,7 +124,8 @@ func (r *Runner) Run(ctx context.Context) error {
 
 func (r *Runner) loop() {
 	for r.crew.ctx.Err() == nil {
-		if r.advance(); r.isAtRest() {
+		r.advance()
+		if r.isAtRest() {
 			return
 		}
 		var alarm <-chan time.Time
@@ -170,7 +171,8 @@ func (r *Runner) obey(o order) {
 	if o.stop.Cause != "" {
 		r.end(o.stop.Cause)
 	}
-	if r.halting = o.halt; r.halting && r.alloc.Spec.Type.Finishes() {
+	r.halting = o.halt
+	if r.halting && r.alloc.Spec.Type.Finishes() {
 		r.end(model.CauseInterrupted)
 	}
 }

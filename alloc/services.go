@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"caravan/alloc/taskenv"
-	"caravan/internal/sorting"
 	"caravan/model"
 )
 
@@ -103,7 +102,7 @@ func (r *Runner) instances(result func(*monitor) model.CheckResult) (instances [
 		instances = append(instances, instance)
 	}
 	// The order does not depend on which was listed first, so that a later runner reports the same.
-	sorting.StablyBy(instances, func(a, b model.ServiceInstance) int { return cmp.Compare(a.ID, b.ID) })
+	slices.SortStableFunc(instances, func(a, b model.ServiceInstance) int { return cmp.Compare(a.ID, b.ID) })
 	return instances
 }
 

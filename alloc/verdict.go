@@ -79,7 +79,8 @@ func (r *Runner) judgeHealth() {
 	default:
 		well := assess(rule.Source, r.tasks, r.report.Services)
 		clock := r.agenda // a copy, so that a verdict leaves no alarm behind
-		if reached = verdict(rule, well, r.judging, &clock); reached == model.Undecided {
+		reached = verdict(rule, well, r.judging, &clock)
+		if reached == model.Undecided {
 			r.agenda = clock
 			return
 		}

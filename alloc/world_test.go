@@ -93,7 +93,8 @@ func (w *world) script(task string, acts ...act) {
 func (w *world) run(before ...func(*Runner)) {
 	node, a := NewNode(w.config), *w.alloc
 	w.host.locked(func() {
-		if w.host.latest = w.host.stored; w.host.latest == nil {
+		w.host.latest = w.host.stored
+		if w.host.latest == nil {
 			w.host.latest = node.Accept(&a, grant)
 		}
 		a.Report = w.host.latest
@@ -240,7 +241,8 @@ func (w *world) checkReport(report *model.Report) {
 	if before.Cause != "" && report.Cause != before.Cause {
 		w.t.Errorf("the cause changes from %q to %q", before.Cause, report.Cause)
 	}
-	if before.Updated = report.Updated; reflect.DeepEqual(&before, report) {
+	before.Updated = report.Updated
+	if reflect.DeepEqual(&before, report) {
 		w.t.Errorf("a report repeats the one before")
 	}
 	if listed := len(report.Services) > 0; listed != w.listed {

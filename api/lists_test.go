@@ -62,7 +62,8 @@ func TestALaterPageIsForItsOwnRequestAndThePresentState(t *testing.T) {
 			for _, v := range decode[[]nomad.VariableMetadata](t, r.text) {
 				paths = append(paths, v.Path)
 			}
-			if request = r.header.Get("X-Nomad-NextToken"); request != "" {
+			request = r.header.Get("X-Nomad-NextToken")
+			if request != "" {
 				request = "/v1/vars?per_page=1&next_token=" + request
 			}
 		}
@@ -128,7 +129,8 @@ func nextEvents(tb testing.TB, stream io.Reader) []nomad.Event {
 	tb.Helper()
 	for decoder := json.NewDecoder(stream); ; {
 		var frame nomad.Events
-		if must(tb, decoder.Decode(&frame)); len(frame.Events) > 0 {
+		must(tb, decoder.Decode(&frame))
+		if len(frame.Events) > 0 {
 			return frame.Events
 		}
 	}

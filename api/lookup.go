@@ -44,7 +44,8 @@ func lookUp[T any](s *Server, c *call.Call, name string, topics []store.Topic, g
 		return found, err
 	}
 	s.agent.Cluster().CatchUp(c.Context())
-	if found = call.Read(c, s.store, topics, gather); found == nil {
+	found = call.Read(c, s.store, topics, gather)
+	if found == nil {
 		return nil, model.NotFound.Errorf("%s not found", name)
 	}
 	return found, nil

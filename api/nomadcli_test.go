@@ -101,7 +101,8 @@ func TestStockCLI(t *testing.T) {
 		"children": childVerbs, "node": nodeVerbs, "var": variableVerbs,
 	} {
 		t.Run(name, func(t *testing.T) {
-			if t.Parallel(); isolated(t) {
+			t.Parallel()
+			if isolated(t) {
 				nodes := start(t, 2)
 				verbs(stockCLI{t, program, t.TempDir(), nodes[0].file(SocketName)}, nodes)
 			}

@@ -109,7 +109,8 @@ func socketClient(tb testing.TB, path string) client {
 }
 
 func (c client) with(name, value string) client {
-	if c.header = c.header.Clone(); c.header == nil {
+	c.header = c.header.Clone()
+	if c.header == nil {
 		c.header = http.Header{}
 	}
 	c.header.Set(name, value)

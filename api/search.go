@@ -11,7 +11,6 @@ import (
 
 	"caravan/api/internal/call"
 	"caravan/api/internal/render"
-	"caravan/internal/sorting"
 	"caravan/model"
 	"caravan/store"
 )
@@ -92,7 +91,7 @@ func (s *Server) searchFuzzy(c *call.Call) error {
 		}
 	}
 	for context, matches := range reply.Matches {
-		sorting.By(matches, func(a, b nomad.FuzzyMatch) int {
+		slices.SortFunc(matches, func(a, b nomad.FuzzyMatch) int {
 			return cmp.Or(cmp.Compare(place(a.ID), place(b.ID)), cmp.Compare(len(a.ID), len(b.ID)), cmp.Compare(a.ID, b.ID))
 		})
 		reply.Matches[context], reply.Truncations[context] = matches[:min(len(matches), maxFuzzyMatches)], len(matches) > maxFuzzyMatches

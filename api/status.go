@@ -55,7 +55,8 @@ func (s *Server) metrics(c *call.Call) error {
 	var watching sync.WaitGroup
 	watching.Go(func() { host, err = s.agent.Meter().Stats(c.Context()) })
 	tasks := s.measure(c, o.Allocs...)
-	if watching.Wait(); err != nil {
+	watching.Wait()
+	if err != nil {
 		return err
 	}
 	set := metrics.Collect(o, host, tasks)

@@ -93,7 +93,8 @@ func (t *trial) burst(ctx context.Context) error {
 		t.report("batch burst, ms a task", milliseconds(time.Since(began))/float64(count))
 		text, _ := os.ReadFile(path)
 		ran := strings.Fields(string(text))
-		if slices.Sort(ran); err == nil && (len(ran) != count || len(slices.Compact(ran)) != count) {
+		slices.Sort(ran)
+		if err == nil && (len(ran) != count || len(slices.Compact(ran)) != count) {
 			return errors.New("not every task ran exactly once")
 		}
 		return err

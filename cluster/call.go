@@ -95,7 +95,8 @@ func (m Method[Request, Reply]) Call(ctx context.Context, c *Cluster, node model
 		if l, err = c.peer(node).awaitLink(ctx, l); err != nil {
 			return reply, err
 		}
-		if reply, err = m.call(ctx, l, request); !errors.Is(err, ErrUnreachable) {
+		reply, err = m.call(ctx, l, request)
+		if !errors.Is(err, ErrUnreachable) {
 			return reply, err
 		}
 	}

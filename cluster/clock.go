@@ -2,9 +2,9 @@ package cluster
 
 import (
 	"context"
+	"slices"
 	"time"
 
-	"caravan/internal/sorting"
 	"caravan/model"
 )
 
@@ -82,6 +82,6 @@ func (s *Standing) Agreed(now time.Time, counts Witness) (time.Time, bool) {
 			times = append(times, p.Clock(now).Round(0))
 		}
 	}
-	sorting.By(times, func(a, b time.Time) int { return b.Compare(a) })
+	slices.SortFunc(times, func(a, b time.Time) int { return b.Compare(a) })
 	return times[min(len(s.Roster)/2, len(times)-1)], true
 }

@@ -8,7 +8,6 @@ import (
 	"slices"
 	"time"
 
-	"caravan/internal/sorting"
 	"caravan/model"
 	"caravan/store"
 )
@@ -36,7 +35,8 @@ func (c *Cluster) confirm(ctx context.Context, request confirmRequest) (confirma
 		return confirmation{}, err
 	}
 	answer := confirmation{Stored: request.Dot != store.Dot{} && c.store.Sync(ctx) == nil}
-	if answer.Clock = c.options.Now(); request.WithVector {
+	answer.Clock = c.options.Now()
+	if request.WithVector {
 		answer.Vector, answer.Digest = c.store.Have()
 	} else {
 		answer.Digest = c.store.Digest()
@@ -72,7 +72,8 @@ func (c *Cluster) Durable(ctx context.Context) error {
 	for asked > 0 && copies < 2 {
 		select {
 		case stored := <-results:
-			if asked--; stored {
+			asked--
+			if stored {
 				copies++
 			} else {
 				ask(1)
@@ -121,7 +122,7 @@ func (c *Cluster) keepers() []model.NodeID {
 		}
 	})
 	rand.Shuffle(len(keepers), func(i, j int) { keepers[i], keepers[j] = keepers[j], keepers[i] })
-	sorting.StablyBy(keepers, func(a, b keeper) int { return cmp.Compare(a.cost, b.cost) })
+	slices.SortStableFunc(keepers, func(a, b keeper) int { return cmp.Compare(a.cost, b.cost) })
 	ids := make([]model.NodeID, len(keepers))
 	for i, k := range keepers {
 		ids[i] = k.id

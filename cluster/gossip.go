@@ -202,7 +202,8 @@ func (g *Gossip) join(ctx context.Context, list *memberlist.Memberlist, target s
 		if _, failure := list.Join([]string{addr}); failure != nil {
 			// memberlist keeps only the text of its errors, as a list of one.
 			_, cause, _ := strings.Cut(strings.TrimSpace(failure.Error()), addr+": ")
-			if err = errors.New(cause); strings.Contains(cause, "no installed keys could decrypt") {
+			err = errors.New(cause)
+			if strings.Contains(cause, "no installed keys could decrypt") {
 				err = ErrForeignKey
 			}
 		}

@@ -92,7 +92,8 @@ func (c *Cluster) greet(ctx context.Context, conn net.Conn, generation uint64) (
 	}
 	if theirs.Node != c.self {
 		compatible := theirs.Protocol >= ours.OldestProtocol && ours.Protocol >= theirs.OldestProtocol
-		if c.peer(theirs.Node).greeted(theirs, compatible); !compatible {
+		c.peer(theirs.Node).greeted(theirs, compatible)
+		if !compatible {
 			return nil, fmt.Errorf("it speaks protocol %d, and this node %d", theirs.Protocol, ours.Protocol)
 		}
 	}

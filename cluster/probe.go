@@ -56,7 +56,8 @@ func askForPeers(ctx context.Context, ring *Keyring, target string) ([]netip.Add
 		return nil, errors.Join(err, g.Close())
 	}
 	defer list.Shutdown() //nolint:errcheck // It never fails.
-	if err = g.join(ctx, list, target); len(heard.peers) > 0 {
+	err = g.join(ctx, list, target)
+	if len(heard.peers) > 0 {
 		return heard.peers, nil // one of a name's addresses is enough
 	} else if err == nil {
 		err = errors.New("it knows of no node")

@@ -93,7 +93,8 @@ func (n *testNode) await(t *testing.T, what string, holds func(*Standing, *store
 	deadline := time.After(30 * time.Second)
 	for {
 		done := false
-		if n.Observe(func(s *Standing, v *store.View) { done = holds(s, v) }); done {
+		n.Observe(func(s *Standing, v *store.View) { done = holds(s, v) })
+		if done {
 			return
 		}
 		select {

@@ -47,7 +47,8 @@ func (c *Cluster) keepRoster(ctx context.Context) error {
 			announced = model.Member{}
 		case change.member != announced || !slices.Contains(standing.changing, announced.Node):
 			// An announcement that another keeper has left is made again, since only one's own writes can be fenced.
-			if announced = (model.Member{}); c.editRoster(standing, func(tx *store.Tx) { tx.Put(new(change.member)) }) {
+			announced = (model.Member{})
+			if c.editRoster(standing, func(tx *store.Tx) { tx.Put(new(change.member)) }) {
 				announced, fence = change.member, c.store.Written().Index
 				c.Fence(fence)
 			}
@@ -139,7 +140,8 @@ func (c *Cluster) complete(member model.Member, decided *Standing) {
 // another look.
 func (c *Cluster) editRoster(decided *Standing, edit func(*store.Tx)) (made bool) {
 	c.store.Write(func(tx *store.Tx) {
-		if made = tx.Index(store.KindMember.Topic()) == decided.rosterIndex; made {
+		made = tx.Index(store.KindMember.Topic()) == decided.rosterIndex
+		if made {
 			edit(tx)
 		}
 	})

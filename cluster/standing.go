@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"slices"
 
-	"caravan/internal/sorting"
 	"caravan/model"
 	"caravan/store"
 )
@@ -62,7 +61,8 @@ func (c *Cluster) stand(v *store.View, rosterIndex model.Index) *Standing {
 	const always = ^model.Index(0)
 	s := &Standing{rosterIndex: rosterIndex, self: Peer{ID: c.self, own: true, read: always, everRead: always, stored: c.stored}}
 	for _, member := range v.Roster() {
-		if s.Roster = append(s.Roster, member.Node); member.Change != "" {
+		s.Roster = append(s.Roster, member.Node)
+		if member.Change != "" {
 			s.changing = append(s.changing, member.Node)
 		}
 	}
@@ -76,7 +76,7 @@ func (c *Cluster) stand(v *store.View, rosterIndex model.Index) *Standing {
 		}
 		s.Peers = append(s.Peers, peer)
 	}
-	sorting.By(s.Peers, func(a, b Peer) int { return cmp.Compare(a.ID, b.ID) })
+	slices.SortFunc(s.Peers, func(a, b Peer) int { return cmp.Compare(a.ID, b.ID) })
 	return s
 }
 

@@ -49,7 +49,8 @@ func TestAMajorityDuringAChangeOverlapsThoseBeforeAndAfterIt(t *testing.T) {
 		var roster, these, those []model.NodeID
 		for i := range rapid.IntRange(2, 9).Draw(t, "size") {
 			id := model.NodeID(strconv.Itoa(i))
-			if roster = append(roster, id); rapid.Bool().Draw(t, "side") {
+			roster = append(roster, id)
+			if rapid.Bool().Draw(t, "side") {
 				these = append(these, id)
 			} else {
 				those = append(those, id)
@@ -72,7 +73,8 @@ func TestAMajorityDuringAChangeOverlapsThoseBeforeAndAfterIt(t *testing.T) {
 
 func TestANewcomerThatIsLeftAloneIsAMajority(t *testing.T) {
 	s := side([]model.NodeID{"newcomer"}, "newcomer")
-	if s.changing = s.Roster; !s.Majority(Fenced(0)) {
+	s.changing = s.Roster
+	if !s.Majority(Fenced(0)) {
 		t.Error("it could never complete its own admission")
 	}
 }

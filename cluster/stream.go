@@ -22,7 +22,8 @@ func (s stream) Read(p []byte) (int, error) {
 func (s stream) Write(p []byte) (written int, err error) {
 	for body := range slices.Chunk(p, frameBody) {
 		n, err := s.Stream.Write(body)
-		if written += n; err != nil {
+		written += n
+		if err != nil {
 			return written, err
 		}
 	}

@@ -33,7 +33,8 @@ func scaleDowns(group func(worse int) string) (all []scaleDown) {
 func (s scaleDown) expectSurvivor(t *testing.T, c *harness.Cluster, better *nomad.AllocationListStub) {
 	t.Helper()
 	n := c.Nodes[0]
-	if s.Count = 1; s.resubmit {
+	s.Count = 1
+	if s.resubmit {
 		n.RunJob(s.String())
 	} else {
 		n.Run("job", "scale", s.ID, "1")

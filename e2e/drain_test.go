@@ -65,7 +65,8 @@ func expectNoDip(t *testing.T, lines []string, count int) {
 	up := 0
 	for i, line := range lines {
 		change, _ := strconv.Atoi(line)
-		if up += change; i >= count && up < count {
+		up += change
+		if i >= count && up < count {
 			t.Fatalf("the replicas dipped to %d: %v", up, lines)
 		}
 	}

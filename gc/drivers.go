@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"slices"
 	"time"
-
-	"caravan/internal/sorting"
 )
 
 const (
@@ -47,7 +45,8 @@ func (c *Collector) sweepDrivers(ctx context.Context) time.Duration {
 	for _, g := range all {
 		reason := Unused
 		if wait := time.Until(g.Due); wait > 0 {
-			if short = config.Shortage(c.disk(), short); !short.any() {
+			short = config.Shortage(c.disk(), short)
+			if !short.any() {
 				return min(wait, config.Interval)
 			}
 			reason = short.reason()
@@ -67,7 +66,7 @@ func (c *Collector) garbage(ctx context.Context) ([]Garbage, error) {
 	if err != nil {
 		err = fmt.Errorf("list the garbage of drivers: %w", err)
 	}
-	return sorting.Collect(slices.Values(all), func(a, b Garbage) int { return a.Due.Compare(b.Due) }), err
+	return slices.SortedStableFunc(slices.Values(all), func(a, b Garbage) int { return a.Due.Compare(b.Due) }), err
 }
 
 func (c *Collector) collectGarbage(ctx context.Context, g Garbage, reason Reason) error {

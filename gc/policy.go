@@ -5,7 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"caravan/internal/sorting"
 	"caravan/model"
 )
 
@@ -100,7 +99,7 @@ func Plan(config Config, o Observation) []Item {
 // rank returns the folders that may be collected: successes before failures, and then the oldest first.
 func rank(folders []Folder) []Folder {
 	spare := slices.DeleteFunc(slices.Clone(folders), func(f Folder) bool { return !f.spare() })
-	sorting.By(spare, func(a, b Folder) int {
+	slices.SortFunc(spare, func(a, b Folder) int {
 		return cmp.Or(cmp.Compare(a.worth(), b.worth()), a.Ended.Compare(b.Ended), cmp.Compare(a.ID, b.ID))
 	})
 	return spare

@@ -73,7 +73,8 @@ func TestPlanTakesOnlyWhatIsSpareAndLeavesNoMoreThanTheLimit(t *testing.T) {
 				rapid.SampledFrom([]model.Cause{model.CauseFinished, model.CauseTaskFailed}).Draw(t, "cause"),
 				time.Duration(rapid.IntRange(0, 2000).Draw(t, "minutes"))*time.Minute)
 			f.Standing = Standing(rapid.IntRange(0, int(Orphan)).Draw(t, "standing"))
-			if o.Folders = append(o.Folders, f); f.Standing >= Ended {
+			o.Folders = append(o.Folders, f)
+			if f.Standing >= Ended {
 				spare[f.ID] = true
 			}
 		}

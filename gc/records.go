@@ -5,7 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"caravan/internal/sorting"
 	"caravan/model"
 )
 
@@ -117,7 +116,7 @@ func (e *expiry) passed(since time.Time, age time.Duration) bool {
 }
 
 func expire[ID ~string](clock *expiry, keep Keep, records []Finished[ID]) []ID {
-	sorting.By(records, func(a, b Finished[ID]) int {
+	slices.SortFunc(records, func(a, b Finished[ID]) int {
 		if order := b.Since.Compare(a.Since); order != 0 {
 			return order
 		}

@@ -75,7 +75,8 @@ func stream(children int) (dead []Finished[string], now time.Time) {
 	now = noon()
 	for i := range children {
 		now = now.Add(time.Millisecond)
-		if dead = append(dead, Finished[string]{strconv.Itoa(i), now}); i%100 == 99 {
+		dead = append(dead, Finished[string]{strconv.Itoa(i), now})
+		if i%100 == 99 {
 			gone, _ := DefaultRetention().Children(dead, now)
 			dead = dead[:len(dead)-len(gone)]
 		}

@@ -46,7 +46,8 @@ func (t *tally) begin(reason Reason) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.status.LastRun, t.status.LastReason = time.Now(), reason
-	if t.status.Backlog++; t.status.Backlog == 1 {
+	t.status.Backlog++
+	if t.status.Backlog == 1 {
 		t.spellBegan, t.spellFiles = t.status.LastRun, 0
 		t.overdue = time.AfterFunc(routineTime, t.drag)
 	}
@@ -66,7 +67,8 @@ func (t *tally) deleted(files, bytes int64) {
 	defer t.mu.Unlock()
 	t.status.FilesDeleted += files
 	t.status.BytesFreed += bytes
-	if t.spellFiles += files; t.spellFiles > routineFiles {
+	t.spellFiles += files
+	if t.spellFiles > routineFiles {
 		t.setBehind(t.spellBegan)
 	}
 }
@@ -87,7 +89,8 @@ func (t *tally) end(what string, err error) {
 		delete(t.problems, what)
 		t.status.Collected++
 	}
-	if t.status.Backlog--; t.status.Backlog == 0 {
+	t.status.Backlog--
+	if t.status.Backlog == 0 {
 		t.overdue.Stop()
 		t.setBehind(time.Time{})
 	} else if !t.status.Behind.IsZero() {
@@ -106,7 +109,8 @@ func (t *tally) setBehind(since time.Time) {
 func (t *tally) note(what string, err error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if delete(t.problems, what); err != nil {
+	delete(t.problems, what)
+	if err != nil {
 		t.problems[what] = err
 	}
 }

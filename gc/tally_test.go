@@ -14,7 +14,8 @@ func TestASpellThatGetsNoCPUIsABacklog(t *testing.T) {
 		began := time.Now()
 		count.begin(Requested)
 		time.Sleep(routineTime)
-		if synctest.Wait(); !count.snapshot().Behind.Equal(began) {
+		synctest.Wait()
+		if !count.snapshot().Behind.Equal(began) {
 			t.Errorf("it is behind since %v", count.snapshot().Behind)
 		}
 		count.end("folder", nil)

@@ -107,7 +107,8 @@ func (t *trash) drain(ctx context.Context) {
 		return ctx.Err()
 	}
 	for d := t.next(); d != nil; d = t.next() {
-		if d.err = ctx.Err(); d.err == nil {
+		d.err = ctx.Err()
+		if d.err == nil {
 			d.err = d.carryOut(removed)
 		}
 		t.finish(d)

@@ -10,7 +10,6 @@ import (
 	"strconv"
 	"strings"
 
-	"caravan/internal/sorting"
 	"caravan/model"
 )
 
@@ -28,7 +27,7 @@ func runDigest(g *model.Group, jobMeta model.Digest) model.Digest {
 		})
 	}
 	slices.SortFunc(fixed.Tasks, func(a, b *model.Task) int { return strings.Compare(a.Name, b.Name) })
-	fixed.Network.Ports = sorting.Collect(slices.Values(g.Network.Ports), func(a, b model.Port) int {
+	fixed.Network.Ports = slices.SortedStableFunc(slices.Values(g.Network.Ports), func(a, b model.Port) int {
 		return cmp.Or(strings.Compare(a.Task, b.Task), strings.Compare(a.Label, b.Label))
 	})
 	return sum(appendValue(jobMeta[:], reflect.ValueOf(&fixed)))
@@ -65,7 +64,7 @@ func appendValue(out []byte, v reflect.Value) []byte {
 		return out
 	case reflect.Map:
 		keys := v.MapKeys()
-		sorting.By(keys, func(a, b reflect.Value) int { return strings.Compare(a.String(), b.String()) })
+		slices.SortFunc(keys, func(a, b reflect.Value) int { return strings.Compare(a.String(), b.String()) })
 		out = binary.AppendUvarint(out, uint64(len(keys)))
 		for _, key := range keys {
 			out = appendValue(appendText(out, key.String()), v.MapIndex(key))

@@ -71,7 +71,8 @@ func (w *fieldWalk) visit(v reflect.Value) (noticed bool) {
 	original := reflect.ValueOf(v.Interface())
 	defer v.Set(original)
 	for _, sample := range samples(v.Type()) {
-		if v.Set(sample); w.outcome() != w.baseline {
+		v.Set(sample)
+		if w.outcome() != w.baseline {
 			return true // for a block that the job lacks: it is refused or warned of as a whole
 		}
 	}

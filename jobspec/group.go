@@ -45,7 +45,8 @@ func compileGroup(in *api.TaskGroup, job parent, at place) *model.Group {
 		names.claim(here, "", source.Name)
 		rules.add(source.Constraints, source.Affinities, nil, taskLevel, job.jobType, here)
 		task := compileTask(source, group, job.drivers, here)
-		if task.Restart = restart; source.RestartPolicy != in.RestartPolicy {
+		task.Restart = restart
+		if source.RestartPolicy != in.RestartPolicy {
 			task.Restart = compileRestart(source.RestartPolicy, here.in("restart"))
 		}
 		if task.Leader && leader != "" {

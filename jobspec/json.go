@@ -54,7 +54,8 @@ func decodeJSON(name string, source []byte) (job *api.Job, warnings, problems Pr
 		}
 	}
 	unknown := &findings{}
-	if job = either.Job; either.Wrapped != nil {
+	job = either.Job
+	if either.Wrapped != nil {
 		job, tree = either.Wrapped, unwrap(tree, unknown.at(""))
 	}
 	if job == nil {

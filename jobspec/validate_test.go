@@ -68,7 +68,8 @@ func TestRefusals(t *testing.T) {
 		{task: template + `data = "{{ with caLeaf }}{{ end }}"|}`}: "Connect's function caLeaf",
 	} {
 		job, _, err := parse(t, p.source(), jobspec.Options{}).Compile(drivers())
-		if mentions(t, err, want); job != nil {
+		mentions(t, err, want)
+		if job != nil {
 			t.Errorf("%v was compiled", p)
 		}
 	}
@@ -83,7 +84,8 @@ func TestWarnings(t *testing.T) {
 		{group: `consul { namespace = "a" }`}:                             "no Consul is contacted",
 	} {
 		_, warnings, err := parse(t, p.source(), jobspec.Options{}).Compile(drivers())
-		if mentions(t, warnings, want); err != nil {
+		mentions(t, warnings, want)
+		if err != nil {
 			t.Error(err)
 		}
 	}

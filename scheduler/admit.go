@@ -95,7 +95,8 @@ func (o *Offer) pickPorts(group *model.Group, room *room) ([]model.PortBinding, 
 	for i := range bindings {
 		b := &bindings[i]
 		if b.Port == 0 {
-			if b.Port = o.freePort(b.IP, room, random); b.Port == 0 {
+			b.Port = o.freePort(b.IP, room, random)
+			if b.Port == 0 {
 				return nil, exhausted(dynamicPortsReason, "all its ports from %d to %d are in use: free one, or widen the range",
 					o.Node.DynamicPorts.Min, o.Node.DynamicPorts.Max)
 			}
@@ -116,7 +117,8 @@ func (o *Offer) freePort(addr netip.Addr, room *room, random *rand.Rand) int {
 	size := span.Max - span.Min + 1
 	var offset int
 	for try := range guesses + size {
-		if offset = (offset + 1) % size; try < guesses {
+		offset = (offset + 1) % size
+		if try < guesses {
 			offset = random.IntN(size)
 		}
 		if port := span.Min + offset; !room.taken(addr, port) && o.kernelHasFree(addr, port) {

@@ -63,7 +63,8 @@ func (h history) happen(events ...func(history)) {
 			h.settle()
 		}
 		for range h.upTo(3) {
-			if h.reconcile(); h.upTo(3) > 0 {
+			h.reconcile()
+			if h.upTo(3) > 0 {
 				h.act()
 			}
 		}
@@ -257,11 +258,13 @@ func TestHealingNeverDipsBelowTheCount(t *testing.T) {
 		floor := min(count, serving())
 		for busy := true; busy; {
 			planned, acted := h.reconcile(), h.act()
-			if busy = planned || acted; h.running() < floor {
+			busy = planned || acted
+			if h.running() < floor {
 				t.Fatalf("%d allocs run, and %d did when the partition healed", h.running(), floor)
 			}
 		}
-		if h.pass(time.Hour); h.running() != count {
+		h.pass(time.Hour)
+		if h.running() != count {
 			t.Fatalf("%d allocs run, not %d", h.running(), count)
 		}
 	})

@@ -64,7 +64,8 @@ func reconcile(in Input, story *story) *reconciler {
 	r.takeOver()
 	r.chooseDeployment()
 	for range maxPasses {
-		if r.look(); !r.changed {
+		r.look()
+		if !r.changed {
 			break
 		}
 	}

@@ -70,7 +70,8 @@ func (s *scribe) plan(in scheduler.Input, plan scheduler.Plan) []string {
 		lines = append(lines, "the rebalance is over")
 	}
 	if waiting := describeWaiting(plan.Waiting); waiting != s.waiting {
-		if s.waiting = waiting; waiting != "" {
+		s.waiting = waiting
+		if waiting != "" {
 			lines = append(lines, waiting)
 		}
 	}

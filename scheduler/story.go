@@ -2,8 +2,8 @@ package scheduler
 
 import (
 	"cmp"
+	"slices"
 
-	"caravan/internal/sorting"
 	"caravan/model"
 )
 
@@ -76,7 +76,7 @@ func (s *story) unplace(short model.Shortfall, refusals map[model.NodeID]*model.
 	for id, refusal := range refusals {
 		work.Nodes = append(work.Nodes, NodeRefusal{*refusal, short.Group, id, nodes[id].Name})
 	}
-	sorting.By(work.Nodes, compareRefusals)
+	slices.SortFunc(work.Nodes, compareRefusals)
 	s.unplaced = append(s.unplaced, work)
 }
 
@@ -108,7 +108,7 @@ func (s *story) passedOverNodes() []NodeRefusal {
 	for key, node := range s.passedOver {
 		nodes = append(nodes, NodeRefusal{*underPressure(node), key.group, node.ID, node.Name})
 	}
-	sorting.By(nodes, compareRefusals)
+	slices.SortFunc(nodes, compareRefusals)
 	return nodes
 }
 

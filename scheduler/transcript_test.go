@@ -102,7 +102,8 @@ func (s *scene) run(verb string, args []string) {
 	if settle && s.job != nil {
 		s.quiet = verb == "given"
 		s.settle()
-		if s.quiet = false; verb == "given" {
+		s.quiet = false
+		if verb == "given" {
 			s.read("allocs", nil)
 		}
 	}

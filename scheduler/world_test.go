@@ -83,7 +83,8 @@ func (w *world) editNode(name string, edit func(*model.NodeState)) {
 
 func (w *world) setLiveness(name string, liveness model.Liveness) {
 	w.editNode(name, func(n *model.NodeState) {
-		if n.Liveness, n.Silent = liveness, w.now; liveness == model.Reachable {
+		n.Liveness, n.Silent = liveness, w.now
+		if liveness == model.Reachable {
 			n.Silent = time.Time{}
 		}
 	})

@@ -135,7 +135,8 @@ func (w *World) forked(job model.JobKey) bool {
 		if replaced[written.over] {
 			return true
 		}
-		if replaced[written.over] = true; written.value == "" {
+		replaced[written.over] = true
+		if written.value == "" {
 			delete(replaced, "")
 		}
 	}

@@ -133,7 +133,8 @@ func (o openDisk) Commit(changes []store.Entry) error {
 
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if o.pass(BeforeCommit); o.over() {
+	o.pass(BeforeCommit)
+	if o.over() {
 		return errDead
 	}
 	if d.fault != nil {

@@ -109,7 +109,8 @@ func (s *story) crash(n *Node, length time.Duration) {
 	const patience = 3 * time.Second
 	moment, power := s.moment(), s.oneIn(4)
 	s.take(n, patience+length, func() {
-		if n.CrashAt(moment, time.After(patience)); power {
+		n.CrashAt(moment, time.After(patience))
+		if power {
 			n.CutPower()
 		}
 		s.hold(length)
@@ -124,7 +125,8 @@ func (s *story) restart(n *Node, length time.Duration) {
 func (s *story) reboot(n *Node, length time.Duration) {
 	moves := s.oneIn(4)
 	s.take(n, length, func() {
-		if n.CutPower(); moves {
+		n.CutPower()
+		if moves {
 			n.Readdress()
 		}
 		s.hold(length)

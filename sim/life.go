@@ -129,7 +129,8 @@ func (l *life) work(takes time.Duration) error {
 		case <-l.dead:
 			return errDead
 		}
-		if takes = time.Until(time.Unix(0, l.node.stalledUntil.Load())); takes <= 0 {
+		takes = time.Until(time.Unix(0, l.node.stalledUntil.Load()))
+		if takes <= 0 {
 			return nil
 		}
 	}

@@ -11,7 +11,8 @@ import (
 
 // roomForOne gives a cluster the memory for one task of 100 MB, on its first node.
 func roomForOne(c *config.Config) {
-	if c.Client.MemoryTotalMB = 1; c.Name == "n1" {
+	c.Client.MemoryTotalMB = 1
+	if c.Name == "n1" {
 		c.Client.MemoryTotalMB = 100
 	}
 }
@@ -23,7 +24,8 @@ func TestFreedRoomWaitsForTheMostImportantWorkThoughItsStewardIsSlow(t *testing.
 		submitNear := func(near bool, job sim.Job) string {
 			for base, i := job.Name, 0; ; i++ {
 				job.Name = base + strconv.Itoa(i)
-				if w.Must(home.Submit(job)); (home.Steward(job.Name) == home) == near {
+				w.Must(home.Submit(job))
+				if (home.Steward(job.Name) == home) == near {
 					return job.Name
 				}
 				w.Must(home.Purge(job.Name))

@@ -120,7 +120,8 @@ func TestAClusterReformsAtNewAddresses(t *testing.T) {
 		sim.Run(t, 3, sim.Options{}, func(w *sim.World) {
 			original := run(w, sim.Job{Name: "web", Count: 3, InGroup: sim.StaticPort})
 			for _, n := range w.Nodes() {
-				if n.Crash(); reboots {
+				n.Crash()
+				if reboots {
 					n.CutPower()
 				}
 				n.Readdress()
@@ -218,7 +219,8 @@ func TestAnAllocThatWasCollectedWhileTheDiskTookNoWritesStaysEnded(t *testing.T)
 			w.Must(c.end(home, "db"))
 			awaitCollection(w, home)
 			home.Crash()
-			if mend(); c.cutOff {
+			mend()
+			if c.cutOff {
 				defer w.Partition(home)()
 			}
 			home.Start()

@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime/debug"
+	"slices"
 	"strconv"
 	"syscall"
 	"time"
@@ -17,8 +18,6 @@ import (
 	"go.etcd.io/bbolt"
 	bolterrors "go.etcd.io/bbolt/errors"
 	"golang.org/x/sys/unix"
-
-	"caravan/internal/sorting"
 )
 
 // Format is the version of the layout of state.db. A file of a higher version is refused.
@@ -134,7 +133,8 @@ func (b *Bolt) readEntries(tx *bbolt.Tx, entries *[]Entry) error {
 	}
 	cursor, size := bucket.Cursor(), tx.Size()
 	for key, stored := cursor.First(); key != nil; key, stored = cursor.Next() {
-		if size -= int64(len(key) + len(stored) + 1); size < 0 {
+		size -= int64(len(key) + len(stored) + 1)
+		if size < 0 {
 			return damageError{errors.New("its pages overlap")}
 		}
 		if value, sum := splitChecksum(stored); len(key) > 0 && sum == checksum(key, value) {
@@ -151,7 +151,7 @@ func (b *Bolt) readEntries(tx *bbolt.Tx, entries *[]Entry) error {
 // Commit implements Disk.
 func (b *Bolt) Commit(changes []Entry) error {
 	// bbolt inserts into a sorted slice per page, so keys in order cost far less.
-	sorting.By(changes, func(x, y Entry) int { return bytes.Compare(x.Key, y.Key) })
+	slices.SortFunc(changes, func(x, y Entry) int { return bytes.Compare(x.Key, y.Key) })
 	sum := b.sum
 	err := b.db.Update(func(tx *bbolt.Tx) error {
 		b.reserve(tx.Size())

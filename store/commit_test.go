@@ -51,7 +51,8 @@ func TestAFullDiskLosesNothingAndRecoversUnaided(t *testing.T) {
 		}
 		disk.fail(nil)
 		time.Sleep(2 * retryEvery)
-		if synctest.Wait(); s.Failure() != nil || contents(open(t, options(disk)))["k"] != "v" {
+		synctest.Wait()
+		if s.Failure() != nil || contents(open(t, options(disk)))["k"] != "v" {
 			t.Errorf("after recovery the failure is %v", s.Failure())
 		}
 	})

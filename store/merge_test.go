@@ -192,7 +192,8 @@ func TestReplicasConverge(t *testing.T) {
 			"set": func(t *rapid.T) {
 				writes++
 				s, path := stores[anyNode.Draw(t, "node")], anyPath.Draw(t, "path")
-				if set(s, path, strconv.Itoa(writes)); contents(s)[path] != strconv.Itoa(writes) {
+				set(s, path, strconv.Itoa(writes))
+				if contents(s)[path] != strconv.Itoa(writes) {
 					t.Fatal("a node does not read its own write")
 				}
 			},

@@ -101,7 +101,8 @@ func (p *replica) remember(deletion Record) {
 	if len(p.deletions) == rememberedDeletions {
 		const dropped = rememberedDeletions / 4
 		for _, old := range p.deletions[:dropped] {
-			if p.forgotten.raise(old.Dot); p.ended[old.Key] == old.Birth {
+			p.forgotten.raise(old.Dot)
+			if p.ended[old.Key] == old.Birth {
 				delete(p.ended, old.Key)
 			}
 		}

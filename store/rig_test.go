@@ -36,11 +36,13 @@ func (d *memoryDisk) Commit(changes []Entry) error {
 	if d.failure != nil {
 		return d.failure
 	}
-	if d.commits++; d.entries == nil {
+	d.commits++
+	if d.entries == nil {
 		d.entries = map[string][]byte{}
 	}
 	for _, change := range changes {
-		if d.entries[string(change.Key)] = change.Value; change.Value == nil {
+		d.entries[string(change.Key)] = change.Value
+		if change.Value == nil {
 			delete(d.entries, string(change.Key))
 		}
 	}

@@ -45,7 +45,8 @@ func (v *View) join(entry *allocEntry) {
 // recount brings a node's usage into line with what one of its allocs takes up.
 func (v *View) recount(entry *allocEntry, node *nodeEntry) {
 	was, is := entry.counted, v.holds(entry)
-	if entry.counted = is; sameGrant(was, is) {
+	entry.counted = is
+	if sameGrant(was, is) {
 		return
 	}
 	node.edit(func(state *model.NodeState) {

@@ -5,7 +5,6 @@ import (
 	"reflect"
 	"slices"
 
-	"caravan/internal/sorting"
 	"caravan/model"
 )
 
@@ -17,7 +16,8 @@ func (v *View) changeCatalog(change Change, before, entry *allocEntry) {
 	if before.report != nil {
 		for _, service := range before.report.Services {
 			key := ServiceKey{change.Job.Namespace, service.Name}
-			if delete(v.catalog[key], change.Alloc); len(v.catalog[key]) == 0 {
+			delete(v.catalog[key], change.Alloc)
+			if len(v.catalog[key]) == 0 {
 				delete(v.catalog, key)
 			}
 		}
@@ -65,7 +65,7 @@ func (v *View) Endpoints(service ServiceKey) []model.Endpoint {
 	for _, entry := range v.catalog[service] {
 		endpoints = v.appendEndpoints(endpoints, entry.joined, service.Name)
 	}
-	sorting.By(endpoints, func(a, b model.Endpoint) int { return cmp.Compare(a.ID, b.ID) })
+	slices.SortFunc(endpoints, func(a, b model.Endpoint) int { return cmp.Compare(a.ID, b.ID) })
 	return endpoints
 }
 
@@ -111,7 +111,7 @@ func (v *View) Services() []ServiceKey {
 	for key := range v.catalog {
 		keys = append(keys, key)
 	}
-	sorting.By(keys, func(a, b ServiceKey) int {
+	slices.SortFunc(keys, func(a, b ServiceKey) int {
 		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
 	})
 	return keys

@@ -148,7 +148,8 @@ func TestTheCatalogTellsOfAVerdictOnlyWhereChecksLeaveDoubt(t *testing.T) {
 		stop := s.Watch(func(*View, Change) { told++ }, KindCatalog.Topic())
 		report.Health.Verdict = model.Healthy
 		s.Write(func(tx *Tx) { tx.Put(new(report)) })
-		if stop(); told != want {
+		stop()
+		if told != want {
 			t.Errorf("with a check that is %s, the verdict was told %d times", status, told)
 		}
 	}
@@ -166,7 +167,8 @@ func TestBlockingQueries(t *testing.T) {
 		woke := make(chan error, 1)
 		go func() { woke <- s.Await(context.Background(), index, web) }()
 		fill(s, "other", 1)
-		if synctest.Wait(); len(woke) != 0 {
+		synctest.Wait()
+		if len(woke) != 0 {
 			t.Fatal("another job woke the query")
 		}
 		s.Write(func(tx *Tx) { tx.DeleteJob(jobNamed("web")) })

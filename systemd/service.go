@@ -60,7 +60,8 @@ func (s Service) FeedWatchdog(ctx context.Context, alive func(context.Context) e
 	for meals := time.Tick(interval); ; {
 		check, cancel := context.WithTimeout(ctx, interval)
 		err := alive(check)
-		if cancel(); err == nil {
+		cancel()
+		if err == nil {
 			s.notify(daemon.SdNotifyWatchdog)
 		} else if ctx.Err() == nil {
 			s.Log.Error("systemd will restart the agent unless it recovers", "error", err)

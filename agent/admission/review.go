@@ -139,7 +139,8 @@ func (ad *Admission) restore(ctx context.Context, tx *store.Tx, t *tenant, a *mo
 		return
 	}
 	if stored := tx.Report(a.ID); stored != nil && stored != t.report {
-		if t.report = stored; !stored.Live() {
+		t.report = stored
+		if !stored.Live() {
 			ad.post(func(in *inbox) { in.released = append(in.released, a.ID) })
 			return
 		}

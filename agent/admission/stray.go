@@ -107,7 +107,8 @@ func (ad *Admission) markStray(id model.AllocID, stray bool) bool {
 	ad.mu.Lock()
 	defer ad.mu.Unlock()
 	was := ad.strays[id]
-	if ad.strays[id] = true; !stray {
+	ad.strays[id] = true
+	if !stray {
 		delete(ad.strays, id)
 	}
 	return was != stray

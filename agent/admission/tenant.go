@@ -49,7 +49,8 @@ func (ad *Admission) release(id model.AllocID) {
 		return
 	}
 	ad.usage = ad.usage.Without(t.grant)
-	if delete(ad.byJob[t.job], id); len(ad.byJob[t.job]) == 0 {
+	delete(ad.byJob[t.job], id)
+	if len(ad.byJob[t.job]) == 0 {
 		delete(ad.byJob, t.job)
 	}
 	ad.mu.Lock()

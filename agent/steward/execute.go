@@ -42,7 +42,8 @@ func (s *Steward) execute(request Request) (answer, error) {
 			receipt, err = s.change(tx, sc, request)
 		}
 	})
-	if s.drift = 0; err != nil || !ready {
+	s.drift = 0
+	if err != nil || !ready {
 		return answer{}, err
 	}
 	s.receipts.add(request.Eval, receipt)

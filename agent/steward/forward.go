@@ -89,7 +89,8 @@ func (s *Steward) serve(ctx context.Context, request Request) (answer, error) {
 	if errors.Is(err, errStopping) {
 		return answer{}, nil // The next steward will take it.
 	}
-	if err = errors.Join(err, failure); err != nil || reply.Write == (store.Dot{}) {
+	err = errors.Join(err, failure)
+	if err != nil || reply.Write == (store.Dot{}) {
 		return answer{}, err
 	}
 	if err := s.Cluster.Durable(ctx); err != nil && (!request.stops() || !errors.Is(err, cluster.ErrNoDisk)) {

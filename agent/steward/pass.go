@@ -103,7 +103,8 @@ func (s *Steward) reconcile(key model.JobKey, retention gc.Retention) {
 	stale := false
 	s.write(func(tx *store.Tx) {
 		// A peer's records may have come in meanwhile, with a later term or another version.
-		if stale = !s.holds(key, tx.View) || tx.Job(key) != sc.Job; !stale {
+		stale = !s.holds(key, tx.View) || tx.Job(key) != sc.Job
+		if !stale {
 			s.apply(tx, sc, &plan, &ledger)
 			if child != nil {
 				s.launch(tx, child, model.NewID[model.EvalID](), model.TriggerPeriodic)

@@ -14,7 +14,8 @@ type receipts struct {
 }
 
 func (r *receipts) add(id model.EvalID, receipt Receipt) {
-	if r.age(); r.recent == nil {
+	r.age()
+	if r.recent == nil {
 		r.recent = map[model.EvalID]Receipt{}
 	}
 	r.recent[id] = receipt

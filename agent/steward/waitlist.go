@@ -51,7 +51,8 @@ func (w waitlist) remove(key model.JobKey) (first model.JobKey, ok bool) {
 	}
 	delete(w.places, key)
 	line := w.lines[at.shape]
-	if line.Remove(at.element); line.Len() == 0 {
+	line.Remove(at.element)
+	if line.Len() == 0 {
 		delete(w.lines, at.shape)
 		return first, false
 	}

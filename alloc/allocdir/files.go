@@ -13,7 +13,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"caravan/internal/sorting"
 	"caravan/model"
 )
 
@@ -41,7 +40,7 @@ func (d Dir) List(name string) ([]fs.FileInfo, error) {
 		return nil, fault(name, err)
 	}
 	entries = slices.DeleteFunc(entries, func(e fs.FileInfo) bool { return isCaravans(path.Join(found.path, e.Name())) })
-	sorting.By(entries, func(a, b fs.FileInfo) int { return strings.Compare(a.Name(), b.Name()) })
+	slices.SortFunc(entries, func(a, b fs.FileInfo) int { return strings.Compare(a.Name(), b.Name()) })
 	return entries, nil
 }
 
@@ -131,7 +130,8 @@ func resolve(root *os.Root, name string) (entry, error) {
 		if err != nil {
 			return entry{}, err
 		}
-		if name = target; !path.IsAbs(target) {
+		name = target
+		if !path.IsAbs(target) {
 			name = path.Dir(found.path) + "/" + target
 		}
 	}

@@ -55,7 +55,8 @@ func (d Dir) Make(tasks []*model.Task) (isNew bool, err error) {
 		}
 	}
 	err = os.Mkdir(d.path, 0o700)
-	if isNew = err == nil; !isNew && !errors.Is(err, fs.ErrExist) {
+	isNew = err == nil
+	if !isNew && !errors.Is(err, fs.ErrExist) {
 		return false, err
 	}
 	return isNew, d.within(func(root *os.Root) error {

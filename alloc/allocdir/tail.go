@@ -8,11 +8,11 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 
 	"caravan/drivers/logs"
-	"caravan/internal/sorting"
 	"caravan/model"
 )
 
@@ -127,7 +127,7 @@ func (t *Tail) parts() ([]part, error) {
 			parts = append(parts, part{path.Join(t.folder, e.Name()), number, e.Size()})
 		}
 	}
-	sorting.By(parts, func(a, b part) int { return a.number - b.number })
+	slices.SortFunc(parts, func(a, b part) int { return a.number - b.number })
 	return parts, nil
 }
 
@@ -200,7 +200,8 @@ func (t *Tail) readFile(p []byte) (int, error) {
 		return 0, io.EOF
 	}
 	n, err := t.file.ReadAt(p, t.offset)
-	if t.offset += int64(n); n > 0 {
+	t.offset += int64(n)
+	if n > 0 {
 		return n, nil
 	}
 	return 0, err

@@ -107,7 +107,8 @@ func (t *transport) RoundTrip(request *http.Request) (*http.Response, error) {
 	if err != nil {
 		return nil, err
 	}
-	if t.refusal = t.judge(response); t.refusal != nil {
+	t.refusal = t.judge(response)
+	if t.refusal != nil {
 		response.Body.Close()
 		return nil, t.refusal
 	}
@@ -141,7 +142,8 @@ type limitedBody struct {
 
 func (b *limitedBody) Read(p []byte) (int, error) {
 	n, err := b.ReadCloser.Read(p)
-	if b.left -= int64(n); b.left < 0 {
+	b.left -= int64(n)
+	if b.left < 0 {
 		b.transport.refusal = b.transport.fetch.tooLarge()
 		return 0, b.transport.refusal
 	}

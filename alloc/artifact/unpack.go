@@ -77,7 +77,8 @@ func (f *fetch) checkSize(dir string) error {
 		case info.Mode()&0o700 != 0o700:
 			err = os.Chmod(path, info.Mode()|0o700)
 		}
-		if files++; files > f.limits.Files {
+		files++
+		if files > f.limits.Files {
 			return finalf("it holds more than the node's limit of %d files", f.limits.Files)
 		}
 		if bytes > f.limits.Bytes {

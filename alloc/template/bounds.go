@@ -77,7 +77,8 @@ func fits(value any) bool {
 			return true
 		}
 		for item := range inner {
-			if items++; items > maxItems || depth == maxDepth || !walk(item, depth+1) {
+			items++
+			if items > maxItems || depth == maxDepth || !walk(item, depth+1) {
 				return false
 			}
 		}

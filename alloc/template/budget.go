@@ -37,14 +37,16 @@ func newBudget(ctx context.Context) *budget {
 }
 
 func (b *budget) step() error {
-	if b.steps++; b.steps > maxSteps || time.Now().After(b.deadline) {
+	b.steps++
+	if b.steps > maxSteps || time.Now().After(b.deadline) {
 		return refusef("it takes more than %v or %d steps: look for an endless loop", maxTime, maxSteps)
 	}
 	return b.ctx.Err()
 }
 
 func (b *budget) enter() (string, error) {
-	if b.depth++; b.depth > maxDepth {
+	b.depth++
+	if b.depth > maxDepth {
 		return "", refusef("templates call each other more than %d deep", maxDepth)
 	}
 	return "", nil

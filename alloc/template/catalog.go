@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"caravan/internal/sorting"
 	"caravan/model"
 )
 
@@ -60,7 +59,7 @@ func (r *rendering) nodes(query ...string) ([]catalogNode, error) {
 	return read(r.reads, Topic{kind: allNodes}, func(s Source) []catalogNode {
 		nodes := convert(s.Nodes(), viewNode)
 		nodes = slices.DeleteFunc(nodes, func(n catalogNode) bool { return datacenter != "" && n.Datacenter != datacenter })
-		sorting.By(nodes, func(a, b catalogNode) int { return cmp.Or(cmp.Compare(a.Node, b.Node), cmp.Compare(a.ID, b.ID)) })
+		slices.SortFunc(nodes, func(a, b catalogNode) int { return cmp.Or(cmp.Compare(a.Node, b.Node), cmp.Compare(a.ID, b.ID)) })
 		return nodes
 	}), err
 }

@@ -75,7 +75,8 @@ func (c *cluster) put(path string, items ...string) {
 		v.Items[name] = value
 	}
 	c.state.Lock()
-	if c.variables[v.Key] = v; len(items) == 0 {
+	c.variables[v.Key] = v
+	if len(items) == 0 {
 		delete(c.variables, v.Key)
 	}
 	c.state.Unlock()

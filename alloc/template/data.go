@@ -124,7 +124,8 @@ func explodeMap(flat map[string]any) (map[string]any, error) {
 				here[folder] = map[string]any{}
 			}
 			var ok bool
-			if here, ok = here[folder].(map[string]any); !ok {
+			here, ok = here[folder].(map[string]any)
+			if !ok {
 				return nil, refusef("a key has a value, and is also a folder of other keys")
 			}
 		}

@@ -2,9 +2,9 @@ package template
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 
-	"caravan/internal/sorting"
 	"caravan/model"
 )
 
@@ -91,7 +91,7 @@ func (r *rendering) pairs(query string, deep bool) []pair {
 				pairs = append(pairs, pair{strings.TrimPrefix(v.Key.Path+"/"+name, keysPath+"/"), below + name, value})
 			}
 		}
-		sorting.By(pairs, func(a, b pair) int { return cmp.Or(cmp.Compare(a.Key, b.Key), cmp.Compare(a.Value, b.Value)) })
+		slices.SortFunc(pairs, func(a, b pair) int { return cmp.Or(cmp.Compare(a.Key, b.Key), cmp.Compare(a.Value, b.Value)) })
 		return pairs
 	})
 	for _, p := range pairs {

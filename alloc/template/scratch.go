@@ -37,7 +37,8 @@ func (s *scratch) MapSet(key, inner string, value any) (string, error) {
 		return "", err
 	}
 	// The value is checked once it is in place, where it may have come to hold itself.
-	if m[inner] = value; !fits(value) {
+	m[inner] = value
+	if !fits(value) {
 		return "", tooLarge("MapSet")
 	}
 	return "", nil

@@ -38,7 +38,8 @@ func (s *secrets) explain(err error) error {
 	message := strings.TrimPrefix(err.Error(), "template: ")
 	// Both the place and the action come from the template's text. The first ">: " can only cut the action short.
 	place, problem, placed := strings.Cut(message, ">: ")
-	if place += ">: "; !placed {
+	place += ">: "
+	if !placed {
 		place, problem = "", message
 	}
 	if own, ok := errors.AsType[refusal](err); ok {

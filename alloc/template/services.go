@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"caravan/internal/sorting"
 	"caravan/model"
 )
 
@@ -71,7 +70,7 @@ func parseServiceQuery(text string) (serviceQuery, error) {
 func instances[T any](r *rendering, q serviceQuery, view func(model.Endpoint) (T, bool)) []T {
 	namespace := r.task.Job.Namespace
 	return read(r.reads, Topic{oneService, namespace, q.name}, func(s Source) []T {
-		endpoints := sorting.Collect(slices.Values(s.Endpoints(namespace, q.name)), func(a, b model.Endpoint) int {
+		endpoints := slices.SortedStableFunc(slices.Values(s.Endpoints(namespace, q.name)), func(a, b model.Endpoint) int {
 			return cmp.Or(cmp.Compare(a.Node.Name, b.Node.Name), cmp.Compare(a.ID, b.ID))
 		})
 		views := []T{}
@@ -125,7 +124,7 @@ func rendezvous(all []nomadService, key string, count int) []nomadService {
 		scores[s.ID] = score[:]
 	}
 	all = slices.Clone(all)
-	sorting.By(all, func(a, b nomadService) int { return bytes.Compare(scores[a.ID], scores[b.ID]) })
+	slices.SortFunc(all, func(a, b nomadService) int { return bytes.Compare(scores[a.ID], scores[b.ID]) })
 	return all[:min(count, len(all))]
 }
 

@@ -77,7 +77,8 @@ func (s *Set) Render(ctx context.Context, waiting func(missing []string)) ([]mod
 			return s.specs(written), nil
 		}
 		slices.Sort(missing)
-		if missing = slices.Compact(missing); !slices.Equal(missing, told) {
+		missing = slices.Compact(missing)
+		if !slices.Equal(missing, told) {
 			told = missing
 			waiting(missing)
 		}

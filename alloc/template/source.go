@@ -125,7 +125,8 @@ func (h *Hub) rest(topic Topic, pause time.Duration) {
 		h.mu.Lock()
 		defer h.mu.Unlock()
 		missed := h.missed[topic]
-		if delete(h.missed, topic); missed {
+		delete(h.missed, topic)
+		if missed {
 			h.notify(topic)
 		}
 	})

@@ -46,7 +46,8 @@ func textFunctions() template.FuncMap {
 }
 
 func split(separator, s string) []string {
-	if s = strings.TrimSpace(s); s == "" {
+	s = strings.TrimSpace(s)
+	if s == "" {
 		return []string{}
 	}
 	return strings.Split(s, separator)

@@ -8,7 +8,6 @@ import (
 	"strings"
 	"time"
 
-	"caravan/internal/sorting"
 	"caravan/model"
 )
 
@@ -137,7 +136,7 @@ func (r *rendering) nomadVarList(query ...string) []variableMeta {
 				metas = append(metas, metaOf(v))
 			}
 		}
-		sorting.By(metas, func(a, b variableMeta) int { return cmp.Compare(a.Path, b.Path) })
+		slices.SortFunc(metas, func(a, b variableMeta) int { return cmp.Compare(a.Path, b.Path) })
 		return metas
 	})
 }

@@ -42,7 +42,8 @@ func parseName(name string) (l lookup, ok bool) {
 	last := len(subject) - 1
 	l.service, l.tag = subject[last], strings.Join(subject[:last], ".")
 	if last == 1 && strings.HasPrefix(subject[0], "_") && strings.HasPrefix(subject[1], "_") {
-		if l.service, l.tag = subject[0][1:], subject[1][1:]; l.tag == "tcp" || l.tag == "udp" {
+		l.service, l.tag = subject[0][1:], subject[1][1:]
+		if l.tag == "tcp" || l.tag == "udp" {
 			l.tag = ""
 		}
 	}

@@ -83,7 +83,8 @@ func (f *forwarder) forward(ctx context.Context, network string, query *dns.Msg)
 	client := dns.Client{Net: network, Timeout: resolverTimeout}
 	for _, resolver := range resolvers {
 		if answer, _, err := client.ExchangeContext(ctx, query, resolver.String()); err == nil {
-			if reply = answer; answer.Rcode != dns.RcodeServerFailure && answer.Rcode != dns.RcodeRefused {
+			reply = answer
+			if answer.Rcode != dns.RcodeServerFailure && answer.Rcode != dns.RcodeRefused {
 				break
 			}
 		}

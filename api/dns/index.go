@@ -46,7 +46,8 @@ func (x index) add(key store.ServiceKey, alloc model.AllocID) {
 
 func (x index) remove(key store.ServiceKey, alloc model.AllocID) {
 	name := strings.ToLower(key.Name)
-	if delete(x[name][key], alloc); len(x[name][key]) == 0 {
+	delete(x[name][key], alloc)
+	if len(x[name][key]) == 0 {
 		delete(x[name], key)
 	}
 	if len(x[name]) == 0 {

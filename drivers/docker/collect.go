@@ -93,7 +93,8 @@ func (d *Driver) claimStray(id string, labels map[string]string) (name string, u
 			return !os.IsNotExist(err)
 		}
 	}
-	if unlock, _ = d.names.try(name); unlock != nil && wanted() {
+	unlock, _ = d.names.try(name)
+	if unlock != nil && wanted() {
 		unlock()
 		return "", nil
 	}

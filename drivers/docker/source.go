@@ -50,7 +50,8 @@ func (p *plan) resolve(root, named string, create bool) (string, error) {
 	if err := p.mayMount(alloc, named, false); err != nil {
 		return "", err
 	}
-	if _, err = alloc.Stat(named); create && errors.Is(err, fs.ErrNotExist) {
+	_, err = alloc.Stat(named)
+	if create && errors.Is(err, fs.ErrNotExist) {
 		err = alloc.MkdirAll(named, 0o755)
 	}
 	if err != nil {

@@ -85,7 +85,8 @@ func (p *plan) bind(source, target string, options ...string) error {
 		return fmt.Errorf("cannot mount %s at %s: Docker takes no colon in either path", source, target)
 	}
 	entry := source + ":" + path.Join("/", target)
-	if options = slices.DeleteFunc(options, func(option string) bool { return option == "" }); len(options) > 0 {
+	options = slices.DeleteFunc(options, func(option string) bool { return option == "" })
+	if len(options) > 0 {
 		entry += ":" + strings.Join(options, ",")
 	}
 	p.host.Binds = append(p.host.Binds, entry)

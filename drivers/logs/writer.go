@@ -69,7 +69,8 @@ func (w *Writer) Write(p []byte) (int, error) {
 		if err != nil {
 			break
 		}
-		if rest = rest[n:]; len(rest) > 0 {
+		rest = rest[n:]
+		if len(rest) > 0 {
 			_ = w.Close() // nothing is buffered
 			w.index++
 		}

@@ -93,7 +93,8 @@ func (c *callbacks) Read(r Request[int], data *[]byte) error {
 	}
 	buf := make([]byte, min(r.Args, maxRead))
 	n, err := io.ReadAtLeast(a.command.Stdin, buf, 1)
-	if *data = buf[:n]; errors.Is(err, io.EOF) {
+	*data = buf[:n]
+	if errors.Is(err, io.EOF) {
 		return nil
 	}
 	return err

@@ -87,7 +87,8 @@ func (h *Host) Run(ctx context.Context) error {
 		if ctx.Err() == nil && !h.shut.Load() {
 			h.config.Log.Warn("restarting a driver's plugin", "error", err)
 		}
-		if pause = nextPause(pause); time.Since(began) > time.Second {
+		pause = nextPause(pause)
+		if time.Since(began) > time.Second {
 			pause = 0
 		}
 	}
@@ -139,7 +140,8 @@ func (h *Host) reach(ctx context.Context, launch bool) (s *session, err error) {
 		if err := sleep(ctx, time.Duration(attempt*attempt)*time.Millisecond); err != nil {
 			return nil, err
 		}
-		if s, err = o.dial(ctx); errors.Is(err, errAbsent) {
+		s, err = o.dial(ctx)
+		if errors.Is(err, errAbsent) {
 			if !launch {
 				break
 			}

@@ -27,7 +27,8 @@ func retry[V any](ctx context.Context, h *Host, try func(*session) (V, error)) (
 		if err != nil {
 			break
 		}
-		if value, err = try(s); !errors.Is(err, errLost) {
+		value, err = try(s)
+		if !errors.Is(err, errLost) {
 			return value, err
 		}
 	}

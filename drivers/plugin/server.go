@@ -82,7 +82,8 @@ func (s *server) serveAgent(ctx context.Context, conn net.Conn) {
 func (s *server) countAgent(change int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.agents += change; s.agents == 0 {
+	s.agents += change
+	if s.agents == 0 {
 		s.idle.Reset(s.orders.Linger)
 	} else {
 		s.idle.Stop()

@@ -38,7 +38,8 @@ func greet(raw net.Conn, version string) (*session, error) {
 		return nil, err
 	}
 	s.conn, s.callbacks.calls = conn, map[CallID]*attachments{}
-	if err = s.client.Call("Plugin.Hello", Hello{Version: version}, &s.welcome); err == nil && s.welcome.Retiring {
+	err = s.client.Call("Plugin.Hello", Hello{Version: version}, &s.welcome)
+	if err == nil && s.welcome.Retiring {
 		err = errRetiring
 	}
 	if err != nil {

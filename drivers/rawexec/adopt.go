@@ -61,7 +61,8 @@ func (d *Driver) adopt(following context.Context, rec record, parents map[proces
 		d.takeOver(r, rec)
 		return nil
 	case rec.Main.PID != 0:
-		if r.main, err = process.Adopt(rec.Main); err != nil && !errors.Is(err, process.ErrGone) {
+		r.main, err = process.Adopt(rec.Main)
+		if err != nil && !errors.Is(err, process.ErrGone) {
 			return err
 		}
 	}

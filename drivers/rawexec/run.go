@@ -145,7 +145,8 @@ func (r *run) collect() model.Exit {
 func (d *Driver) clear(r *run) (spare *cgroup.Group, err error) {
 	switch {
 	case r.cgroup != nil:
-		if spare = r.cgroup.Spare(); spare == nil {
+		spare = r.cgroup.Spare()
+		if spare == nil {
 			err = r.cgroup.Destroy(d.life)
 		}
 	case r.main == nil || syscall.Kill(-r.main.PID, 0) == nil:

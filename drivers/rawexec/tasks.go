@@ -21,7 +21,8 @@ func (d *Driver) claim(ctx context.Context, id drivers.TaskID) (*run, error) {
 			return nil, err
 		}
 		d.mu.Lock()
-		if turn = d.busy[id]; turn == nil {
+		turn = d.busy[id]
+		if turn == nil {
 			defer d.mu.Unlock()
 			d.busy[id] = make(chan struct{})
 			return d.runs[id], nil

@@ -98,7 +98,8 @@ func (n *Node) AwaitAllocs(job, status string, count int) (found Allocs) {
 	n.cluster.tb.Helper()
 	Until(n.cluster.tb, fmt.Sprintf("%s to see %d %s allocs of %s", n.Name, count, status, job), func() error {
 		all, err := n.Allocs(job)
-		if found = all.With(status); err == nil && len(found) != count {
+		found = all.With(status)
+		if err == nil && len(found) != count {
 			err = fmt.Errorf("there are %d among:%s", len(found), all)
 		}
 		return err

@@ -51,7 +51,8 @@ func (c client) copy(to io.Writer, path string) error {
 		return err
 	}
 	defer response.Body.Close()
-	if _, err = io.Copy(to, response.Body); err == nil && response.StatusCode != http.StatusOK {
+	_, err = io.Copy(to, response.Body)
+	if err == nil && response.StatusCode != http.StatusOK {
 		err = fmt.Errorf("GET %s: %s", path, response.Status)
 	}
 	return err

@@ -154,7 +154,8 @@ type logReader struct{ logs int }
 var errRead = errors.New("the logs have been read")
 
 func (r *logReader) Write(text []byte) (int, error) {
-	if r.logs -= bytes.Count(text, []byte{lastWord}); r.logs == 0 {
+	r.logs -= bytes.Count(text, []byte{lastWord})
+	if r.logs == 0 {
 		return len(text), errRead
 	}
 	return len(text), nil

@@ -11,7 +11,8 @@ import (
 var size = flag.Float64("size", 1, "multiplies the size of each workload")
 
 func TestMain(m *testing.M) {
-	if flag.Parse(); flag.Lookup("test.bench").Value.String() == "" {
+	flag.Parse()
+	if flag.Lookup("test.bench").Value.String() == "" {
 		os.Exit(m.Run()) // nothing will need the binary
 	}
 	os.Exit(harness.Main(m))

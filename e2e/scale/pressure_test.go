@@ -21,7 +21,8 @@ func BenchmarkPressure(b *testing.B) {
 	subject := c.Nodes[0]
 	var lags []time.Duration
 	for _, pressure := range []wire.Pressure{wire.Busy, wire.Calm, wire.Busy, wire.Calm, wire.Busy} {
-		if subject.Client = roomy; pressure == wire.Busy {
+		subject.Client = roomy
+		if pressure == wire.Busy {
 			subject.Client += "gc_disk_usage_threshold = 0.001"
 		}
 		subject.Reload()
@@ -67,7 +68,8 @@ func BenchmarkStartWhileCollecting(b *testing.B) {
 	for time.Sleep(pause); len(collected) == 0; time.Sleep(pause) {
 		collecting = append(collecting, timeToRun(b, c, api, fmt.Sprint("collecting-", len(collecting))))
 	}
-	if harness.Must(b, <-collected); len(collecting) == 0 {
+	harness.Must(b, <-collected)
+	if len(collecting) == 0 {
 		b.Fatal("the files were gone too soon to tell: raise -size")
 	}
 	report(b, time.Since(began).Seconds(), "collect-s")

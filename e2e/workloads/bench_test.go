@@ -41,7 +41,8 @@ func BenchmarkSubmitToRunning(b *testing.B) {
 		for query := new(nomad.QueryOptions); ; {
 			allocs, meta, err := jobs.Allocations("app", false, query)
 			s.must(err)
-			if query.WaitIndex = meta.LastIndex; len(harness.Allocs(allocs).With("running")) > 0 {
+			query.WaitIndex = meta.LastIndex
+			if len(harness.Allocs(allocs).With("running")) > 0 {
 				break
 			}
 		}

@@ -40,7 +40,8 @@ func TestCronExample(t *testing.T) {
 	var done harness.Allocs
 	s.until("a launch to finish", func() (err error) {
 		done, _, err = s.API().Allocations().List(nil)
-		if done = done.With("complete"); len(done) == 0 {
+		done = done.With("complete")
+		if len(done) == 0 {
 			return fmt.Errorf("none has (%w)", err)
 		}
 		return nil

@@ -82,7 +82,8 @@ func webClient(transport *http.Transport) *http.Client {
 // start starts the agents, and waits until they have found the engine, if there is one.
 func (s *site) start() *site {
 	s.tb.Helper()
-	if s.cluster.Start(); s.engine != nil {
+	s.cluster.Start()
+	if s.engine != nil {
 		s.awaitDocker(true)
 	}
 	return s

@@ -24,7 +24,8 @@ func TestThresholds(t *testing.T) {
 	} {
 		count := tally{status: Initial(c.spec)}
 		for i, probe := range c.probes {
-			if count = count.after(c.spec, statuses[probe]); count.status != statuses[rune(c.want[i])] {
+			count = count.after(c.spec, statuses[probe])
+			if count.status != statuses[rune(c.want[i])] {
 				t.Errorf("after %s the status is %s, want %c", c.probes[:i+1], count.status, c.want[i])
 			}
 		}

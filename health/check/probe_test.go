@@ -117,7 +117,8 @@ func TestAProbeThatGivesUpHangsUp(t *testing.T) {
 		if err == nil {
 			_, err = conn.Read(make([]byte, 1))
 		}
-		if giveUp(); err != nil {
+		giveUp()
+		if err != nil {
 			t.Fatal(err)
 		}
 		_ = conn.SetDeadline(time.Now().Add(spec.Timeout))

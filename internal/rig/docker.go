@@ -122,7 +122,8 @@ func (d *Docker) stop() error {
 	}
 	d.daemon = nil
 	err := daemon.Process.Signal(syscall.SIGTERM)
-	if <-daemon.ended; err == nil && !daemon.ProcessState.Success() {
+	<-daemon.ended
+	if err == nil && !daemon.ProcessState.Success() {
 		err = daemon.explain(errors.New(daemon.ProcessState.String()))
 	}
 	return err

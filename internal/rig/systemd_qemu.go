@@ -70,7 +70,8 @@ func (v *vm) boot(ctx context.Context) error {
 		"-kernel", v.kernel, "-append", "root=/dev/nvme0n1 rootwait rw console=ttyS0 quiet panic=-1 "+v.options)
 	cmd.Dir, cmd.ExtraFiles, cmd.SysProcAttr = v.dir, []*os.File{theirs}, &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	v.child, err = startChild(cmd, filepath.Join(v.dir, "console.log"))
-	if theirs.Close(); err != nil {
+	theirs.Close()
+	if err != nil {
 		return err
 	}
 	if v.port, err = net.FileConn(ours); err != nil {

@@ -33,7 +33,8 @@ func Hint(given string, valid iter.Seq[string]) string {
 	}
 	best, least, seen := "", (len(given)+2)/3, 0
 	for name := range valid {
-		if seen++; seen > maxCandidates {
+		seen++
+		if seen > maxCandidates {
 			return ""
 		}
 		if len(name) > maxLength {

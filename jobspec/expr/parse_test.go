@@ -32,7 +32,8 @@ func TestALoopOverAMapPaysForEachElementOnce(t *testing.T) {
 	object := cty.ObjectVal(all)
 	for key, want := range all {
 		got, more := e.Value(lookup, e.Scope(map[string]cty.Value{"all": object, "key": cty.StringVal(key)}))
-		if diags = diags.Extend(more); diags.HasErrors() || !got.RawEquals(want) {
+		diags = diags.Extend(more)
+		if diags.HasErrors() || !got.RawEquals(want) {
 			t.Fatal(diags, got)
 		}
 	}

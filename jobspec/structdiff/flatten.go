@@ -26,7 +26,8 @@ func (o *object) identity() string {
 
 // flatten reduces a struct, or a pointer to one, to the fields that an author can set.
 func flatten(v reflect.Value, skip ...string) *object {
-	if v = reflect.Indirect(v); !v.IsValid() {
+	v = reflect.Indirect(v)
+	if !v.IsValid() {
 		return nil
 	}
 	o := &object{fields: map[string]string{}, sets: map[string]map[string]string{}, children: map[string][]*object{}}

@@ -47,14 +47,16 @@ func (p *pipe) send(s segment, delay time.Duration) {
 	default:
 		s.due = s.sent.Add(delay)
 	}
-	if p.segments = append(p.segments, s); len(p.segments) == 1 {
+	p.segments = append(p.segments, s)
+	if len(p.segments) == 1 {
 		p.wake.Ring()
 	}
 }
 
 // bounce answers with a reset.
 func (p *pipe) bounce(after time.Duration) {
-	if p.segments = nil; !p.back.forgotten {
+	p.segments = nil
+	if !p.back.forgotten {
 		p.back.send(segment{end: syscall.ECONNRESET}, after+p.From.network.delay())
 	}
 }
@@ -131,7 +133,8 @@ func (c *conn) take(buffer []byte) (count int, due time.Time, err error) {
 		return 0, due, first.end
 	}
 	count = copy(buffer, first.data)
-	if first.data = first.data[count:]; len(first.data) == 0 {
+	first.data = first.data[count:]
+	if len(first.data) == 0 {
 		c.in.segments = slices.Delete(c.in.segments, 0, 1)
 	}
 	return count, due, nil

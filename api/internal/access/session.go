@@ -126,7 +126,8 @@ func (ps *passes) take(secret string) (pass, bool) {
 
 func (ps *passes) remove(hash Hash) (pass, bool) {
 	p, ok := ps.byHash[hash]
-	if delete(ps.byHash, hash); p.end != nil {
+	delete(ps.byHash, hash)
+	if p.end != nil {
 		p.end()
 	}
 	return p, ok

@@ -57,7 +57,8 @@ func TestARequestEndsWhenItsRightsExpire(t *testing.T) {
 		expires := time.Now().Add(time.Hour)
 		ctx, cancel := NewGate(Options{Now: time.Now}).While(t.Context(), Caller{Expires: expires})
 		defer cancel()
-		if <-ctx.Done(); !time.Now().Equal(expires) {
+		<-ctx.Done()
+		if !time.Now().Equal(expires) {
 			t.Errorf("it ended at %s, not %s", time.Now(), expires)
 		}
 	})

@@ -39,7 +39,8 @@ func QueryPage[T any](
 	var index model.Index
 	items, err := Query(c, s, topics, func(v *store.View) []T {
 		index = v.Index(topics...)
-		if resumed = resumed && last.index == index; resumed {
+		resumed = resumed && last.index == index
+		if resumed {
 			return last.rest.([]T)
 		}
 		return gather(v)

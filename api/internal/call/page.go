@@ -7,7 +7,6 @@ import (
 	"strconv"
 	"strings"
 
-	"caravan/internal/sorting"
 	"caravan/model"
 )
 
@@ -68,7 +67,7 @@ func arrange[T any](c *Call, items []T, key func(T) Key) ([]T, error) {
 		}
 		items = slices.DeleteFunc(items, func(item T) bool { return direction*key(item).compare(from) < 0 })
 	}
-	sorting.By(items, func(a, b T) int { return direction * key(a).compare(key(b)) })
+	slices.SortFunc(items, func(a, b T) int { return direction * key(a).compare(key(b)) })
 	return items, nil
 }
 

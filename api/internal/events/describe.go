@@ -127,7 +127,8 @@ func (f *Feed) serviceEvents(v *store.View, job model.JobKey) (events []*Event) 
 	}
 	known, current := f.catalog[job], map[string]*nomad.ServiceRegistration{}
 	for _, r := range render.Each(render.Routable(v.EndpointsOf(v.Allocs(job)...)), render.Registration) {
-		if current[r.ID] = r; known[r.ID] == nil || !sameEntry(*known[r.ID], *r) {
+		current[r.ID] = r
+		if known[r.ID] == nil || !sameEntry(*known[r.ID], *r) {
 			tell("ServiceRegistration", r)
 		}
 	}
@@ -136,7 +137,8 @@ func (f *Feed) serviceEvents(v *store.View, job model.JobKey) (events []*Event) 
 			tell("ServiceDeregistration", r)
 		}
 	}
-	if f.catalog[job] = current; len(current) == 0 {
+	f.catalog[job] = current
+	if len(current) == 0 {
 		delete(f.catalog, job)
 	}
 	return events

@@ -54,7 +54,8 @@ func (c *guardedConn) Write(data []byte) (written int, err error) {
 			return written, err
 		}
 		n, err := c.Conn.Write(part)
-		if written += n; err != nil {
+		written += n
+		if err != nil {
 			c.Close() // which also ends the read that keeps the request's context alive
 			return written, err
 		}

@@ -2,11 +2,11 @@ package overview
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"caravan/api/wire"
 	"caravan/health"
-	"caravan/internal/sorting"
 	"caravan/model"
 )
 
@@ -46,7 +46,7 @@ func (o *Overview) attention(status *wire.Status) []wire.Notice {
 	for _, problem := range o.GC.Problems {
 		notices = append(notices, wire.Notice{Subject: "node " + o.Self.Name, Problem: "garbage collection: " + problem})
 	}
-	sorting.StablyBy(notices, func(a, b wire.Notice) int { return before(a.Critical, b.Critical) })
+	slices.SortStableFunc(notices, func(a, b wire.Notice) int { return before(a.Critical, b.Critical) })
 	return notices
 }
 

@@ -8,7 +8,6 @@ import (
 
 	"caravan/api/internal/render"
 	"caravan/api/wire"
-	"caravan/internal/sorting"
 	"caravan/model"
 	"caravan/store"
 )
@@ -56,7 +55,8 @@ func stateOf(a *model.Alloc, status model.AllocStatus) (state wire.AllocState, p
 	case a.Report == nil:
 		return wire.Starting, ""
 	}
-	if problem = problemOf(a); problem != "" {
+	problem = problemOf(a)
+	if problem != "" {
 		return wire.Failing, problem
 	}
 	if status == model.AllocPending || slices.ContainsFunc(a.Report.Services, func(s model.ServiceInstance) bool { return !s.Healthy() }) {
@@ -97,7 +97,7 @@ func AllocPage(replicas []Replica, wanted func(wire.AllocState) bool, key func(R
 		}
 	}
 	replicas = slices.DeleteFunc(replicas, func(r Replica) bool { return !wanted(r.State) })
-	sorting.By(replicas, compareReplicas)
+	slices.SortFunc(replicas, compareReplicas)
 	page.Allocs, page.Total = render.Each(cut(replicas, w), Replica.row), len(replicas)
 	return page
 }

@@ -2,11 +2,11 @@ package overview
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	"caravan/api/internal/render"
 	"caravan/api/wire"
-	"caravan/internal/sorting"
 	"caravan/model"
 	"caravan/store"
 )
@@ -35,7 +35,7 @@ func JobPage(jobs []JobHealth, w Window) *wire.JobPage {
 		return listed{j.Job, wire.JobRow{JobBrief: j.brief(), States: tally(j.replicas), Down: j.down(), Submitted: j.SubmitTime}}
 	})
 	failing := func(l listed) bool { return l.row.States[wire.Failing] > 0 || len(l.row.Down) > 0 }
-	sorting.By(all, func(a, b listed) int { return cmp.Or(before(failing(a), failing(b)), compareJobs(a.job, b.job)) })
+	slices.SortFunc(all, func(a, b listed) int { return cmp.Or(before(failing(a), failing(b)), compareJobs(a.job, b.job)) })
 	return &wire.JobPage{Total: len(all), Jobs: render.Each(cut(all, w), func(l listed) wire.JobRow { return l.row })}
 }
 

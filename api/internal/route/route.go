@@ -65,14 +65,17 @@ func (x *Index) Find(path string) (Pattern, Match) {
 }
 
 func (t *template) match(path string) (m Match, ok bool) {
-	if m.ID, ok = strings.CutPrefix(path, t.head); !ok {
+	m.ID, ok = strings.CutPrefix(path, t.head)
+	if !ok {
 		return m, false
 	}
-	if m.ID, ok = strings.CutSuffix(m.ID, t.tail); !ok {
+	m.ID, ok = strings.CutSuffix(m.ID, t.tail)
+	if !ok {
 		return m, false
 	}
 	if t.middle != "" {
-		if m.ID, m.Name, _ = strings.Cut(m.ID, t.middle); m.Name == "" {
+		m.ID, m.Name, _ = strings.Cut(m.ID, t.middle)
+		if m.Name == "" {
 			return m, false
 		}
 	}

@@ -57,7 +57,8 @@ func (g *Group) Spare() *Group {
 	}
 	spare := *g
 	spare.made = true
-	if spare.UserCPU, spare.SystemCPU = g.cpuTimes(&r); r.err != nil {
+	spare.UserCPU, spare.SystemCPU = g.cpuTimes(&r)
+	if r.err != nil {
 		return nil
 	}
 	return &spare
@@ -68,7 +69,8 @@ func (t *Tree) Keep(spare *Group) {
 	s := &t.spares
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.groups = append(s.groups, spare); s.closed || len(s.groups) > maxSpares {
+	s.groups = append(s.groups, spare)
+	if s.closed || len(s.groups) > maxSpares {
 		s.groups[0].dirs.removeIfEmpty()
 		s.groups = slices.Delete(s.groups, 0, 1)
 	}

@@ -18,7 +18,6 @@ import (
 	"caravan/cmd/agent/internal/screen"
 	"caravan/cmd/agent/internal/verb"
 	"caravan/cmd/agent/internal/view"
-	"caravan/internal/sorting"
 )
 
 func statusCommand() *cli.Command {
@@ -180,7 +179,7 @@ func checksCommand() *cli.Command {
 func checkTable(c *verb.Call, checks nomad.AllocCheckStatuses) *screen.Table {
 	const brief = 80
 	table := c.Out.Table("Service", "Task", "Check", "Status", "Code", "Output")
-	for _, check := range sorting.Collect(maps.Values(checks), func(a, b nomad.AllocCheckStatus) int {
+	for _, check := range slices.SortedStableFunc(maps.Values(checks), func(a, b nomad.AllocCheckStatus) int {
 		return cmp.Or(cmp.Compare(a.Service, b.Service), cmp.Compare(a.Check, b.Check))
 	}) {
 		output := strings.TrimSpace(check.Output)

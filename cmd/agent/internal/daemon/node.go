@@ -60,7 +60,8 @@ func (n *node) serveContainerDNS(ctx context.Context) error {
 	}
 	for stop := func() {}; ; {
 		err := n.Store().Until(ctx, moved, store.KindNode.Topic())
-		if stop(); err != nil {
+		stop()
+		if err != nil {
 			return nil
 		}
 		stop = n.startContainerDNS(ctx, addr)

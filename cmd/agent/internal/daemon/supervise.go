@@ -100,7 +100,8 @@ func statusLine(v *store.View, id model.NodeID) string {
 	}
 	for _, peer := range v.Nodes() {
 		if peer.ID != id && !peer.Control.Forgotten {
-			if peers++; peer.Liveness == model.Reachable {
+			peers++
+			if peer.Liveness == model.Reachable {
 				reachable++
 			}
 		}

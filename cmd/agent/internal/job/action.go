@@ -71,7 +71,8 @@ func findAction(job *nomad.Job, inGroup, inTask, name string) (group, task strin
 				if a.Name == name && slices.Contains(known, name) {
 					return "", "", fmt.Errorf("several tasks have an action %q: say which with -group and -task", name)
 				}
-				if known = append(known, a.Name); a.Name == name {
+				known = append(known, a.Name)
+				if a.Name == name {
 					group, task = *g.Name, t.Name
 				}
 			}

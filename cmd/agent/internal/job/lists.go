@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"slices"
 
 	nomad "github.com/hashicorp/nomad/api"
 	"github.com/urfave/cli/v3"
@@ -14,7 +15,6 @@ import (
 	"caravan/cmd/agent/internal/screen"
 	"caravan/cmd/agent/internal/verb"
 	"caravan/cmd/agent/internal/view"
-	"caravan/internal/sorting"
 )
 
 func allocsCommand() *cli.Command {
@@ -96,7 +96,7 @@ func scalingEventsCommand() *cli.Command {
 					events = append(events, scalingEvent{name, event})
 				}
 			}
-			sorting.By(events, func(a, b scalingEvent) int { return cmp.Compare(b.Time, a.Time) })
+			slices.SortFunc(events, func(a, b scalingEvent) int { return cmp.Compare(b.Time, a.Time) })
 			return c.Show(events, func() { printScalingEvents(c, events) })
 		}),
 	}.Command()

@@ -77,7 +77,8 @@ func (s *Screen) Heading(title string) { s.Printf("\n%s\n", Bold.Paint(title)) }
 
 // Warn prints a warning of one or more lines, unless it is empty.
 func (s *Screen) Warn(text string) {
-	if text = strings.TrimSpace(text); text != "" {
+	text = strings.TrimSpace(text)
+	if text != "" {
 		s.Printf("%s %s\n", Yellow.Paint("Warning:"), Prose(text))
 	}
 }

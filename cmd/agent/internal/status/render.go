@@ -13,7 +13,6 @@ import (
 	"caravan/cmd/agent/internal/screen"
 	"caravan/cmd/agent/internal/view"
 	"caravan/health"
-	"caravan/internal/sorting"
 	"caravan/model"
 )
 
@@ -163,7 +162,8 @@ func (p page) attention(notices []wire.Notice) {
 // beside prints a text to the right of a label, broken between words to the window's width.
 func (p page) beside(label screen.Styled, text string) {
 	const margin = len("critical  ")
-	if text = screen.Escape(text); p.width > margin {
+	text = screen.Escape(text)
+	if p.width > margin {
 		text = wordwrap.WrapString(text, uint(p.width-margin))
 	}
 	for line := range strings.Lines(text) {
@@ -180,7 +180,7 @@ func (p page) peers(s *wire.Status) {
 		return 0
 	}
 	peers := slices.Clone(s.Peers)
-	sorting.StablyBy(peers, func(a, b wire.Node) int { return cmp.Compare(untroubled(a), untroubled(b)) })
+	slices.SortStableFunc(peers, func(a, b wire.Node) int { return cmp.Compare(untroubled(a), untroubled(b)) })
 	table := p.Table("Name", "Link", "Heard", "Pressure", "Allocs", "CPU", "Memory", "Note")
 	list(p, "Peers", peers, len(peers), "agent status -verbose", table, func(n wire.Node) []any {
 		link := screen.State(n.Liveness)

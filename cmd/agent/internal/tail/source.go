@@ -94,7 +94,8 @@ func copyFrames(w io.Writer, frames io.Reader) (written int64, err error) {
 			return written, err
 		}
 		n, err := w.Write(frame.Data)
-		if written += int64(n); err != nil {
+		written += int64(n)
+		if err != nil {
 			return written, err
 		}
 	}

@@ -121,7 +121,8 @@ func fetchLines(ctx context.Context, source Source, count int64) (lines []byte, 
 		}
 		lines = lastLines(end.Bytes(), count)
 		enough := len(lines) < end.Len()
-		if all = !enough && int64(end.Len()) < size; enough || all || size == maxSearch {
+		all = !enough && int64(end.Len()) < size
+		if enough || all || size == maxSearch {
 			return lines, all, nil
 		}
 	}

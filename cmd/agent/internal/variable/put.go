@@ -50,7 +50,8 @@ func put(ctx context.Context, c *verb.Call) error {
 	if err != nil {
 		return err
 	}
-	if wanted.Namespace = cmp.Or(c.API.Namespace(), wanted.Namespace); wanted.Namespace != "" {
+	wanted.Namespace = cmp.Or(c.API.Namespace(), wanted.Namespace)
+	if wanted.Namespace != "" {
 		c.API.Enter(wanted.Namespace)
 	}
 	written, err := write(ctx, c, wanted)

@@ -89,7 +89,8 @@ func (v Verb) run(ctx context.Context, cmd *cli.Command) error {
 		return err
 	}
 	defer call.API.Close()
-	if err = v.Run(ctx, call); err != nil && ctx.Err() != nil {
+	err = v.Run(ctx, call)
+	if err != nil && ctx.Err() != nil {
 		return ctx.Err() // whatever broke, the user's Ctrl-C broke it
 	}
 	return cmp.Or(call.API.Explain(err), call.Out.Err())
