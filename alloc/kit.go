@@ -199,7 +199,7 @@ func (l *launch) newTemplates(env taskenv.Env, specs []model.Template, owner *al
 	}
 	a := l.scope.Alloc
 	task := template.Task{
-		Workload: template.Workload{Job: a.Job, Group: a.Group, Task: l.scope.Task.Name},
+		Workload: model.Workload{Job: a.Job, Group: a.Group, Task: l.scope.Task.Name},
 		AllocDir: l.scope.AllocDir,
 		Env:      env.WithProperties(),
 	}

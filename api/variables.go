@@ -9,7 +9,6 @@ import (
 	nomad "github.com/hashicorp/nomad/api"
 
 	"caravan/agent"
-	"caravan/alloc/template"
 	"caravan/api/internal/access"
 	"caravan/api/internal/call"
 	"caravan/api/internal/render"
@@ -116,7 +115,7 @@ func (s *Server) mayChangeVariable(c *call.Call, key model.VariableKey) error {
 func rawExecJobReading(v *store.View, key model.VariableKey) (model.JobKey, bool) {
 	reads := func(job model.JobKey, readers *model.RawExecReaders) bool {
 		return readers != nil && slices.ContainsFunc(readers.Tasks, func(task string) bool {
-			return template.Workload{Job: job, Group: readers.Group, Task: task}.MayRead(key)
+			return model.Workload{Job: job, Group: readers.Group, Task: task}.MayRead(key)
 		})
 	}
 	for _, job := range versionsInPlay(v) {

@@ -29,7 +29,7 @@ type cluster struct {
 func newCluster(tb testing.TB) *cluster {
 	c := &cluster{tb: tb, variables: map[model.VariableKey]*model.Variable{}, endpoints: map[string][]model.Endpoint{}}
 	c.task = Task{
-		Workload: Workload{model.JobKey{Namespace: "default", ID: "shop"}, "g", "t"},
+		Workload: model.Workload{Job: model.JobKey{Namespace: "default", ID: "shop"}, Group: "g", Task: "t"},
 		AllocDir: tb.TempDir(), Env: map[string]string{"NOMAD_TASK_NAME": "t", "EMPTY": ""},
 	}
 	c.must(os.MkdirAll(c.path("local"), 0o755))

@@ -22,7 +22,7 @@ func keyPath(query string) string {
 
 // locate returns the variable and the item that hold a key.
 func locate(query string) (path, item string) {
-	whole := keysPath + "/" + keyPath(query)
+	whole := model.KeysPath + "/" + keyPath(query)
 	cut := strings.LastIndexByte(whole, '/')
 	return whole[:cut], whole[cut+1:]
 }
@@ -76,7 +76,7 @@ func (r *rendering) needSome(query string, pairs []pair) []pair {
 }
 
 // keysFolder returns the variable that holds the keys right under a prefix.
-func keysFolder(query string) string { return strings.TrimSuffix(keysPath+"/"+keyPath(query), "/") }
+func keysFolder(query string) string { return strings.TrimSuffix(model.KeysPath+"/"+keyPath(query), "/") }
 
 func (r *rendering) pairs(query string, deep bool) []pair {
 	namespace, folder := r.task.Job.Namespace, keysFolder(query)
@@ -88,7 +88,7 @@ func (r *rendering) pairs(query string, deep bool) []pair {
 				continue
 			}
 			for name, value := range v.Items {
-				pairs = append(pairs, pair{strings.TrimPrefix(v.Key.Path+"/"+name, keysPath+"/"), below + name, value})
+				pairs = append(pairs, pair{strings.TrimPrefix(v.Key.Path+"/"+name, model.KeysPath+"/"), below + name, value})
 			}
 		}
 		slices.SortFunc(pairs, func(a, b pair) int { return cmp.Or(cmp.Compare(a.Key, b.Key), cmp.Compare(a.Value, b.Value)) })

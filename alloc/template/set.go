@@ -17,7 +17,7 @@ import (
 
 // Task is what templates know about the task that they are for.
 type Task struct {
-	Workload
+	model.Workload
 	// AllocDir is the alloc's folder. The task's own is the one in it that has the task's name.
 	AllocDir string
 	// Env is what the env function reads: the task's environment, and the node's properties under the names

@@ -97,7 +97,7 @@ func (r *rendering) readVariable(query string) (*model.Variable, error) {
 	if !r.task.MayRead(key) {
 		return nil, refusef("the task may not read the variable %s: in its namespace it may read %s, %s, "+
 			"that with /%s or /%[4]s/%s added, and what is under %s/",
-			query, jobsPath, r.task.jobPath(), r.task.Group, r.task.Task, keysPath)
+			query, model.JobsPath, r.task.JobPath(), r.task.Group, r.task.Task, model.KeysPath)
 	}
 	return read(r.reads, Topic{oneVariable, key.Namespace, key.Path}, func(s Source) *model.Variable {
 		return s.Variable(key)

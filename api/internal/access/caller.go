@@ -8,7 +8,6 @@ import (
 	"strings"
 	"time"
 
-	"caravan/alloc/template"
 	"caravan/api/wire"
 	"caravan/model"
 )
@@ -34,7 +33,7 @@ type Caller struct {
 
 // Task is a running task as a caller.
 type Task struct {
-	template.Workload
+	model.Workload
 
 	Alloc model.AllocID
 }

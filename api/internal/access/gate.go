@@ -6,7 +6,6 @@ import (
 	"strings"
 	"time"
 
-	"caravan/alloc/template"
 	"caravan/model"
 	"caravan/store"
 )
@@ -96,7 +95,7 @@ func (g *Gate) bySecret(secret string) (Caller, error) {
 		return Caller{Role: token.Role, RawExec: rawExec, Expires: token.Expires, Token: token}, nil
 	}
 	if alloc, task, ok := g.taskOf(secret); ok {
-		return Caller{Task: &Task{template.Workload{Job: alloc.Job, Group: alloc.Group, Task: task}, alloc.ID}}, nil
+		return Caller{Task: &Task{model.Workload{Job: alloc.Job, Group: alloc.Group, Task: task}, alloc.ID}}, nil
 	}
 	return Caller{}, denied("the token is not known: it is mistyped or revoked, or is another node's admin.token")
 }
