@@ -5,9 +5,11 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"maps"
 	"net/netip"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -225,12 +227,16 @@ func (a *Agent) state() *model.NodeState {
 // GossipAddr returns the address by which other nodes can join this one.
 func (a *Agent) GossipAddr() netip.AddrPort { return a.state().GossipAddr }
 
-// AwaitNodes waits until the roster has a given number of nodes that are reachable and ready for raw_exec tasks.
+func canRunTasks(node *model.NodeState) bool {
+	return slices.ContainsFunc(slices.Collect(maps.Values(node.Drivers)), func(d model.DriverStatus) bool { return d.Healthy })
+}
+
+// AwaitNodes waits until the roster has a given number of nodes that are reachable and can run tasks.
 func (a *Agent) AwaitNodes(ctx context.Context, count int) error {
 	return a.store.Until(ctx, func(v *store.View) bool {
 		ready := 0
 		for _, member := range v.Roster() {
-			if n := v.Node(member.Node); n != nil && n.Liveness == model.Reachable && n.Drivers[model.RawExec].Healthy {
+			if n := v.Node(member.Node); n != nil && n.Liveness == model.Reachable && canRunTasks(n) {
 				ready++
 			}
 		}

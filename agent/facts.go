@@ -95,12 +95,13 @@ func (a *Agent) localFacts() health.Facts {
 	facts := health.Facts{QueuedStarts: a.runners.Queued()}
 	statuses := a.state().Drivers
 	for _, name := range slices.Sorted(maps.Keys(statuses)) {
-		if status := statuses[name]; status.Detected && !status.Healthy {
+		status := statuses[name]
+		if status.Detected && !status.Healthy {
 			facts.UnhealthyDrivers = append(facts.UnhealthyDrivers, fmt.Sprintf("%s: %s", name, status.Description))
 		}
-	}
-	if status := statuses[model.RawExec]; status.Attributes["driver.raw_exec.limits"] == "none" {
-		facts.LimitsOff = status.Description
+		if status.Attributes["driver."+string(name)+".limits"] == "none" {
+			facts.LimitsOff = status.Description
+		}
 	}
 	if damage := a.store.Damage(); damage != "" {
 		facts.SetAside = append(facts.SetAside, damage)

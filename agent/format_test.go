@@ -21,6 +21,7 @@ import (
 	"caravan/agent/steward"
 	"caravan/cluster"
 	"caravan/drivers"
+	"caravan/drivers/docker"
 	"caravan/drivers/plugin"
 	"caravan/drivers/rawexec"
 	"caravan/gc"
@@ -43,7 +44,7 @@ func TestEveryReleasedFormatOpensWhole(t *testing.T) {
 			t.Fatal(err)
 		}
 		cfg := config.Loopback(dir, 1, 1, nil)
-		cfg.Docker.Endpoint = "unix://" + filepath.Join(dir, "no-docker.sock")
+		cfg.Drivers["docker"] = &docker.NodeConfig{Endpoint: "unix://" + filepath.Join(dir, "no-docker.sock")}
 		a := must[*agent.Agent](t)(agent.Open(cfg, slog.New(slog.DiscardHandler)))
 		var want, got any
 		err := errors.Join(

@@ -1,7 +1,6 @@
 package agent
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -9,7 +8,6 @@ import (
 	"net/netip"
 	"os"
 	"path/filepath"
-	"sync"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -18,9 +16,8 @@ import (
 	"caravan/cluster"
 	"caravan/drivers"
 	"caravan/drivers/bridge"
-	"caravan/drivers/docker"
+	"caravan/drivers/builtin"
 	"caravan/drivers/plugin"
-	"caravan/drivers/rawexec"
 	"caravan/gc"
 	"caravan/health"
 	"caravan/jobspec"
@@ -116,29 +113,18 @@ func hostParts(cfg *config.Config, log *slog.Logger) (Parts, error) {
 	if parts.ID, parts.Secret, parts.Known, err = identify(cfg.DataDir); err != nil {
 		return parts, err
 	}
-	rawExec := rawexec.Options{Node: parts.ID, Settings: cfg.RawExec}
-	for _, driver := range []plugin.Config{
-		{Name: model.RawExec, Options: rawExec, Standby: sync.OnceValue(rawExec.Status)},
-		{
-			Name:    model.Docker,
-			Options: docker.Options{Node: parts.ID, Config: cfg.Docker, CoreMHz: machine.Total.CPU / max(machine.Total.Cores, 1)},
-			Await:   func(ctx context.Context) error { return docker.AwaitEngine(ctx, cfg.Docker) },
-		},
-	} {
-		driver.Dir, driver.Log = filepath.Join(cfg.DataDir, "plugins", string(driver.Name)), log
-		parts.Drivers[driver.Name] = plugin.NewHost(driver)
+	node := plugin.Node{ID: parts.ID, CoreMHz: machine.Total.CPU / max(machine.Total.Cores, 1)}
+	for name, settings := range cfg.Drivers {
+		launch := settings.Plugin(node)
+		launch.Name, launch.Dir, launch.Log = name, filepath.Join(cfg.DataDir, "plugins", string(name)), log
+		parts.Drivers[name] = plugin.NewHost(launch)
 	}
 	return parts, nil
 }
 
 // ServePlugin is the whole life of a driver's process. A program that opens an agent must call it, and exit, when
 // it is started with plugin.Verb as its first argument.
-func ServePlugin() error {
-	return plugin.Serve(map[model.DriverName]plugin.Factory{
-		model.RawExec: plugin.NewFactory(rawexec.New),
-		model.Docker:  plugin.NewFactory(docker.New),
-	})
-}
+func ServePlugin() error { return plugin.Serve(builtin.Drivers()...) }
 
 func portFree(addr netip.AddrPort) bool {
 	tcp, err := net.ListenTCP("tcp", net.TCPAddrFromAddrPort(addr))
@@ -150,7 +136,11 @@ func portFree(addr netip.AddrPort) bool {
 	return true
 }
 
-// DriverChecks returns what judges the config block of each driver's tasks.
+// DriverChecks returns what a job's tasks are checked against.
 func DriverChecks() jobspec.Drivers {
-	return jobspec.Drivers{model.RawExec: rawexec.CheckConfig, model.Docker: docker.CheckConfig}
+	checks := jobspec.Drivers{}
+	for _, driver := range builtin.Drivers() {
+		checks[driver.Name] = jobspec.Driver{Traits: driver.Traits, CheckConfig: driver.CheckConfig}
+	}
+	return checks
 }

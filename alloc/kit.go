@@ -17,6 +17,7 @@ import (
 	"caravan/alloc/artifact"
 	"caravan/alloc/taskenv"
 	"caravan/alloc/template"
+	"caravan/drivers/builtin"
 	"caravan/model"
 )
 
@@ -160,7 +161,7 @@ func (l *launch) writeFiles(owner *allocdir.Owner) error {
 	if task.Identity.File {
 		// A container's users are not known here, and its task's folder shuts out those of the host.
 		mode := fs.FileMode(0o600)
-		if task.Driver == model.Docker {
+		if builtin.Traits(task.Driver).OwnUsers {
 			mode = 0o644
 		}
 		name := cmp.Or(task.Identity.Filepath, allocdir.Secrets+"/nomad_token")

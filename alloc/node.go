@@ -24,6 +24,7 @@ import (
 	"caravan/alloc/artifact"
 	"caravan/alloc/template"
 	"caravan/drivers"
+	"caravan/drivers/builtin"
 	"caravan/health/check"
 	"caravan/model"
 )
@@ -106,7 +107,7 @@ func (n *Node) Queued() int { return int(n.queued.Load()) }
 func (n *Node) Accept(a *model.Alloc, grant model.Grant) *model.Report {
 	now := time.Now()
 	report := &model.Report{Alloc: a.ID, Job: a.Job, Node: a.Node, Grant: grant, BootID: n.config.BootID, Updated: now}
-	report.Readers = a.GroupSpec().RawExecReaders()
+	report.Readers = a.GroupSpec().RawExecReaders(builtin.Traits)
 	for _, task := range a.GroupSpec().Tasks {
 		report.Tasks = append(report.Tasks, newTaskState(task.Name, now))
 	}

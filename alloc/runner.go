@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"caravan/alloc/allocdir"
+	"caravan/drivers/builtin"
 	"caravan/internal/bell"
 	"caravan/model"
 )
@@ -71,7 +72,7 @@ func (n *Node) NewRunner(a *model.Alloc) *Runner {
 		published: *a.Report,
 	}
 	r.report.BootID = cmp.Or(r.report.BootID, n.config.BootID)
-	r.report.Readers = a.GroupSpec().RawExecReaders() // the report may be from a release that had none
+	r.report.Readers = a.GroupSpec().RawExecReaders(builtin.Traits) // the report may be from a release that had none
 	for _, spec := range a.GroupSpec().Tasks {
 		r.tasks = append(r.tasks, newTask(a, spec, n.config.Drivers[spec.Driver]))
 	}

@@ -12,6 +12,7 @@ import (
 	"caravan/api/internal/access"
 	"caravan/api/internal/call"
 	"caravan/api/internal/render"
+	"caravan/drivers/builtin"
 	"caravan/model"
 	"caravan/store"
 )
@@ -119,7 +120,7 @@ func rawExecJobReading(v *store.View, key model.VariableKey) (model.JobKey, bool
 		})
 	}
 	for _, job := range versionsInPlay(v) {
-		if slices.ContainsFunc(job.Groups, func(group *model.Group) bool { return reads(job.Key, group.RawExecReaders()) }) {
+		if slices.ContainsFunc(job.Groups, func(group *model.Group) bool { return reads(job.Key, group.RawExecReaders(builtin.Traits)) }) {
 			return job.Key, true
 		}
 	}

@@ -17,8 +17,14 @@ const (
 	maxRules  = 256 // constraints, affinities and spreads together, in a job, group or task
 )
 
-// Drivers holds, for each driver that can run tasks, the check of a task's config.
-type Drivers map[model.DriverName]func(config json.RawMessage) (warnings []string, err error)
+// Drivers holds each driver that can run tasks.
+type Drivers map[model.DriverName]Driver
+
+// Driver is what a task is checked against.
+type Driver struct {
+	Traits      model.DriverTraits
+	CheckConfig func(config json.RawMessage) (warnings []string, err error)
+}
 
 // Compile validates a job and fills in its defaults. It leaves job unchanged, but the result shares its maps.
 // The error is a [Problems]. Revision, Version, Registered, SubmitTime and Submission are left for the caller.

@@ -24,7 +24,10 @@ func drivers() jobspec.Drivers {
 		}
 		return nil, nil
 	}
-	return jobspec.Drivers{model.RawExec: check, model.Docker: check}
+	return jobspec.Drivers{
+		model.RawExec: {CheckConfig: check},
+		model.Docker:  {CheckConfig: check, Traits: model.DriverTraits{OwnNetwork: true, Mounts: true}},
+	}
 }
 
 // parts is a job of one group and one task, with extra lines at each level. A | stands for a line break.

@@ -24,7 +24,7 @@ func compileGroup(in *api.TaskGroup, job parent, at place) *model.Group {
 		Reschedule:     compileReschedule(in.ReschedulePolicy, job.jobType, at.in("reschedule")),
 		Disconnect:     compileDisconnect(in, job.jobType, at),
 		Disk:           compileDisk(in.EphemeralDisk, at.in("ephemeral_disk")),
-		Network:        compileNetwork(in, at),
+		Network:        compileNetwork(in, job.drivers, at),
 		Meta:           in.Meta,
 		ShutdownDelay:  atLeast(at, "shutdown_delay", valueOf(in.ShutdownDelay), 0),
 		MaxRunDuration: atLeast(at, "max_run_duration", valueOf(in.MaxRunDuration), 0),

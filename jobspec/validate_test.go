@@ -56,6 +56,7 @@ func TestRefusals(t *testing.T) {
 		{group: check + `type = "http"|}|}`}:                       "check[0].path: ",
 		{group: check + `type = "script"|command = "a"|}|}`}:       "check[0].task: is required",
 		{driver: "exec"}:                                           `the driver "exec" is not supported`,
+		{driver: "raw_exec", task: `volume_mount {}`}:              "raw_exec cannot mount volumes",
 		{task: `config { faulty = true }`}:                         "config: a faulty option",
 		{task: `kill_signal = "SIGNOPE"`}:                          "not a signal",
 		{task: `resources {|cpu = 1|cores = 1|}`}:                  "together with cpu",

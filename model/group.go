@@ -60,17 +60,17 @@ type RawExecReaders struct {
 	Tasks []string
 }
 
-// RawExecReaders returns nil unless the group has both a raw_exec task and a template.
-func (g *Group) RawExecReaders() *RawExecReaders {
+// RawExecReaders returns nil unless the group has both a template and a task that is root on its node.
+func (g *Group) RawExecReaders(traits func(DriverName) DriverTraits) *RawExecReaders {
 	var tasks []string
-	hasRawExec := false
+	hasRoot := false
 	for _, task := range g.Tasks {
-		hasRawExec = hasRawExec || task.Driver == RawExec
+		hasRoot = hasRoot || traits(task.Driver).RootOnNode
 		if len(task.Templates) > 0 {
 			tasks = append(tasks, task.Name)
 		}
 	}
-	if !hasRawExec || tasks == nil {
+	if !hasRoot || tasks == nil {
 		return nil
 	}
 	return &RawExecReaders{Group: g.Name, Tasks: tasks}

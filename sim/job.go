@@ -83,9 +83,9 @@ func (j Job) compile() (*model.Job, error) {
 		return nil, err
 	}
 	//nolint:unparam // The signature is jobspec's.
-	job, _, err := file.Compile(jobspec.Drivers{model.RawExec: func(config json.RawMessage) ([]string, error) {
+	job, _, err := file.Compile(jobspec.Drivers{model.RawExec: {CheckConfig: func(config json.RawMessage) ([]string, error) {
 		return nil, json.Unmarshal(config, new(program))
-	}})
+	}}})
 	return job, err
 }
 

@@ -13,6 +13,7 @@ import (
 	"caravan/agent"
 	"caravan/agent/config"
 	"caravan/cluster"
+	"caravan/drivers/docker"
 	"caravan/drivers/plugin"
 )
 
@@ -41,7 +42,7 @@ func Start(tb testing.TB, size int, edits ...func(*config.Config)) []*agent.Agen
 	for number := 1; number <= size; number++ {
 		cfg := config.Loopback(dir, number, size, join)
 		cfg.Client.CPUTotal, cfg.Client.MemoryTotalMB = 100_000, 100_000
-		cfg.Docker.Endpoint = "unix://" + filepath.Join(dir, "no-docker.sock")
+		cfg.Drivers["docker"] = &docker.NodeConfig{Endpoint: "unix://" + filepath.Join(dir, "no-docker.sock")}
 		for _, edit := range edits {
 			edit(cfg)
 		}

@@ -6,10 +6,11 @@ import (
 	"os"
 	"time"
 
-	"caravan/drivers/docker"
-	"caravan/drivers/rawexec"
+	"caravan/drivers/builtin"
+	"caravan/drivers/plugin"
 	"caravan/gc"
 	"caravan/health"
+	"caravan/model"
 )
 
 // Where an installed agent keeps its files.
@@ -35,11 +36,10 @@ type Config struct {
 	Cluster   *Cluster       `hcl:"cluster,block"`
 	Client    *Client        `hcl:"client,block"`
 	Health    *health.Config `hcl:"health,block"`
-	Plugins   []plugin       `hcl:"plugin,block"`
+	Plugins   []pluginBlock  `hcl:"plugin,block"`
 
-	// These are decoded from Plugins.
-	RawExec rawexec.Settings
-	Docker  docker.NodeConfig
+	// Drivers is decoded from Plugins, and has the settings of every driver.
+	Drivers map[model.DriverName]plugin.Settings
 }
 
 // Addresses says where the API and DNS listen.
@@ -82,6 +82,10 @@ type Cluster struct {
 func Default() *Config {
 	name, _ := os.Hostname()
 	collect := gc.DefaultConfig()
+	drivers := map[model.DriverName]plugin.Settings{}
+	for _, driver := range builtin.Drivers() {
+		drivers[driver.Name] = driver.NewSettings()
+	}
 	return &Config{
 		Name: name, Datacenter: "dc1", DataDir: DefaultDataDir, LogLevel: "info", BindAddr: "0.0.0.0",
 		Addresses: &Addresses{HTTP: "127.0.0.1", DNS: "127.0.0.1"},
@@ -95,7 +99,7 @@ func Default() *Config {
 			GCDiskThreshold: collect.DiskThreshold, GCInodeThreshold: collect.InodeThreshold,
 			GCInterval: Duration(collect.Interval.String()), GCParallel: collect.Parallel,
 		},
-		Health: new(health.DefaultConfig()),
+		Health: new(health.DefaultConfig()), Drivers: drivers,
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"caravan/drivers/rawexec"
 	"caravan/model"
 )
 
@@ -63,7 +64,7 @@ func TestWhatIsGivenAppliesAndTheRestKeepsItsDefault(t *testing.T) {
 	want.Client.GCMaxAllocs, want.Client.Meta = 7, map[string]string{"rack.row": "3", "owner": "ops"}
 	want.Client.Reserved.Ports = "22, 8000-8080"
 	want.Client.HostVolumes = []HostVolume{{Name: "data", Path: "/srv/data"}}
-	want.Health.QueuedStarts, want.RawExec.Enabled = 9, new(false)
+	want.Health.QueuedStarts, want.Drivers["raw_exec"] = 9, &rawexec.Settings{Enabled: new(false)}
 	for name, text := range map[string]string{
 		"clean":           sample,
 		"as Notepad does": "\ufeff" + strings.ReplaceAll(strings.ReplaceAll(sample, "  ", "\t"), "\n", "\r\n"),
@@ -131,7 +132,7 @@ func TestPathsAreRelativeToTheFile(t *testing.T) {
 func TestAReloadHoldsBackWhatNeedsARestart(t *testing.T) {
 	running := parse(t, sample)
 	live, waiting := running.Reload(parse(t, strings.NewReplacer("8080 }", "9090 }", "= 7", "= 8", "false", "true").Replace(sample)))
-	if live.Ports.HTTP != 8080 || *live.RawExec.Enabled || live.Client.GCMaxAllocs != 8 || running.Client.GCMaxAllocs != 7 {
+	if live.Ports.HTTP != 8080 || *live.Drivers["raw_exec"].(*rawexec.Settings).Enabled || live.Client.GCMaxAllocs != 8 || running.Client.GCMaxAllocs != 7 {
 		t.Errorf("after the reload: %+v", live)
 	}
 	if want := []string{"ports", `plugin "raw_exec"`}; !slices.Equal(waiting, want) {

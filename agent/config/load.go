@@ -7,6 +7,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/gohcl"
@@ -23,7 +24,7 @@ const (
 	maxNesting = 64
 )
 
-type plugin struct {
+type pluginBlock struct {
 	Name   string     `hcl:"name,label"`
 	Range  hcl.Range  `hcl:"name,label_range"`
 	Config *metaBlock `hcl:"config,block"`
@@ -103,15 +104,12 @@ func (c *Config) decodePlugins() (diagnostics hcl.Diagnostics) {
 		if p.Config != nil {
 			body = p.Config.Body
 		}
-		switch model.DriverName(p.Name) {
-		case model.RawExec:
-			diagnostics = diagnostics.Extend(gohcl.DecodeBody(body, nil, &c.RawExec))
-		case model.Docker:
-			diagnostics = diagnostics.Extend(gohcl.DecodeBody(body, nil, &c.Docker))
-		default:
+		if settings, known := c.Drivers[model.DriverName(p.Name)]; known {
+			diagnostics = diagnostics.Extend(gohcl.DecodeBody(body, nil, settings))
+		} else {
 			diagnostics = diagnostics.Append(&hcl.Diagnostic{
 				Severity: hcl.DiagError, Subject: &p.Range, Summary: "Unsupported plugin",
-				Detail: fmt.Sprintf("The drivers are %q and %q, not %q.", model.RawExec, model.Docker, p.Name),
+				Detail: fmt.Sprintf("The drivers are %q, not %q.", slices.Sorted(maps.Keys(c.Drivers)), p.Name),
 			})
 		}
 	}

@@ -1,6 +1,11 @@
 package config
 
-import "reflect"
+import (
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+)
 
 // Reload returns the configuration that a running agent takes on when its file has changed to next, and the keys
 // whose change has to wait for a restart.
@@ -16,8 +21,10 @@ func (c *Config) Reload(next *Config) (live *Config, waiting []string) {
 	hold(&waiting, "tls", &live.TLS, c.TLS)
 	hold(&waiting, "client.max_kill_timeout", &live.Client.MaxKillTimeout, c.Client.MaxKillTimeout)
 	hold(&waiting, "client.artifact", &live.Client.Artifact, c.Client.Artifact)
-	hold(&waiting, `plugin "raw_exec"`, &live.RawExec, c.RawExec)
-	hold(&waiting, `plugin "docker"`, &live.Docker, c.Docker)
+	live.Drivers = c.Drivers
+	for _, name := range slices.Sorted(maps.Keys(c.Drivers)) {
+		hold(&waiting, fmt.Sprintf("plugin %q", name), new(next.Drivers[name]), c.Drivers[name])
+	}
 	return live, waiting
 }
 

@@ -4,10 +4,12 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"net"
 	"net/netip"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -76,8 +78,9 @@ func (c *Config) Validate() error {
 	c.Cluster.validate(&p)
 	c.Client.validate(&p)
 	p.add("health", c.Thresholds().Validate())
-	p.add(`plugin "raw_exec"`, c.RawExec.Validate())
-	p.add(`plugin "docker"`, c.Docker.Validate())
+	for _, name := range slices.Sorted(maps.Keys(c.Drivers)) {
+		p.add(fmt.Sprintf("plugin %q", name), c.Drivers[name].Validate())
+	}
 	return errors.Join(p...)
 }
 

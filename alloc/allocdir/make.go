@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"caravan/alloc/confine"
+	"caravan/drivers/builtin"
 	"caravan/model"
 )
 
@@ -29,7 +30,7 @@ func (o *Owner) IDs() (uid, gid *int) {
 // OwnerOf returns the host's user that a task runs as. It is nil for a task that runs as the agent's user, and
 // for a container, whose users are its image's.
 func OwnerOf(task *model.Task) (*Owner, error) {
-	if task.User == "" || task.Driver == model.Docker {
+	if !hasHostUser(task) {
 		return nil, nil
 	}
 	lookup := user.Lookup
@@ -78,11 +79,14 @@ func (d Dir) Make(tasks []*model.Task) (isNew bool, err error) {
 	})
 }
 
-func hasOwnUser(task *model.Task) bool { return task.User != "" && task.Driver != model.Docker }
+// hasHostUser reports whether a task names one of the host's users to run as.
+func hasHostUser(task *model.Task) bool {
+	return task.User != "" && !builtin.Traits(task.Driver).OwnUsers
+}
 
 // mixedUsers reports whether any of the tasks may run as another user than the agent's.
 func mixedUsers(tasks []*model.Task) bool {
-	return slices.ContainsFunc(tasks, func(t *model.Task) bool { return t.User != "" || t.Driver == model.Docker })
+	return slices.ContainsFunc(tasks, func(t *model.Task) bool { return t.User != "" || builtin.Traits(t.Driver).OwnUsers })
 }
 
 func makeShared(root *os.Root, tasks []*model.Task) error {
@@ -90,7 +94,7 @@ func makeShared(root *os.Root, tasks []*model.Task) error {
 		return err
 	}
 	// Containers get their folders mounted, so only the host's other users need a way in from the top.
-	if slices.ContainsFunc(tasks, hasOwnUser) {
+	if slices.ContainsFunc(tasks, hasHostUser) {
 		if err := root.Chmod(".", 0o711); err != nil {
 			return err
 		}
@@ -103,7 +107,7 @@ func makeTask(root *os.Root, task *model.Task) error {
 		return err
 	}
 	inner := []string{task.Name + "/" + Local, task.Name + "/" + Secrets, task.Name + "/tmp"}
-	if task.Driver == model.Docker {
+	if builtin.Traits(task.Driver).OwnUsers {
 		// Any user in the container may write, while the task's folder shuts out those of the host.
 		return errors.Join(root.Chmod(task.Name, 0o700), chmod(root, 0o777, inner...))
 	}

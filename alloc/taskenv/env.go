@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 
+	"caravan/drivers/builtin"
 	"caravan/model"
 )
 
@@ -38,7 +39,7 @@ type Env struct {
 
 // New returns the environment of a scope. The env block overrides what Caravan sets, and templates override both.
 func New(s Scope) Env {
-	e := Env{vars: make(map[string]string, 32), node: s.Node, contained: s.Task != nil && s.Task.Driver == model.Docker}
+	e := Env{vars: make(map[string]string, 32), node: s.Node, contained: s.Task != nil && builtin.Traits(s.Task.Driver).OwnFiles}
 	e.describeAlloc(s)
 	e.describePorts(s)
 	meta := []map[string]string{s.Alloc.Spec.Meta, s.Alloc.GroupSpec().Meta}

@@ -31,7 +31,7 @@ func TestMain(m *testing.M) {
 	var err error
 	code := 0
 	if len(os.Args) > 1 && os.Args[1] == plugin.Verb {
-		err = plugin.Serve(map[model.DriverName]plugin.Factory{model.Docker: plugin.NewFactory(New)})
+		err = plugin.Serve(Descriptor())
 	} else {
 		code = m.Run()
 		err = shared.Close()

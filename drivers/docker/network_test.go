@@ -102,7 +102,7 @@ func TestServiceNamesResolve(t *testing.T) {
 		t.Fatalf("a resolver that does not answer was handed out:\n%s", resolvers)
 	}
 
-	address, _ := ResolverAddr(n.options.Config, n.awaitHealth(true))
+	address, _ := n.options.Config.ResolverAddr(n.awaitHealth(true))
 	server := &dns.Server{Handler: dns.HandlerFunc(func(w dns.ResponseWriter, query *dns.Msg) {
 		reply := new(dns.Msg).SetReply(query)
 		reply.Authoritative = true

@@ -80,7 +80,7 @@ func (*probe) Collect(_ context.Context, id string) error {
 
 func TestMain(m *testing.M) {
 	if len(os.Args) > 1 && os.Args[1] == Verb {
-		fmt.Fprintln(os.Stderr, Serve(map[model.DriverName]Factory{"probe": NewFactory(newProbe)}))
+		fmt.Fprintln(os.Stderr, Serve(Descriptor{Name: "probe", Factory: NewFactory(newProbe)}))
 		syscall.Exit(0) // os.Exit would have the race detector wait a second
 	}
 	m.Run()

@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
+	"slices"
 	"syscall"
 	"time"
 
@@ -63,7 +64,7 @@ type orders struct {
 
 // Serve is the whole life of a process that a [Host] has started with [Verb] as its first argument.
 // The process must exit when it returns. SIGTERM retires the plugin, and never touches a task.
-func Serve(factories map[model.DriverName]Factory) error {
+func Serve(descriptors ...Descriptor) error {
 	listener, err := inheritListener()
 	if err != nil {
 		return fmt.Errorf("plugins are started by the agent, not by hand: %w", err)
@@ -72,8 +73,8 @@ func Serve(factories map[model.DriverName]Factory) error {
 	if err := json.NewDecoder(os.Stdin).Decode(&o); err != nil {
 		return fmt.Errorf("reading the agent's orders: %w", err)
 	}
-	factory, ok := factories[o.Name]
-	if !ok {
+	at := slices.IndexFunc(descriptors, func(d Descriptor) bool { return d.Name == o.Name })
+	if at < 0 {
 		return fmt.Errorf("there is no driver %q", o.Name)
 	}
 	detach(o.Name)
@@ -85,7 +86,7 @@ func Serve(factories map[model.DriverName]Factory) error {
 		return err
 	}
 	defer lock.Close()
-	driver, err := factory(filepath.Join(o.Dir, stateDir), o.Options, slog.New(slog.NewTextHandler(os.Stderr, nil)))
+	driver, err := descriptors[at].Factory(filepath.Join(o.Dir, stateDir), o.Options, slog.New(slog.NewTextHandler(os.Stderr, nil)))
 	if err != nil {
 		return err
 	}

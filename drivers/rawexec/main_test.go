@@ -23,7 +23,7 @@ import (
 
 func TestMain(m *testing.M) {
 	if len(os.Args) > 1 && os.Args[1] == plugin.Verb {
-		if err := plugin.Serve(map[model.DriverName]plugin.Factory{model.RawExec: plugin.NewFactory(New)}); err != nil {
+		if err := plugin.Serve(Descriptor()); err != nil {
 			fmt.Fprintln(os.Stderr, err)
 			syscall.Exit(1)
 		}

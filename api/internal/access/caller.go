@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"caravan/api/wire"
+	"caravan/drivers/builtin"
 	"caravan/model"
 )
 
@@ -62,7 +63,7 @@ func (c Caller) NeedRawExec(deed string, groups ...*model.Group) error {
 		return nil
 	}
 	for _, group := range groups {
-		if at := slices.IndexFunc(group.Tasks, func(t *model.Task) bool { return t.Driver == model.RawExec }); at >= 0 {
+		if at := slices.IndexFunc(group.Tasks, func(t *model.Task) bool { return builtin.Traits(t.Driver).RootOnNode }); at >= 0 {
 			return NoRawExec(fmt.Sprintf("task %q", group.Tasks[at].Name), deed)
 		}
 	}

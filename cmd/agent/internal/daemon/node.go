@@ -12,7 +12,7 @@ import (
 	"caravan/agent/config"
 	"caravan/api"
 	"caravan/api/dns"
-	"caravan/drivers/docker"
+	"caravan/drivers/plugin"
 	"caravan/model"
 	"caravan/store"
 )
@@ -41,17 +41,21 @@ func openNode(cfg *config.Config, log *slog.Logger) (*node, error) {
 // run serves until ctx ends.
 func (n *node) run(ctx context.Context) error {
 	group, ctx := errgroup.WithContext(ctx)
-	for _, run := range []func(context.Context) error{n.Run, n.api.Run, n.serveContainerDNS} {
-		group.Go(func() error { return run(ctx) })
+	group.Go(func() error { return n.Run(ctx) })
+	group.Go(func() error { return n.api.Run(ctx) })
+	for name, settings := range n.Config().Drivers {
+		if settings, ok := settings.(plugin.DNSSettings); ok {
+			group.Go(func() error { return n.serveContainerDNS(ctx, name, settings) })
+		}
 	}
 	return group.Wait()
 }
 
-// serveContainerDNS answers on Docker's bridge once there is one, and follows it if it moves.
-func (n *node) serveContainerDNS(ctx context.Context) error {
+// serveContainerDNS answers on a driver's bridge once there is one, and follows it if it moves.
+func (n *node) serveContainerDNS(ctx context.Context, driver model.DriverName, settings plugin.DNSSettings) error {
 	var addr netip.AddrPort
 	moved := func(v *store.View) bool {
-		now, ok := docker.ResolverAddr(n.Config().Docker, v.Node(n.ID()).Drivers[model.Docker])
+		now, ok := settings.ResolverAddr(v.Node(n.ID()).Drivers[driver])
 		if !ok || now == addr {
 			return false
 		}

@@ -11,6 +11,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"caravan/agent/config"
+	"caravan/drivers/docker"
 )
 
 func TestWrittenConfigSetsOnlyWhatWasChosen(t *testing.T) {
@@ -28,7 +29,7 @@ func TestWrittenConfigSetsOnlyWhatWasChosen(t *testing.T) {
 func TestCommentedSettingsAreValid(t *testing.T) {
 	text := regexp.MustCompile(`(?m)^( *)# +(\w+( +=| \{| "\w+" \{)|\})`).ReplaceAllString(template, "$1$2")
 	cfg, err := config.Parse("agent.hcl", []byte(text))
-	if err != nil || cfg.Name != "web-1" || len(cfg.Client.HostVolumes) != 1 || !cfg.Docker.AllowPrivileged {
+	if err != nil || cfg.Name != "web-1" || len(cfg.Client.HostVolumes) != 1 || !cfg.Drivers["docker"].(*docker.NodeConfig).AllowPrivileged {
 		t.Fatalf("%v\n%s", err, text)
 	}
 }
@@ -57,8 +58,8 @@ func TestEveryConfigKeyIsDocumented(t *testing.T) {
 		settings reflect.Type
 	}{
 		{[]string{"configuration.md", "health.md"}, reflect.TypeOf(cfg)},
-		{[]string{"raw-exec.md"}, reflect.TypeOf(cfg.RawExec)},
-		{[]string{"docker.md"}, reflect.TypeOf(cfg.Docker)},
+		{[]string{"raw-exec.md"}, reflect.TypeOf(cfg.Drivers["raw_exec"])},
+		{[]string{"docker.md"}, reflect.TypeOf(cfg.Drivers["docker"])},
 	} {
 		var code string
 		for _, page := range part.pages {

@@ -1,0 +1,40 @@
+package plugin
+
+import (
+	"encoding/json"
+	"net/netip"
+
+	"caravan/model"
+)
+
+// Descriptor is all that the rest of the program knows about a driver.
+type Descriptor struct {
+	Name   model.DriverName
+	Traits model.DriverTraits
+	// CheckConfig judges a task's config block at submit, when its strings may still hold ${...} references.
+	CheckConfig func(config json.RawMessage) (warnings []string, err error)
+	// NewSettings returns the defaults, as a pointer to a struct that the driver's plugin block is decoded into.
+	NewSettings func() Settings
+	// Factory makes the driver, in the plugin's process.
+	Factory Factory
+}
+
+// Settings is a driver's plugin block in the agent's config.
+type Settings interface {
+	// Validate reports all that is wrong with the settings.
+	Validate() error
+	// Plugin says how and when to launch the plugin. It leaves Name, Dir and Log to the caller.
+	Plugin(node Node) Config
+}
+
+// DNSSettings belongs to a driver whose tasks reach the agent's DNS server on an address of the driver's own.
+type DNSSettings interface {
+	// ResolverAddr returns where the agent must answer DNS, if anywhere, while the driver has the given status.
+	ResolverAddr(status model.DriverStatus) (netip.AddrPort, bool)
+}
+
+// Node is what a driver is told about the node that it runs on.
+type Node struct {
+	ID      model.NodeID
+	CoreMHz int // the node's CPU capacity divided by its cores
+}
