@@ -26,6 +26,7 @@ const (
 	expressMethod Method[store.Push, struct{}]         = 6
 	alarmMethod   Method[[]model.NodeID, struct{}]     = 7
 	clockMethod   Method[time.Time, struct{}]          = 8
+	machineMethod Method[model.NodeID, machineAnswer]  = 9
 )
 
 // FirstService is the lowest number that is free for other packages.

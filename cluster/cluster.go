@@ -103,6 +103,7 @@ func New(options Options) *Cluster {
 	expressMethod.Serve(c, c.receiveExpress)
 	alarmMethod.Serve(c, c.receiveAlarm)
 	clockMethod.serve(c, c.receiveClock)
+	machineMethod.Serve(c, c.tellOfMachine)
 
 	c.store.SetLiveness(c.self, model.Reachable, time.Time{})
 	c.learnNodes()
@@ -194,7 +195,11 @@ func (c *Cluster) tendPeers(ctx context.Context) error {
 		select {
 		case <-c.newPeers:
 		case addr := <-c.strangers:
-			c.tasks.Go(func() { c.dial(ctx, addr, 0, func() {}) })
+			c.tasks.Go(func() {
+				if conn, err := c.dial(ctx, addr); err == nil {
+					c.admit(ctx, conn, origin{dialled: true})
+				}
+			})
 		case err := <-c.fatal:
 			return err
 		case <-ctx.Done():
@@ -212,13 +217,10 @@ func (c *Cluster) learnNodes() {
 	}
 }
 
-func (c *Cluster) dial(ctx context.Context, addr netip.AddrPort, generation uint64, connected func()) {
+func (c *Cluster) dial(ctx context.Context, addr netip.AddrPort) (net.Conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
 	defer cancel()
-	if conn, err := c.options.Network.Dial(ctx, addr); err == nil {
-		connected()
-		c.admit(ctx, conn, origin{dialled: true, generation: generation})
-	}
+	return c.options.Network.Dial(ctx, addr)
 }
 
 // links lists the present connections.

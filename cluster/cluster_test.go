@@ -24,16 +24,16 @@ func TestAPeerThatWasGivenUpIsNotGoneOnceItsRecordsArrive(t *testing.T) {
 			t.Errorf("%s, the peer is %v and Gone is %t", when, b.Liveness, b.Gone())
 		}
 	}
-	p.judge(nil, false, giveUpAfter, false)
+	p.judge(nil, false, silence{agent: giveUpAfter}, model.Serving)
 	if p.takeIn(&store.Delta{Vector: store.Vector{1: ^model.Index(0)}}) == nil {
 		t.Fatal("an index out of range was taken in")
 	}
 	expectGone(true, "after records that cannot be read")
 	check(t, p.takeIn(new(store.Delta)))
 	expectGone(false, "after its records")
-	p.judge(nil, false, 0, false)
+	p.judge(nil, false, silence{}, model.Serving)
 	expectGone(false, "when its link has just broken again")
-	p.judge(nil, false, giveUpAfter, false)
+	p.judge(nil, false, silence{agent: giveUpAfter}, model.Serving)
 	expectGone(true, "after a long silence")
 }
 
@@ -66,7 +66,7 @@ func TestNodesMeetThroughOneAddressAndReplicate(t *testing.T) {
 	c.stop()
 	b.write("alone")
 	check(t, b.Durable(t.Context()))
-	if s := b.Standing(); s.Majority(Fenced(0)) || s.Node("a").Liveness != model.Unreachable {
+	if s := b.Standing(); s.Majority(Fenced(0)) || !s.Node("a").Gone() {
 		t.Errorf("one copy was enough before the peers were given up: %+v", s.Peers)
 	}
 }
@@ -158,7 +158,7 @@ func TestAPeerOfAnotherProtocolIsNamedAndNotGivenUp(t *testing.T) {
 	startNode(t, "far", keys, a, func(c *Cluster) { c.protocol, c.oldestProtocol = Protocol+3, Protocol+2 })
 	a.await(t, "an incompatible peer", func(s *Standing, _ *store.View) bool { return s.Node("far").Incompatible })
 	near.stop()
-	a.await(t, "a dead peer", func(s *Standing, _ *store.View) bool { return s.Node("near").Liveness == model.Unreachable })
+	a.await(t, "a dead peer", func(s *Standing, _ *store.View) bool { return s.Node("near").Gone() })
 	if far := a.Standing().Node("far"); far.Liveness != model.Away || far.Name != "far" {
 		t.Errorf("after as long, the incompatible one is %+v", far)
 	}

@@ -4,6 +4,8 @@ import (
 	"context"
 	"sync/atomic"
 	"time"
+
+	"caravan/model"
 )
 
 // The timing of failure detection. Each node pings only the next one in a ring, so an idle cluster of any size
@@ -30,6 +32,19 @@ const (
 	compareEvery  = 10 * time.Second // how often digests are compared with one of the peers
 )
 
+// silence is what a detector has seen of a peer since its agent last answered.
+type silence struct {
+	// agent is how long the agent has been silent, and machine how long its machine has.
+	agent, machine time.Duration
+	// machineAnswered is set once the machine has answered without its agent.
+	machineAnswered bool
+}
+
+// machineUp reports whether the machine still answers, and its agent may yet be back in time.
+func (s silence) machineUp() bool {
+	return s.machineAnswered && s.machine < giveUpAfter && s.agent < model.RestartGrace
+}
+
 // detector is the state of the loop that owns one peer's link, and judges whether the peer is there.
 type detector struct {
 	*peer
@@ -39,10 +54,11 @@ type detector struct {
 	unsynced   <-chan struct{}  // closed when the active link has synced; nil once that is noted
 	direct     <-chan time.Time // ticks while the active link is relayed
 	generation uint64
+	witness    model.NodeID // the node that last relayed to the peer, or told of its machine
 
-	excused  bool // the peer has announced a restart
+	phase    model.Phase // as the peer last announced it
 	doubting bool
-	silence  time.Duration
+	silence  silence
 	wait     time.Duration // what the timer was last set to
 	reads    uint64
 	pong     <-chan struct{}
@@ -76,6 +92,8 @@ func (p *peer) run(ctx context.Context) {
 			d.suspect(ctx, false)
 		case <-d.pong:
 			d.trust()
+		case answer := <-p.answers:
+			d.noteMachine(answer)
 		case <-p.moved:
 			d.follow()
 		case <-d.direct:
@@ -86,7 +104,7 @@ func (p *peer) run(ctx context.Context) {
 			d.cancelDials()
 			return
 		}
-		p.judge(d.active, d.unsynced == nil, d.silence, d.excused)
+		p.judge(d.active, d.unsynced == nil, d.silence, d.phase)
 	}
 }
 
@@ -102,29 +120,29 @@ func (d *detector) take(ctx context.Context, l *link) {
 	}
 	d.active, d.unsynced, d.direct = l, l.synced, nil
 	if l.relay != "" {
-		d.direct = time.Tick(directAgain)
+		d.direct, d.witness = time.Tick(directAgain), l.relay
 	}
 	d.trust()
 	// The link must be getting pushes before it answers a pull, or the writes in between would reach it by neither.
-	d.judge(l, false, 0, d.excused)
+	d.judge(l, false, silence{}, d.phase)
 	c.tasks.Go(func() { l.run(ctx) })
 }
 
 // follow acts on news of the peer's address or phase.
 func (d *detector) follow() {
 	d.cluster.mu.Lock()
-	back := d.excused && !d.restarting
-	d.excused = d.restarting
+	back := d.phase == model.Restarting && d.announced != model.Restarting
+	d.phase = d.announced
 	d.cluster.mu.Unlock()
 	if d.active != nil {
 		return
 	}
-	if back || d.silence >= giveUpAfter {
+	if back || d.silence.agent >= giveUpAfter {
 		d.dial()
 	}
 	if back {
 		// Word of its return has come through another node. The time that it was excused for is not held against it.
-		d.silence = 0
+		d.endSilence()
 		d.after(tick)
 	}
 }
@@ -145,7 +163,7 @@ func (d *detector) lose(ctx context.Context) {
 func (d *detector) suspect(ctx context.Context, alarm bool) {
 	if d.doubting {
 		d.alarm = d.alarm && alarm
-		if d.silence >= giveUpAfter && time.Since(d.dialled) >= redialEvery {
+		if d.silence.agent >= giveUpAfter && time.Since(d.dialled) >= redialEvery {
 			d.dial()
 		}
 		return
@@ -163,9 +181,30 @@ func (d *detector) doubt(ctx context.Context) {
 
 // trust ends a period of doubt.
 func (d *detector) trust() {
-	d.doubting, d.silence, d.pong, d.alarm = false, 0, nil, false
+	d.doubting, d.pong, d.alarm = false, nil, false
+	d.endSilence()
 	d.cancelDials()
 	d.timer.Stop()
+}
+
+func (d *detector) endSilence() {
+	if d.silence.machineAnswered {
+		d.setMachineSeen(time.Time{})
+	}
+	d.silence = silence{}
+}
+
+func (d *detector) noteMachine(answer machineAnswer) {
+	if !d.doubting {
+		return
+	}
+	d.silence.machineAnswered = true
+	d.silence.machine = min(d.silence.machine, answer.Ago)
+	if answer.witness == "" {
+		d.setMachineSeen(time.Now())
+	} else {
+		d.witness = answer.witness
+	}
 }
 
 func (d *detector) after(wait time.Duration) {
@@ -178,13 +217,15 @@ func (d *detector) step(ctx context.Context) {
 		d.trust()
 		return
 	}
-	d.silence += d.wait
-	if d.alarm && d.silence >= alarmAfter {
+	d.silence.agent += d.wait
+	d.silence.machine += d.wait
+	silent := d.silence.agent
+	if d.alarm && silent >= alarmAfter {
 		d.alarm = false
 		d.cluster.raiseAlarm(d.id)
 	}
-	if d.silence < giveUpAfter {
-		if d.active == nil && d.silence == tick || (d.active == nil || d.silence >= awayAfter) && d.silence%redialEvery == 0 {
+	if silent < giveUpAfter {
+		if d.active == nil && silent == tick || (d.active == nil || silent >= awayAfter) && silent%redialEvery == 0 {
 			d.dial()
 		}
 		d.after(tick)
@@ -195,7 +236,12 @@ func (d *detector) step(ctx context.Context) {
 		d.lose(ctx)
 	}
 	d.dial()
-	d.after(min(d.wait*2, slowestRedial))
+	if d.silence.machineUp() {
+		// If the machine goes off after all, that must be noticed as soon as with a live agent.
+		d.after(pingEvery)
+	} else {
+		d.after(min(d.wait*2, slowestRedial))
+	}
 }
 
 // dial tries the peer's address and, after a longer silence, some relays.
@@ -205,8 +251,13 @@ func (d *detector) dial() {
 	}
 	c, ctx := d.cluster, d.dials
 	d.dialled = time.Now()
-	if d.silence >= relayAfter {
-		for _, via := range c.relaysTo(d.id) {
+	if s := d.silence; s.agent >= relayAfter {
+		// Once the machine has answered, only its staying up is of interest, and only until the grace is over.
+		ask := s.machine >= awayAfter && (!s.machineAnswered || s.machineUp())
+		for _, via := range c.relaysTo(d.id, d.witness) {
+			if ask {
+				c.tasks.Go(func() { d.askWitness(ctx, via) })
+			}
 			d.generation++
 			generation := d.generation
 			c.tasks.Go(func() { c.dialThrough(ctx, via, d.id, generation) })
@@ -226,7 +277,7 @@ func (d *detector) dialDirect(ctx context.Context) {
 		c.tasks.Go(func() {
 			var since time.Time
 			defer d.greeting.CompareAndSwap(&since, nil)
-			c.dial(ctx, addr, generation, func() {
+			d.dialMachine(ctx, addr, generation, func() {
 				since = time.Now()
 				d.greeting.Store(&since)
 			})

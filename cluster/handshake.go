@@ -29,6 +29,8 @@ const (
 var ErrClone = errors.New("another machine is running with this node's ID, so this data folder is a copy of that one's: " +
 	"empty the data folder here and start again")
 
+var errNoPeer = errors.New("it is not another node")
+
 // greeting is the first message each way on a connection.
 type greeting struct {
 	Node           model.NodeID
@@ -56,13 +58,14 @@ type origin struct {
 	relay      model.NodeID
 }
 
-// admit greets the other end of a connection, and hands the link to whichever peer that turns out to be.
-func (c *Cluster) admit(ctx context.Context, conn net.Conn, from origin) {
+// admit greets the other end of a connection, and hands the link to whichever peer that turns out to be. It
+// reports whether that is known to be a node of the cluster.
+func (c *Cluster) admit(ctx context.Context, conn net.Conn, from origin) bool {
 	theirs, err := c.greet(ctx, conn, from.generation)
 	if err != nil {
 		c.log.Debug("a connection with a peer failed", "address", conn.RemoteAddr(), "error", err)
 		conn.Close()
-		return
+		return errors.Is(err, errNoPeer)
 	}
 	l := c.newLink(conn, theirs, from)
 	select {
@@ -70,6 +73,7 @@ func (c *Cluster) admit(ctx context.Context, conn net.Conn, from origin) {
 	case <-c.stopped:
 		l.close()
 	}
+	return true
 }
 
 func (c *Cluster) greet(ctx context.Context, conn net.Conn, generation uint64) (*greeting, error) {
@@ -88,7 +92,7 @@ func (c *Cluster) greet(ctx context.Context, conn net.Conn, generation uint64) (
 		return nil, err
 	}
 	if theirs.Node == "" || theirs.Writer == ours.Writer {
-		return nil, errors.New("it is not another node")
+		return nil, errNoPeer
 	}
 	if theirs.Node != c.self {
 		compatible := theirs.Protocol >= ours.OldestProtocol && ours.Protocol >= theirs.OldestProtocol

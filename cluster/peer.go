@@ -15,10 +15,11 @@ type peer struct {
 	cluster *Cluster
 	id      model.NodeID
 
-	offers chan *link
-	probes bell.Bell // this node wonders whether the peer is there
-	tips   bell.Bell // other news casts doubt on what this node believes of it
-	moved  bell.Bell // its address or phase has changed
+	offers  chan *link
+	answers chan machineAnswer
+	probes  bell.Bell // this node wonders whether the peer is there
+	tips    bell.Bell // other news casts doubt on what this node believes of it
+	moved   bell.Bell // its address or phase has changed
 
 	// The cluster's mutex guards the rest.
 	link     *link
@@ -27,7 +28,9 @@ type peer struct {
 	// reachable, or given up.
 	undecided    bool
 	incompatible bool
-	restarting   bool
+	announced    model.Phase
+	agentDown    bool      // as in [model.NodeState]
+	machineSeen  time.Time // when its machine last answered this node in the present silence, if it has
 	name         string
 	addr         netip.AddrPort
 	record       model.Index
@@ -44,7 +47,8 @@ func (c *Cluster) peer(id model.NodeID) *peer {
 	if p == nil {
 		p = &peer{
 			cluster: c, id: id, liveness: model.Away, undecided: true, updated: make(chan struct{}),
-			offers: make(chan *link), probes: bell.New(), tips: bell.New(), moved: bell.New(),
+			offers: make(chan *link), answers: make(chan machineAnswer),
+			probes: bell.New(), tips: bell.New(), moved: bell.New(),
 		}
 		c.peers[id] = p
 		c.standing = nil
@@ -72,7 +76,7 @@ func (p *peer) learn(node *model.Node) {
 	p.cluster.mu.Lock()
 	defer p.cluster.mu.Unlock()
 	if node.ModifyIndex != p.record {
-		p.record, p.name, p.addr, p.restarting = node.ModifyIndex, node.Name, node.PeerAddr, node.Phase == model.Restarting
+		p.record, p.name, p.addr, p.announced = node.ModifyIndex, node.Name, node.PeerAddr, node.Phase
 		p.moved.Ring()
 	}
 }
@@ -111,22 +115,32 @@ func (p *peer) awaitLink(ctx context.Context, stale *link) (*link, error) {
 }
 
 // judge sets the peer's link and, from that and from how long the peer has been silent, its liveness.
-func (p *peer) judge(l *link, synced bool, silence time.Duration, restarting bool) {
+func (p *peer) judge(l *link, synced bool, silent silence, phase model.Phase) {
 	c := p.cluster
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	liveness, undecided := model.Away, false
 	switch {
-	case l != nil && synced && silence < awayAfter:
+	case l != nil && synced && silent.agent < awayAfter:
 		liveness = model.Reachable
-	case l == nil && (p.incompatible || restarting && silence < model.RestartGrace):
-	case silence >= giveUpAfter:
-		liveness = model.Unreachable
+	case l == nil && (p.incompatible || phase == model.Restarting && silent.agent < model.RestartGrace):
+		// Its tasks go on, and there is no use in waiting for its agent.
+	case silent.agent >= giveUpAfter:
+		// A machine that reboots refuses connections too, but its tasks are gone. It has either said that it is
+		// shutting down, or has been off for long enough to be given up. Neither gets the grace of a crashed agent.
+		if !silent.machineUp() || phase == model.ShuttingDown || p.liveness == model.Unreachable {
+			liveness = model.Unreachable
+		}
 	case p.liveness == model.Unreachable:
 		// If it is back, it counts only once its state has been read.
 		liveness, undecided = model.Unreachable, p.undecided
 	default:
 		undecided = true
+	}
+	// Stewards must never see a peer given up without also seeing that its tasks may be running unattended. So that
+	// is noted before the liveness falls, and taken back after it has risen.
+	if l == nil && !undecided && !p.incompatible && (silent.machineAnswered || phase == model.Restarting) {
+		p.setAgentDown(true)
 	}
 	if l == p.link && liveness == p.liveness && undecided == p.undecided {
 		return
@@ -135,7 +149,10 @@ func (p *peer) judge(l *link, synced bool, silence time.Duration, restarting boo
 		c.recall()
 	}
 	if liveness != p.liveness {
-		p.publish(liveness, silence)
+		p.publish(liveness, silent.agent)
+	}
+	if liveness == model.Reachable {
+		p.setAgentDown(false)
 	}
 	p.link, p.liveness = l, liveness
 	c.linksMoved.Ring()
@@ -179,11 +196,18 @@ func (c *Cluster) recall() {
 	}
 }
 
-func (p *peer) publish(liveness model.Liveness, silence time.Duration) {
+func (p *peer) setAgentDown(down bool) {
+	if p.agentDown != down {
+		p.agentDown = down
+		p.cluster.store.SetAgentDown(p.id, down)
+	}
+}
+
+func (p *peer) publish(liveness model.Liveness, silent time.Duration) {
 	c := p.cluster
 	var since time.Time
 	if liveness != model.Reachable {
-		since = c.options.Now().Add(-silence)
+		since = c.options.Now().Add(-silent)
 	}
 	c.store.SetLiveness(p.id, liveness, since)
 	switch {

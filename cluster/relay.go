@@ -16,10 +16,13 @@ const relaysTried = 3
 // A relayed link is an ordinary link whose connection is a stream to a third node, spliced there onto a stream to
 // the peer. Both legs are direct links, so no path has more than one relay.
 
-// relaysTo picks peers that might reach a node which this one cannot.
-func (c *Cluster) relaysTo(target model.NodeID) []*link {
+// relaysTo picks peers that might reach a node which this one cannot: the one that last did, and others by chance.
+func (c *Cluster) relaysTo(target, last model.NodeID) []*link {
 	links := slices.DeleteFunc(c.links(), func(l *link) bool { return l.node == target || l.relay != "" })
 	rand.Shuffle(len(links), func(i, j int) { links[i], links[j] = links[j], links[i] })
+	if i := slices.IndexFunc(links, func(l *link) bool { return l.node == last }); i > 0 {
+		links[0], links[i] = links[i], links[0]
+	}
 	return links[:min(len(links), relaysTried)]
 }
 

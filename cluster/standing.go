@@ -92,7 +92,8 @@ func (s *Standing) Node(id model.NodeID) Peer {
 	return s.Peers[at]
 }
 
-// Gone reports whether the node is not merely silent for the moment, but given up or known to be restarting.
+// Gone reports whether the node is not merely silent for the moment, but given up, or known to have no agent
+// that answers.
 func (p Peer) Gone() bool { return p.Liveness != model.Reachable && !p.undecided }
 
 // Read reports whether every node that is reachable, or may be in a moment, has been fenced up to the index.

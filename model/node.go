@@ -147,6 +147,9 @@ type NodeState struct {
 	Liveness Liveness
 	// Silent is when the node was last heard from, by this node's clock. It is zero while the node is reachable.
 	Silent time.Time
+	// AgentDown is set if its machine has answered since its agent last did, or its agent has announced a restart. Its
+	// tasks may then be running with nobody to stop them. It stays set until the agent is back.
+	AgentDown bool
 }
 
 // Eligible reports whether operators let the node take new allocs.

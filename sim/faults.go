@@ -129,7 +129,9 @@ func (s *story) reboot(n *Node, length time.Duration) {
 		if moves {
 			n.Readdress()
 		}
-		s.hold(length)
+		s.hold(length - length/4)
+		n.PowerOn()
+		s.hold(length / 4)
 		n.Start()
 	})
 }

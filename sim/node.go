@@ -138,6 +138,12 @@ func (n *Node) CutPower() {
 	n.boots, n.rebooted = n.boots+1, true
 }
 
+// PowerOn turns the machine on, and does not start its agent. Until then it refuses connections.
+func (n *Node) PowerOn() {
+	n.say("has power again")
+	n.host.SetPower(true)
+}
+
 // ShutDown turns the machine off in good order.
 func (n *Node) ShutDown() {
 	n.say("shuts down")

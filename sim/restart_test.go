@@ -267,7 +267,7 @@ func TestAStandInOutlivesAnOriginalThatDiedWhileItsAgentWasDown(t *testing.T) {
 			original := run(w, sim.Job{Name: "db", InGroup: `disconnect { reconcile = "keep_original" }`})[0]
 			original.Node.Crash()
 			original.Fail()
-			awaitCount(w, settled, "db", 1)
+			awaitCount(w, model.RestartGrace+settled, "db", 1)
 			time.Sleep(2 * time.Second)
 			standIn := w.Running("db")
 			// It has met its peers by the time that its driver answers.

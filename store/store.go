@@ -119,6 +119,14 @@ func (s *Store) SetLiveness(node model.NodeID, liveness model.Liveness, silent t
 	s.view.setLiveness(node, liveness, silent)
 }
 
+// SetAgentDown records whether another node's machine has been seen to run without its agent.
+func (s *Store) SetAgentDown(node model.NodeID, down bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.view.node(node).edit(func(state *model.NodeState) { state.AgentDown = down })
+	s.view.announce(node, false)
+}
+
 // Lapse tells watchers that the status of allocs on an unreachable node has changed, though only time has passed.
 func (s *Store) Lapse(node model.NodeID) {
 	s.mu.Lock()

@@ -144,8 +144,8 @@ func TestSaysWhenItsDataCannotBeTrusted(t *testing.T) {
 	p := signedIn(t, n)
 	p.sees(".pulse", "Live")
 
-	c.Nodes[1].Kill()
-	c.Nodes[2].Kill()
+	c.Nodes[1].Crash()
+	c.Nodes[2].Crash()
 	p.sees(".banner", "Node n1 is cut off", "1 of 3 members")
 	p.counts(".tile.silent", 2)
 	p.press(".tile a", "n3")

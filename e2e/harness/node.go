@@ -45,6 +45,7 @@ type Node struct {
 	agent   *exec.Cmd
 	ended   chan struct{}
 	ids     []string
+	unmute  func() // set by Crash
 }
 
 // GossipAddr returns the address by which others join the node.
@@ -104,6 +105,9 @@ func (n *Node) Launch() {
 	if n.Host != nil && !n.Host.On() {
 		n.Host.Addr = n.Addr
 		Must(tb, n.Host.Boot())
+	}
+	if n.unmute != nil {
+		n.unmute()
 	}
 	command := exec.Command
 	if n.Wrap != nil {

@@ -3,11 +3,15 @@ package harness
 import (
 	"errors"
 	"fmt"
+	"net"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
+	"testing"
+	"time"
 
 	"caravan/internal/lab"
 )
@@ -83,11 +87,32 @@ func unmountUnder(dir string) error {
 	return err
 }
 
-// Crash ends the agent, its plugins and every task. On loopback it is the nearest thing to a power cut.
+// Crash ends the agent, its plugins and every task. On loopback it is the nearest thing to a power cut: until the
+// next start, the node's peers get no answer, not even a refusal.
 func (n *Node) Crash() {
 	n.cluster.tb.Helper()
 	n.Kill()
+	if n.Host == nil && n.Wrap == nil {
+		n.unmute = mute(n.cluster.tb, netip.AddrPortFrom(n.Addr, PeerPort))
+	}
 	Must(n.cluster.tb, n.killAll())
+}
+
+// mute has the kernel drop every attempt to connect to an address, as it does for a listener whose queue is full.
+func mute(tb testing.TB, addr netip.AddrPort) (unmute func()) {
+	tb.Helper()
+	listener, err := net.ListenTCP("tcp", net.TCPAddrFromAddrPort(addr))
+	Must(tb, err)
+	unmute = func() { listener.Close() }
+	tb.Cleanup(unmute)
+	socket, err := listener.SyscallConn()
+	Must(tb, err)
+	Must(tb, socket.Control(func(fd uintptr) { Must(tb, syscall.Listen(int(fd), 0)) }))
+	// One connection fills a queue of length zero. If this one fails, a peer's has.
+	if filler, err := net.DialTimeout("tcp", addr.String(), 100*time.Millisecond); err == nil {
+		filler.Close()
+	}
+	return unmute
 }
 
 func (n *Node) killAll() error {
