@@ -209,7 +209,7 @@ func TestShorthands(t *testing.T) {
 		"git::git@example.com:a/b.git?ref=x": "ssh://git@example.com/a/b.git?ref=x ",
 		"git::https://[2001:db8::1]/b":       "https://[2001:db8::1]/b ",
 	} {
-		if s, err := parseSource(model.Artifact{Source: text}); err != nil || !s.git || s.url.String()+" "+s.part != want {
+		if s, err := parseAddress(model.Artifact{Source: text}); err != nil || !s.git || s.url.String()+" "+s.part != want {
 			t.Errorf("%s: got %v %q, %v", text, s.url, s.part, err)
 		}
 	}

@@ -22,34 +22,42 @@ import (
 // answerTimeout is how long a server may take to accept a connection, and again to begin its answer.
 const answerTimeout = time.Minute
 
-// download gathers an artifact from a web server.
-func (f *fetch) download(ctx context.Context) error {
-	format, err := f.archiveFormat(f.source.take("archive"))
-	if err != nil {
+func (s *source) takeDownloadOptions(mode model.ArtifactMode) (err error) {
+	if s.format, err = archiveFormat(s.take("archive"), s.url.Path); err != nil {
 		return err
 	}
-	name := "file"
-	given := f.source.take("filename")
-	if f.spec.Mode != model.ArtifactFile && !holdsMany(format) {
-		if f.spec.Mode == model.ArtifactDir {
-			return finalf(`mode is "dir", but the source is a single file: leave mode out, or set the option archive`)
-		}
-		if name, err = f.source.fileName(given); err != nil {
-			return final(err)
+	// A checksum in a file has to be downloaded. For any other, go-getter only parses the option.
+	if !strings.HasPrefix(s.url.Query().Get("checksum"), "file:") {
+		if _, err := new(getter.Client).GetChecksum(context.Background(), &getter.Request{Src: s.url.String()}); err != nil {
+			return fmt.Errorf("the option checksum must be md5:, sha1:, sha256: or sha512: and the hash in hex: %w", err)
 		}
 	}
-	if format == "" {
-		return f.get(ctx, filepath.Join(f.tree(), name))
+	given := s.take("filename")
+	switch {
+	case mode == model.ArtifactFile || holdsMany(s.format):
+		s.name = "file"
+	case mode == model.ArtifactDir:
+		return errors.New(`mode is "dir", but the source is a single file: leave mode out, or set the option archive`)
+	default:
+		s.name = cmp.Or(given, strings.TrimSuffix(filepath.Base(s.url.Path), "."+s.format))
+	}
+	if !filepath.IsLocal(s.name) || s.name == "." {
+		return errors.New(`the source names no file: set the option filename, or mode = "file"`)
+	}
+	return nil
+}
+
+// download gathers an artifact from a web server.
+func (f *fetch) download(ctx context.Context) error {
+	if f.source.format == "" {
+		return f.get(ctx, filepath.Join(f.tree(), f.source.name))
 	}
 	archive := filepath.Join(f.staging, "archive")
 	if err := f.get(ctx, archive); err != nil {
 		return err
 	}
 	defer os.Remove(archive)
-	if given == "" {
-		name = strings.TrimSuffix(name, "."+format)
-	}
-	return f.unpack(ctx, archive, format, name)
+	return f.unpack(ctx, archive, f.source.format, f.source.name)
 }
 
 // get has go-getter fetch one file and verify its checksum. Asking for a file, never a folder, also keeps it

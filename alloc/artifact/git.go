@@ -24,19 +24,32 @@ const sizePeriod = 2 * time.Second
 // gitProtocols leaves out file and ext, by which a source or a submodule could reach into the node.
 func gitProtocols() []string { return []string{"https", "http", "ssh", "git"} }
 
+func (s *source) takeGitOptions(mode model.ArtifactMode) (err error) {
+	if mode == model.ArtifactFile && s.part == "" { // the file is the end of the URL
+		s.url.Path, s.part = filepath.Dir(s.url.Path), filepath.Base(s.url.Path)
+	}
+	s.ref, s.depth = s.take("ref"), s.take("depth")
+	if n, err := strconv.Atoi(s.depth); s.depth != "" && (err != nil || n < 1) {
+		return fmt.Errorf("the option depth is %q, but must be a number above 0", s.depth)
+	}
+	if strings.HasPrefix(s.ref, "-") {
+		return fmt.Errorf("the option ref is %q, which is no branch, tag or commit", s.ref)
+	}
+	if s.url.Query().Get("checksum") != "" {
+		return errors.New("a repository has no checksum: set the option ref to a commit instead")
+	}
+	if s.sshKey, err = base64.StdEncoding.DecodeString(s.take("sshkey")); err != nil {
+		return errors.New("the option sshkey must be a private key in base64")
+	}
+	return nil
+}
+
 // clone gathers an artifact from a repository. It takes go-getter's sources and options, but runs git itself:
 // go-getter ends only git and not its helpers, and so waits for ever on a server that has stalled.
 func (f *fetch) clone(ctx context.Context) error {
-	env, err := f.gitEnv(f.source.take("sshkey"))
+	env, err := f.gitEnv()
 	if err != nil {
 		return err
-	}
-	if f.spec.Mode == model.ArtifactFile && f.source.part == "" { // the file is the end of the URL
-		f.source.url.Path, f.source.part = filepath.Dir(f.source.url.Path), filepath.Base(f.source.url.Path)
-	}
-	commands, err := f.gitCommands()
-	if err != nil {
-		return final(err)
 	}
 	if err := os.Mkdir(f.tree(), 0o755); err != nil {
 		return err
@@ -47,7 +60,7 @@ func (f *fetch) clone(ctx context.Context) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	watcher.Go(func() { cancel(f.watchSize(ctx)) })
-	for _, args := range commands {
+	for _, args := range f.gitCommands() {
 		if err := f.git(ctx, env, args); err != nil {
 			return err
 		}
@@ -56,17 +69,8 @@ func (f *fetch) clone(ctx context.Context) error {
 }
 
 // gitCommands returns the arguments of each call to git.
-func (f *fetch) gitCommands() ([][]string, error) {
-	ref, depth := f.source.take("ref"), f.source.take("depth")
-	if n, err := strconv.Atoi(depth); depth != "" && (err != nil || n < 1) {
-		return nil, fmt.Errorf("the option depth is %q, but must be a number above 0", depth)
-	}
-	if strings.HasPrefix(ref, "-") {
-		return nil, fmt.Errorf("the option ref is %q, which is no branch, tag or commit", ref)
-	}
-	if f.source.take("checksum") != "" {
-		return nil, errors.New("a repository has no checksum: set the option ref to a commit instead")
-	}
+func (f *fetch) gitCommands() [][]string {
+	ref, depth := f.source.ref, f.source.depth
 	clone := []string{"clone", "--quiet"}
 	var commands [][]string
 	switch {
@@ -78,10 +82,10 @@ func (f *fetch) gitCommands() ([][]string, error) {
 		commands = append(commands, []string{"checkout", "--quiet", ref, "--"})
 	}
 	commands = slices.Insert(commands, 0, append(clone, "--", f.source.url.String(), "."))
-	return append(commands, []string{"submodule", "update", "--quiet", "--init", "--recursive"}), nil
+	return append(commands, []string{"submodule", "update", "--quiet", "--init", "--recursive"})
 }
 
-func (f *fetch) gitEnv(sshKey string) ([]string, error) {
+func (f *fetch) gitEnv() ([]string, error) {
 	env := append(os.Environ(), "GIT_TERMINAL_PROMPT=0", "GIT_ALLOW_PROTOCOL="+strings.Join(gitProtocols(), ":"))
 	if f.spec.Insecure {
 		env = append(env, "GIT_SSL_NO_VERIFY=1")
@@ -94,15 +98,11 @@ func (f *fetch) gitEnv(sshKey string) ([]string, error) {
 			fmt.Sprintf("GIT_CONFIG_COUNT=%d", count+1)) // of several values, the last is passed on
 		count++
 	}
-	if sshKey == "" {
+	if len(f.source.sshKey) == 0 {
 		return env, nil
 	}
-	key, err := base64.StdEncoding.DecodeString(sshKey)
-	if err != nil {
-		return nil, finalf("the option sshkey must be a private key in base64")
-	}
 	path := filepath.Join(f.staging, "key")
-	return append(env, "KEY_FILE="+path, `GIT_SSH_COMMAND=ssh -i "$KEY_FILE"`), os.WriteFile(path, key, 0o600)
+	return append(env, "KEY_FILE="+path, `GIT_SSH_COMMAND=ssh -i "$KEY_FILE"`), os.WriteFile(path, f.source.sshKey, 0o600)
 }
 
 func (f *fetch) git(ctx context.Context, env, args []string) error {

@@ -1,11 +1,9 @@
 package artifact
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"net/url"
-	"path"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -15,16 +13,36 @@ import (
 	"caravan/model"
 )
 
-// source is where an artifact comes from.
+// source is where an artifact comes from, and how it is to be fetched.
 type source struct {
 	git bool
-	// url has the artifact's options in its query.
+	// url has in its query the options that are for the server, and the checksum.
 	url *url.URL
 	// part is the file or folder to take out of an archive or a repository. It may hold wildcards.
 	part string
+
+	// format is that of a download which is to be unpacked, and name that of one which is a single file.
+	format, name string
+
+	// ref, depth and sshKey are the options of a repository.
+	ref, depth string
+	sshKey     []byte
 }
 
+// parseSource finds all that can be wrong with an artifact's source and options, without asking any server.
 func parseSource(spec model.Artifact) (source, error) {
+	s, err := parseAddress(spec)
+	switch {
+	case err != nil:
+	case s.git:
+		err = s.takeGitOptions(spec.Mode)
+	default:
+		err = s.takeDownloadOptions(spec.Mode)
+	}
+	return s, err
+}
+
+func parseAddress(spec model.Artifact) (source, error) {
 	text, err := expandShorthand(strings.TrimSpace(spec.Source))
 	if err != nil {
 		return source{}, err
@@ -76,21 +94,12 @@ func expandShorthand(text string) (string, error) {
 }
 
 // take removes an option from the URL, and returns its value.
-func (s source) take(option string) string {
+func (s *source) take(option string) string {
 	query := s.url.Query()
 	value := query.Get(option)
 	query.Del(option)
 	s.url.RawQuery = query.Encode()
 	return value
-}
-
-// fileName returns the name of a single file that is put into a folder.
-func (s source) fileName(given string) (string, error) {
-	name := cmp.Or(given, path.Base(s.url.Path))
-	if !filepath.IsLocal(name) || name == "." {
-		return "", errors.New(`the source names no file: set the option filename, or mode = "file"`)
-	}
-	return name, nil
 }
 
 // Describe returns a source without its credentials, for events and logs: that is, without its user and query.

@@ -3,6 +3,7 @@ package artifact
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"maps"
 	"os"
@@ -18,7 +19,7 @@ import (
 const umask = 0o022
 
 // archiveFormat returns the format that the option names or the URL's ending implies, or "" for none.
-func (f *fetch) archiveFormat(option string) (string, error) {
+func archiveFormat(option, path string) (string, error) {
 	formats := slices.Sorted(maps.Keys(getter.Decompressors))
 	if slices.Contains(formats, option) {
 		return option, nil
@@ -26,11 +27,11 @@ func (f *fetch) archiveFormat(option string) (string, error) {
 	if detect, err := strconv.ParseBool(option); err == nil && !detect {
 		return "", nil
 	} else if err != nil && option != "" {
-		return "", finalf("the option archive is %q, but must be false or one of %s", option, strings.Join(formats, ", "))
+		return "", fmt.Errorf("the option archive is %q, but must be false or one of %s", option, strings.Join(formats, ", "))
 	}
 	longest := ""
 	for _, format := range formats {
-		if strings.HasSuffix(f.source.url.Path, "."+format) && len(format) > len(longest) {
+		if strings.HasSuffix(path, "."+format) && len(format) > len(longest) {
 			longest = format
 		}
 	}

@@ -16,6 +16,8 @@ const (
 	maxSteps = 2 << 20  // turns of a loop, and pieces of output
 	maxDepth = 100      // of nested blocks and values, and of templates that call templates
 	maxTime  = 5 * time.Second
+
+	maxActions = 20_000 // in the text. The parser has no limit of its own, and would overflow the stack.
 )
 
 // These functions are called at both ends of every defined template. No template's text can name them.

@@ -15,6 +15,7 @@ import (
 	"github.com/hashicorp/go-envparse"
 
 	"caravan/alloc/confine"
+	"caravan/internal/text"
 	"caravan/model"
 )
 
@@ -73,20 +74,29 @@ func (f *file) update(ctx context.Context, herald Herald) (wrote bool, err error
 }
 
 func (f *file) render(ctx context.Context) ([]byte, error) {
-	text := f.spec.Data
-	if text == "" && f.spec.Source != "" {
-		source, err := f.task.readFile(f.spec.Source)
-		if err != nil {
-			return nil, fmt.Errorf("read its source: %w", err)
-		}
-		text = string(source)
+	data, err := f.data()
+	if err != nil {
+		return nil, fmt.Errorf("read its source: %w", err)
 	}
 	f.reads.begin()
 	defer f.reads.end()
 	r := &rendering{task: f.task, reads: f.reads, budget: newBudget(ctx)}
-	content, err := r.run(text, &f.spec)
+	content, err := r.run(data, &f.spec)
 	f.missing = r.missing
 	return content, err
+}
+
+// data returns the template's text. A source is taken byte for byte, as the task may need its line ends or its
+// encoding, unless it defines variables: in UTF-16 none of its actions would be found.
+func (f *file) data() (string, error) {
+	if f.spec.Data != "" || f.spec.Source == "" {
+		return f.spec.Data, nil
+	}
+	source, err := f.task.readFile(f.spec.Source)
+	if err == nil && f.spec.Env {
+		source, err = text.Decode(f.spec.Source, source)
+	}
+	return string(source), err
 }
 
 func (f *file) store(content []byte, herald Herald) (wrote bool, err error) {
@@ -128,14 +138,25 @@ func (f *file) defineEnv(content []byte) error {
 	if !f.spec.Env {
 		return nil
 	}
+	env, err := parseEnv(content)
+	if err == nil {
+		f.env.Store(&env)
+	}
+	return err
+}
+
+func parseEnv(content []byte) (map[string]string, error) {
+	content, err := text.Decode("output", content)
+	if err != nil {
+		return nil, fmt.Errorf("env = true, but %w", err)
+	}
 	env, err := envparse.Parse(bytes.NewReader(content))
 	if bad, ok := errors.AsType[*envparse.ParseError](err); ok {
 		// The parser's own message can quote a part of the line.
-		return fmt.Errorf("env = true, but line %d of the output is not NAME=VALUE within 64 KB: "+
+		return nil, fmt.Errorf("env = true, but line %d of the output is not NAME=VALUE within 64 KB: "+
 			"pass values with quotes or line breaks through toJSON", bad.Line)
 	}
-	f.env.Store(&env)
-	return err
+	return env, err
 }
 
 func (t *Task) folders() confine.Task { return confine.Task{AllocDir: t.AllocDir, Name: t.Task} }

@@ -76,7 +76,9 @@ func (r *rendering) needSome(query string, pairs []pair) []pair {
 }
 
 // keysFolder returns the variable that holds the keys right under a prefix.
-func keysFolder(query string) string { return strings.TrimSuffix(model.KeysPath+"/"+keyPath(query), "/") }
+func keysFolder(query string) string {
+	return strings.TrimSuffix(model.KeysPath+"/"+keyPath(query), "/")
+}
 
 func (r *rendering) pairs(query string, deep bool) []pair {
 	namespace, folder := r.task.Job.Namespace, keysFolder(query)

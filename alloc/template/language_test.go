@@ -76,6 +76,9 @@ func TestLanguage(t *testing.T) {
 		if got, err := c.render(text); got != want || err != nil {
 			t.Errorf("%s\n got %q, %v\nwant %q", text, got, err, want)
 		}
+		if warnings, err := Check(model.Template{Data: text, Destination: "out"}, c.task.Workload); err != nil || len(warnings) > 0 {
+			t.Errorf("%s is rendered, but Check gives %q, %v", text, warnings, err)
+		}
 	}
 }
 

@@ -2,6 +2,7 @@ package template
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"strings"
@@ -24,19 +25,27 @@ type rendering struct {
 	missing []string
 }
 
-// run returns the output, which is worthless if values are missing.
-func (r *rendering) run(text string, spec *model.Template) ([]byte, error) {
+// parse makes a template's text ready to be executed, and returns the functions that it names.
+func (r *rendering) parse(text string, spec *model.Template) (functions template.FuncMap, err error) {
+	if strings.Count(text, cmp.Or(spec.LeftDelim, "{{")) > maxActions {
+		return nil, fmt.Errorf("it holds more than %d actions", maxActions)
+	}
 	onMissingKey := "missingkey=zero"
 	if spec.ErrMissingKey {
 		onMissingKey = "missingkey=error"
 	}
-	var err error
+	functions = r.functionsFor(text)
 	r.parsed, err = template.New(rootName).Delims(spec.LeftDelim, spec.RightDelim).Option(onMissingKey).
-		Funcs(r.functionsFor(text)).Parse(text)
+		Funcs(functions).Parse(text)
 	if err != nil {
 		return nil, explainParse(err)
 	}
-	if err := r.budget.instrument(r.parsed); err != nil {
+	return functions, r.budget.instrument(r.parsed)
+}
+
+// run returns the output, which is worthless if values are missing.
+func (r *rendering) run(text string, spec *model.Template) ([]byte, error) {
+	if _, err := r.parse(text, spec); err != nil {
 		return nil, err
 	}
 	output, err := r.execute(rootName, nil)

@@ -3,6 +3,7 @@ package template
 import (
 	"context"
 	"errors"
+	"maps"
 	"os"
 	"slices"
 	"strings"
@@ -184,6 +185,24 @@ func TestBadSettings(t *testing.T) {
 		_, err := c.set(spec).Render(t.Context(), nil)
 		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter") {
 			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+}
+
+func TestAnEnvTemplateMayBeSavedByAnyEditor(t *testing.T) {
+	const plain = "A={{env `NOMAD_TASK_NAME`}}\nB=\"b\"\n"
+	utf16 := "\xff\xfe" + strings.Join(strings.Split(plain, ""), "\x00") + "\x00"
+	for _, source := range []string{plain, "\ufeff" + plain, strings.ReplaceAll(plain, "\n", "\r\n"), utf16, "A=t\nB=\xe4"} {
+		c := newCluster(t)
+		c.must(os.WriteFile(c.path("local/in"), []byte(source), 0o600))
+		set := c.set(model.Template{Source: "local/in", Destination: "local/out", Env: true})
+		_, err := set.Render(t.Context(), nil)
+		if isLatin1 := strings.HasSuffix(source, "\xe4"); isLatin1 {
+			if err == nil || !strings.Contains(err.Error(), "local/in:2: this line is not UTF-8") {
+				t.Errorf("for Latin-1, got %v", err)
+			}
+		} else if env := set.Env(); err != nil || !maps.Equal(env, map[string]string{"A": "t", "B": "b"}) {
+			t.Errorf("%q defines %q, %v", source, env, err)
 		}
 	}
 }

@@ -91,13 +91,21 @@ func (r *rendering) variableKey(query string) model.VariableKey {
 	return model.VariableKey{Namespace: cmp.Or(namespace, r.task.Job.Namespace), Path: strings.TrimPrefix(path, "/")}
 }
 
-func (r *rendering) readVariable(query string) (*model.Variable, error) {
+func (r *rendering) readableKey(query string) (model.VariableKey, error) {
 	key := r.variableKey(query)
 	key.Path = strings.TrimSuffix(key.Path, "/")
 	if !r.task.MayRead(key) {
-		return nil, refusef("the task may not read the variable %s: in its namespace it may read %s, %s, "+
+		return key, refusef("the task may not read the variable %s: in its namespace it may read %s, %s, "+
 			"that with /%s or /%[4]s/%s added, and what is under %s/",
 			query, model.JobsPath, r.task.JobPath(), r.task.Group, r.task.Task, model.KeysPath)
+	}
+	return key, nil
+}
+
+func (r *rendering) readVariable(query string) (*model.Variable, error) {
+	key, err := r.readableKey(query)
+	if err != nil {
+		return nil, err
 	}
 	return read(r.reads, Topic{oneVariable, key.Namespace, key.Path}, func(s Source) *model.Variable {
 		return s.Variable(key)

@@ -1,0 +1,182 @@
+package template
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"reflect"
+	"regexp/syntax"
+	"slices"
+	"strings"
+	"text/template"
+	"text/template/parse"
+
+	"caravan/alloc/confine"
+	"caravan/model"
+)
+
+// Check finds what is wrong with a template on every node, so that a job can be refused when it is submitted. It takes
+// the template as the job has it. It renders nothing, so its time is in proportion to the length of the text.
+//
+// A call that fails whenever it is reached is an error. A variable that the task may not read is only a warning, since
+// the call may be in a branch that this task never takes.
+func Check(spec model.Template, task model.Workload) (warnings []string, err error) {
+	if err := confine.Check(task.Task, spec.Destination, true); err != nil {
+		return nil, err
+	}
+	if spec.Data == "" {
+		return nil, confine.Check(task.Task, spec.Source, true)
+	}
+	if spec.Env && !strings.Contains(spec.Data, cmp.Or(spec.LeftDelim, "{{")) {
+		_, err := parseEnv([]byte(spec.Data))
+		return nil, err
+	}
+	r := &rendering{task: &Task{Workload: task}, budget: newBudget(context.Background())}
+	c := checker{rendering: r, warnings: map[string]bool{}}
+	if c.functions, err = c.parse(spec.Data, &spec); err != nil {
+		return nil, err
+	}
+	for _, defined := range slices.SortedFunc(slices.Values(c.parsed.Templates()), byName) {
+		if err := c.walk(defined.Root); err != nil {
+			return nil, err
+		}
+	}
+	return slices.Sorted(maps.Keys(c.warnings)), nil
+}
+
+func byName(a, b *template.Template) int { return cmp.Compare(a.Name(), b.Name()) }
+
+// checker looks at each call in a parsed template.
+type checker struct {
+	*rendering
+	functions template.FuncMap
+	warnings  map[string]bool
+}
+
+func (c *checker) walk(node parse.Node) error {
+	var children []parse.Node
+	switch n := node.(type) {
+	case *parse.ListNode:
+		if n != nil {
+			children = n.Nodes
+		}
+	case *parse.ActionNode:
+		children = []parse.Node{n.Pipe}
+	case *parse.ChainNode:
+		children = []parse.Node{n.Node}
+	case *parse.IfNode:
+		children = []parse.Node{n.Pipe, n.List, n.ElseList}
+	case *parse.RangeNode:
+		children = []parse.Node{n.Pipe, n.List, n.ElseList}
+	case *parse.WithNode:
+		children = []parse.Node{n.Pipe, n.List, n.ElseList}
+	case *parse.TemplateNode:
+		if c.parsed.Lookup(n.Name) == nil {
+			return c.errorAt(n, fmt.Errorf("template %q is not defined", n.Name))
+		}
+		children = []parse.Node{n.Pipe}
+	case *parse.IdentifierNode: // a function that is an argument is called with none of its own
+		return c.call(n, nil)
+	case *parse.PipeNode:
+		if n != nil {
+			return c.pipeline(n.Cmds)
+		}
+	}
+	return c.walkAll(children)
+}
+
+func (c *checker) walkAll(nodes []parse.Node) error {
+	for _, node := range nodes {
+		if err := c.walk(node); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *checker) pipeline(commands []*parse.CommandNode) error {
+	var piped []parse.Node // the last argument of each command but the first
+	for _, command := range commands {
+		operands := command.Args
+		if function, ok := operands[0].(*parse.IdentifierNode); ok {
+			operands = operands[1:]
+			if err := c.call(function, slices.Concat(operands, piped)); err != nil {
+				return err
+			}
+		}
+		if err := c.walkAll(operands); err != nil {
+			return err
+		}
+		piped = []parse.Node{command}
+		if text, ok := command.Args[0].(*parse.StringNode); ok {
+			piped = []parse.Node{text}
+		}
+	}
+	return nil
+}
+
+func (c *checker) call(function *parse.IdentifierNode, args []parse.Node) error {
+	if c.functions[function.Ident] == nil { // it is built into text/template
+		return nil
+	}
+	err := checkArguments(reflect.TypeOf(c.functions[function.Ident]), args)
+	if err == nil && len(args) > 0 {
+		err = c.checkLiteral(function.Ident, args)
+	}
+	if err != nil {
+		return c.errorAt(function, fmt.Errorf("%s: %w", function.Ident, err))
+	}
+	return nil
+}
+
+// checkArguments holds the number of arguments, and the types of those that are written out, against a function's.
+func checkArguments(function reflect.Type, args []parse.Node) error {
+	fixed, atLeast := function.NumIn(), ""
+	if function.IsVariadic() {
+		fixed, atLeast = fixed-1, "at least "
+	}
+	if len(args) < fixed || len(args) > fixed && !function.IsVariadic() {
+		return fmt.Errorf("wrong number of arguments: want %s%d, got %d", atLeast, fixed, len(args))
+	}
+	for i, arg := range args[:fixed] {
+		wanted := function.In(i).Kind()
+		isText, isNumber := arg.Type() == parse.NodeString, arg.Type() == parse.NodeNumber
+		if isText && wanted != reflect.String && wanted != reflect.Interface || isNumber && wanted == reflect.String {
+			return fmt.Errorf("argument %d is of the wrong type: want %s, got %s", i+1, function.In(i), arg)
+		}
+	}
+	return nil
+}
+
+// checkLiteral parses a query or a pattern that is written out, as its function will.
+func (c *checker) checkLiteral(function string, args []parse.Node) (err error) {
+	arg := args[0]
+	if function == "nomadService" {
+		arg = args[len(args)-1]
+	}
+	literal, ok := arg.(*parse.StringNode)
+	if !ok {
+		return nil
+	}
+	switch function {
+	case "service", "nomadService":
+		_, err = parseServiceQuery(literal.Text)
+	case "services", "nodes":
+		_, err = datacenterOf([]string{literal.Text})
+	case "regexMatch", "regexReplaceAll":
+		_, err = syntax.Parse(literal.Text, syntax.Perl)
+	case "file":
+		err = confine.Check(c.task.Task, literal.Text, true)
+	case "nomadVar", "nomadVarExists":
+		if _, refusal := c.readableKey(literal.Text); refusal != nil {
+			c.warnings[refusal.Error()] = true
+		}
+	}
+	return err
+}
+
+func (c *checker) errorAt(node parse.Node, err error) error {
+	place, _ := c.parsed.ErrorContext(node)
+	return fmt.Errorf("%s: %w", place, err)
+}
