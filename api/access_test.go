@@ -5,6 +5,7 @@ import (
 	"io"
 	"net/http"
 	"net/http/cookiejar"
+	"net/http/httptest"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -16,12 +17,17 @@ import (
 	nomad "github.com/hashicorp/nomad/api"
 
 	"caravan/api/internal/access"
+	"caravan/api/internal/call"
 	"caravan/api/wire"
 	"caravan/model"
 )
 
 func examplePath(e endpoint) string {
 	return strings.NewReplacer("{id}", "nothing", "{name}", "none").Replace(string(e.pattern))
+}
+
+func openToTasks(e endpoint) bool {
+	return e.verb == access.ReadServices || e.verb == access.ReadVariables
 }
 
 func TestEveryRouteNeedsItsRole(t *testing.T) {
@@ -31,30 +37,84 @@ func TestEveryRouteNeedsItsRole(t *testing.T) {
 		callers[role] = n.overTCP(n.token(wire.TokenRequest{Role: wire.Role(role.String())}).Secret)
 	}
 	task := taskClient(n)
-	for _, e := range n.routes() {
+	for _, e := range routes(nil, nil, nil, nil) {
 		for role, c := range callers {
 			status, _, _ := c.open(e.method, examplePath(e), nil)
-			if refused := status == http.StatusForbidden; refused != (role < e.role) || status == http.StatusInternalServerError {
-				t.Errorf("%s %s needs %s, and %s got %d", e.method, e.pattern, e.role, role, status)
+			if refused := status == http.StatusForbidden; refused != (role < e.verb.Role()) || status == http.StatusInternalServerError {
+				t.Errorf("%s %s needs %s, and %s got %d", e.method, e.pattern, e.verb.Role(), role, status)
 			}
 		}
-		if !e.tasks {
+		if !openToTasks(e) {
 			task.expect(http.StatusForbidden, "a task's token", e.method, examplePath(e), nil)
 		}
 	}
 	n.stop("agent")
 }
 
+// A route that is about one thing must be authorized for the namespace which that thing is in, whatever the URL says.
+func TestEveryRouteIsAuthorizedInTheNamespaceOfItsSubject(t *testing.T) {
+	n := start(t, 1)[0]
+	n.run(shellFile("app", "exec sleep 1000", parts{job: `namespace = "team"`}))
+	a := await(n.client, "/v1/allocations?namespace=team", func(all []*wire.AllocStub) bool { return len(all) > 0 })[0]
+	deployment := get[nomad.Allocation](n.client, "/v1/allocation/"+a.ID).DeploymentID
+	subjects := []struct{ part, id, query string }{
+		{"/action$", "app", "namespace=other&allocID=" + a.ID},
+		{"/job/", "app", "namespace=team"},
+		{"/var/", "a", "namespace=team"},
+		{"/allocation/", a.ID, "namespace=other"},
+		{"/fs/", a.ID, "namespace=other"},
+		{"/evaluation/", a.EvalID, "namespace=other"},
+		{"/deployment/", deployment, "namespace=other"},
+		{"/namespace/", "team", "namespace=other"},
+		{"", "x", "namespace=team"},
+	}
+	for _, e := range routes(n.backend, nil, nil, nil) {
+		subject := subjects[slices.IndexFunc(subjects, func(s struct{ part, id, query string }) bool {
+			return strings.Contains(string(e.pattern)+"$", s.part)
+		})]
+		c := call.New(httptest.NewRecorder(), httptest.NewRequest(e.method, "/?"+subject.query, nil))
+		c.Pattern, c.ID = e.pattern, subject.id
+		namespace, err := e.scope(c)
+		must(t, err)
+		allowed := []string{"team"}
+		switch {
+		case !e.verb.InNamespace() || e.pattern == wire.StatusPath || e.pattern == "/v1/metrics":
+			allowed = []string{access.Cluster}
+		case e.verb == access.ReadJobs: // a list that filters its items
+			allowed = append(allowed, access.AllNamespaces)
+		}
+		if !slices.Contains(allowed, namespace) {
+			t.Errorf("%s %s is authorized for %q, want one of %q", e.method, e.pattern, namespace, allowed)
+		}
+	}
+	n.expect(http.StatusOK, "", http.MethodDelete, "/v1/job/app?namespace=team&purge=true", nil)
+	n.awaitNoRemnants()
+}
+
+func TestAWriteIsAuthorizedInTheNamespaceThatItsBodyNames(t *testing.T) {
+	for _, request := range []struct{ query, body, want string }{
+		{"", `{}`, "default"},
+		{"", `{"Job": {"Namespace": "job"}}`, "job"},
+		{"", `{"Namespace": "body", "Job": {"Namespace": "job"}}`, "body"},
+		{"namespace=url", `{"Namespace": "body", "Job": {"Namespace": "job"}}`, "url"},
+	} {
+		c := call.New(httptest.NewRecorder(), httptest.NewRequest(http.MethodPut, "/?"+request.query, strings.NewReader(request.body)))
+		namespace, err := inBody(call.MaxBody)(c)
+		must(t, err)
+		equal(t, request.query+request.body, namespace, request.want)
+	}
+}
+
 // The table is checked against a rule of its own, so that a slip in it does not pass as the truth.
 func TestReadOnlyRoutesChangeAndRevealNothing(t *testing.T) {
 	harmless := []string{"/v1/jobs/parse", "/v1/validate/job", "/v1/search", "/v1/search/fuzzy", wire.SignInPath}
-	for _, e := range new(Server).routes() {
+	for _, e := range routes(nil, nil, nil, nil) {
 		path := examplePath(e)
 		writes := e.method != http.MethodGet && !slices.Contains(harmless, path)
 		delicate := slices.ContainsFunc([]string{"/var", "/exec", "/submission", "/gc", "/token", "/snapshot", "/fs/"},
 			func(part string) bool { return strings.Contains(path, part) && !strings.Contains(path, "/fs/logs/") })
-		if (writes || delicate || strings.HasSuffix(path, "/action")) && e.role < model.Deploy || e.role == 0 || writes && e.tasks {
-			t.Errorf("%s %s is open to %s", e.method, e.pattern, e.role)
+		if (writes || delicate || strings.HasSuffix(path, "/action")) && e.verb.Role() < model.Deploy || e.verb.Role() == 0 || writes && openToTasks(e) {
+			t.Errorf("%s %s is open to %s", e.method, e.pattern, e.verb.Role())
 		}
 	}
 }
@@ -62,9 +122,9 @@ func TestReadOnlyRoutesChangeAndRevealNothing(t *testing.T) {
 func TestDocsListEveryRoute(t *testing.T) {
 	docs, err := os.ReadFile("../docs/api.md")
 	must(t, err)
-	for _, e := range new(Server).routes() {
+	for _, e := range routes(nil, nil, nil, nil) {
 		path := strings.NewReplacer("{id}", "ID", "{name}", "NAME").Replace(string(e.pattern))
-		if row := fmt.Sprintf("| %s `%s` | %s", e.method, path, e.role); !strings.Contains(string(docs), row) {
+		if row := fmt.Sprintf("| %s `%s` | %s", e.method, path, e.verb.Role()); !strings.Contains(string(docs), row) {
 			t.Errorf("docs/api.md has no row %q", row)
 		}
 	}

@@ -81,7 +81,7 @@ func BenchmarkNew(b *testing.B) {
 	for b.Loop() {
 		s := New(a, slog.New(slog.DiscardHandler))
 		must(b, s.Listen())
-		for _, opened := range []io.Closer{s.socket, s.tcp.listener, s.dns} {
+		for _, opened := range []io.Closer{s.socket, s.tcp, s.dns} {
 			must(b, opened.Close())
 		}
 	}

@@ -12,18 +12,21 @@ import (
 	"caravan/store"
 )
 
-func (s *Server) browseAllocs(c *call.Call) error {
+// browseHandlers serve the dashboard's compact lists.
+type browseHandlers struct{ *backend }
+
+func (h browseHandlers) browseAllocs(c *call.Call) error {
 	window, windowErr := windowOf(c)
 	wanted, stateErr := wantedStates(c.Text("state"))
 	key, keyErr := tallyKey(c.Text("by"))
 	if err := cmp.Or(windowErr, stateErr, keyErr); err != nil {
 		return err
 	}
-	replicas, err := call.Query(c, s.store, allocTopics(), func(v *store.View) []overview.Replica {
+	replicas, err := call.Query(c, h.store, allocTopics(), func(v *store.View) []overview.Replica {
 		if job := c.Text("job"); job != "" {
-			return overview.Replicas(v, v.Allocs(model.JobKey{Namespace: c.Namespace(), ID: job}), s.agent.Now())
+			return overview.Replicas(v, v.Allocs(model.JobKey{Namespace: c.Namespace(), ID: job}), h.agent.Now())
 		}
-		return overview.Replicas(v, v.AllAllocs(), s.agent.Now())
+		return overview.Replicas(v, v.AllAllocs(), h.agent.Now())
 	})
 	if err != nil {
 		return err
@@ -36,17 +39,17 @@ func (s *Server) browseAllocs(c *call.Call) error {
 	return c.Reply(overview.AllocPage(replicas, wanted, key, window))
 }
 
-func (s *Server) browseJobs(c *call.Call) error {
+func (h browseHandlers) browseJobs(c *call.Call) error {
 	window, err := windowOf(c)
 	if err != nil {
 		return err
 	}
 	id, parent, search := c.Text("job"), c.Text("parent"), strings.ToLower(c.Text("search"))
-	jobs, err := call.Query(c, s.store, append(jobsTopics(), store.KindDeployment.Topic()), func(v *store.View) []overview.JobHealth {
+	jobs, err := call.Query(c, h.store, append(jobsTopics(), store.KindDeployment.Topic()), func(v *store.View) []overview.JobHealth {
 		return overview.GatherHealth(v, slices.DeleteFunc(v.Jobs(), func(job *model.Job) bool {
 			named := job.Key.ID == id || id == "" && (job.Parent == parent || parent == "" && overview.Orphan(v, job))
 			return !named || !c.Covers(job.Key.Namespace) || !mentions(job.Key.ID, search)
-		}), s.agent.Now())
+		}), h.agent.Now())
 	})
 	if err != nil {
 		return err

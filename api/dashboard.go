@@ -2,8 +2,11 @@ package api
 
 import (
 	"net/http"
+	"sync"
 
+	"caravan/api/internal/access"
 	"caravan/api/internal/call"
+	"caravan/api/ui"
 	"caravan/api/wire"
 )
 
@@ -14,12 +17,26 @@ const (
 	deadLinkPath = dashboardPath + "?link=expired"
 )
 
-// serveDashboard answers the only requests that need no token: a browser has none until it has followed its link.
-func (s *Server) serveDashboard(c *call.Call) {
+// dashboard serves the dashboard's files, and begins and ends its sessions.
+type dashboard struct {
+	*backend
+
+	gate *access.Gate
+	tcp  *tcpListener
+	// pages costs nothing until the dashboard is first opened.
+	pages func() http.Handler
+}
+
+func newDashboard(b *backend, gate *access.Gate, tcp *tcpListener) *dashboard {
+	return &dashboard{backend: b, gate: gate, tcp: tcp, pages: sync.OnceValue(ui.Handler)}
+}
+
+// serve answers the only requests that need no token: a browser has none until it has followed its link.
+func (d *dashboard) serve(c *call.Call) {
 	switch path := c.Request.URL.Path; {
 	case path == linkPath && c.Request.Method == http.MethodGet:
 		next := deadLinkPath
-		if cookie, ok := s.gate.SignIn(c.Text("code"), s.tcp.secure()); ok {
+		if cookie, ok := d.gate.SignIn(c.Text("code"), d.tcp.secure); ok {
 			http.SetCookie(c.Writer, cookie)
 			next = dashboardPath
 		}
@@ -27,16 +44,16 @@ func (s *Server) serveDashboard(c *call.Call) {
 	case len(path) < len(dashboardPath):
 		http.Redirect(c.Writer, c.Request, dashboardPath, http.StatusSeeOther)
 	default:
-		s.pages().ServeHTTP(c.Writer, c.Request)
+		d.pages().ServeHTTP(c.Writer, c.Request)
 	}
 }
 
-func (s *Server) newSignIn(c *call.Call) error {
-	code, expires := s.gate.NewLink(c.Caller)
-	return s.written(c, wire.SignIn{URL: s.URL() + linkPath + "?code=" + code, Expires: expires})
+func (d *dashboard) newSignIn(c *call.Call) error {
+	code, expires := d.gate.NewLink(c.Caller)
+	return d.written(c, wire.SignIn{URL: d.tcp.url() + linkPath + "?code=" + code, Expires: expires})
 }
 
-func (s *Server) signOut(c *call.Call) error {
-	http.SetCookie(c.Writer, s.gate.SignOut(c.Request))
-	return s.written(c, struct{}{})
+func (d *dashboard) signOut(c *call.Call) error {
+	http.SetCookie(c.Writer, d.gate.SignOut(c.Request))
+	return d.written(c, struct{}{})
 }

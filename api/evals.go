@@ -11,42 +11,45 @@ import (
 	"caravan/store"
 )
 
+// evalHandlers read evaluations.
+type evalHandlers struct{ *backend }
+
 func evalTopics() []store.Topic { return topicsOf(store.KindEvaluation, store.KindLedger) }
 
 // pageOfEvals is a blocking query for a list of evaluations.
-func (s *Server) pageOfEvals(c *call.Call, topics []store.Topic, pick func(*store.View) []*model.Evaluation) ([]*nomad.Evaluation, error) {
+func (h evalHandlers) pageOfEvals(c *call.Call, topics []store.Topic, pick func(*store.View) []*model.Evaluation) ([]*nomad.Evaluation, error) {
 	key := func(e *model.Evaluation) call.Key { return call.Key{Created: e.CreateIndex, ID: string(e.ID)} }
-	evals, err := call.QueryPage(c, s.store, &s.cursors, topics, pick, key, func(e *model.Evaluation) any { return render.Evaluation(e) })
+	evals, err := call.QueryPage(c, h.store, &h.cursors, topics, pick, key, func(e *model.Evaluation) any { return render.Evaluation(e) })
 	return render.Each(evals, render.Evaluation), err
 }
 
-func (s *Server) evals(c *call.Call) ([]*nomad.Evaluation, error) {
+func (h evalHandlers) evals(c *call.Call) ([]*nomad.Evaluation, error) {
 	job, status := c.Text("job"), c.Text("status")
-	return s.pageOfEvals(c, evalTopics(), func(v *store.View) []*model.Evaluation {
+	return h.pageOfEvals(c, evalTopics(), func(v *store.View) []*model.Evaluation {
 		return slices.DeleteFunc(append(v.AllEvaluations(), render.AllBlocked(v)...), func(e *model.Evaluation) bool {
 			return !c.Covers(e.Job.Namespace) || job != "" && e.Job.ID != job || status != "" && render.Evaluation(e).Status != status
 		})
 	})
 }
 
-func (s *Server) listEvals(c *call.Call) error {
-	evals, err := s.evals(c)
+func (h evalHandlers) listEvals(c *call.Call) error {
+	evals, err := h.evals(c)
 	if err != nil {
 		return err
 	}
 	return c.Reply(evals)
 }
 
-func (s *Server) countEvals(c *call.Call) error {
-	evals, err := s.evals(c)
+func (h evalHandlers) countEvals(c *call.Call) error {
+	evals, err := h.evals(c)
 	if err != nil {
 		return err
 	}
 	return c.Reply(nomad.EvalCountResponse{Count: len(evals)})
 }
 
-func (s *Server) jobEvals(c *call.Call) error {
-	evals, err := s.pageOfEvals(c, []store.Topic{store.JobTopic(c.Job())}, func(v *store.View) []*model.Evaluation {
+func (h evalHandlers) jobEvals(c *call.Call) error {
+	evals, err := h.pageOfEvals(c, []store.Topic{store.JobTopic(c.Job())}, func(v *store.View) []*model.Evaluation {
 		evals := v.Evaluations(c.Job())
 		if job := v.Job(c.Job()); job != nil {
 			if blocked := render.Blocked(v, job); blocked != nil {
@@ -73,22 +76,12 @@ func evalByID(v *store.View, id model.EvalID) *model.Evaluation {
 	return nil
 }
 
-func (s *Server) readEval(c *call.Call) error {
-	eval, err := lookUp(s, c, "eval "+c.ID, evalTopics(), func(v *store.View) *model.Evaluation {
+func (h evalHandlers) readEval(c *call.Call) error {
+	eval, err := lookUp(h.backend, c, "eval "+c.ID, evalTopics(), func(v *store.View) *model.Evaluation {
 		return evalByID(v, model.EvalID(c.ID))
 	})
 	if err != nil {
 		return err
 	}
 	return c.Reply(render.Evaluation(eval))
-}
-
-func (s *Server) evalAllocs(c *call.Call) error {
-	return s.replyStubs(c, allocTopics(), func(v *store.View) []*model.Alloc {
-		eval := v.Evaluation(model.EvalID(c.ID))
-		if eval == nil {
-			return nil
-		}
-		return allocsWhere(v.Allocs(eval.Job), func(a *model.Alloc) bool { return a.Eval == eval.ID })
-	})
 }

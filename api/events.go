@@ -1,12 +1,16 @@
 package api
 
 import (
+	"caravan/api/internal/access"
 	"caravan/api/internal/call"
 	"caravan/api/internal/events"
 	"caravan/model"
 )
 
-func (s *Server) streamEvents(c *call.Call) error {
+// eventHandlers stream events.
+type eventHandlers struct{ *backend }
+
+func (h eventHandlers) streamEvents(c *call.Call) error {
 	since := model.Index(c.Number("index"))
 	interest, err := events.ParseInterest(c.Texts("topic"))
 	if err != nil {
@@ -16,12 +20,12 @@ func (s *Server) streamEvents(c *call.Call) error {
 		return err
 	}
 	if !interest.OnlyServices() {
-		if err := c.Caller.Need(model.ReadOnly); err != nil {
+		if err := c.Caller.Authorize(access.ReadJobs, c.Namespace()); err != nil {
 			return err
 		}
 	}
-	feed := events.Subscribe(s.store, events.Options{
-		Interest: interest, Since: since, Covers: c.Covers, Passwords: c.Caller.SeesPasswords(), Now: s.agent.Now,
+	feed := events.Subscribe(h.store, events.Options{
+		Interest: interest, Since: since, Covers: c.Covers, Passwords: c.Caller.SeesPasswords(), Now: h.agent.Now,
 	})
 	defer feed.Close()
 	return c.Frames(func(stream *call.Stream) error {

@@ -16,10 +16,13 @@ import (
 	"caravan/model"
 )
 
+// fileHandlers read the files and logs of this node's allocs.
+type fileHandlers struct{ *backend }
+
 // frameSize is the most bytes of a file that one frame carries.
 const frameSize = 32 << 10
 
-func (s *Server) folder(a *model.Alloc) allocdir.Dir { return s.agent.Allocs().Dir(a.ID) }
+func (h fileHandlers) folder(a *model.Alloc) allocdir.Dir { return h.agent.Allocs().Dir(a.ID) }
 
 func filePath(c *call.Call) string { return cmp.Or(c.Text("path"), "/") }
 
@@ -29,21 +32,21 @@ func fileInfo(info fs.FileInfo) *nomad.AllocFileInfo {
 	}
 }
 
-func (s *Server) listFiles(c *call.Call, a *model.Alloc) error {
-	entries, err := s.folder(a).List(filePath(c))
+func (h fileHandlers) listFiles(c *call.Call, a *model.Alloc) error {
+	entries, err := h.folder(a).List(filePath(c))
 	if err != nil {
 		return err
 	}
 	return c.Reply(render.Each(entries, fileInfo))
 }
 
-func (s *Server) statFile(c *call.Call, a *model.Alloc) error {
-	info, err := s.folder(a).Stat(filePath(c))
+func (h fileHandlers) statFile(c *call.Call, a *model.Alloc) error {
+	info, err := h.folder(a).Stat(filePath(c))
 	if err != nil {
 		return err
 	}
 	reply := fileInfo(info)
-	if file, err := s.folder(a).Open(filePath(c)); err == nil {
+	if file, err := h.folder(a).Open(filePath(c)); err == nil {
 		defer file.Close()
 		start := make([]byte, 512)
 		n, _ := file.Read(start)
@@ -53,12 +56,12 @@ func (s *Server) statFile(c *call.Call, a *model.Alloc) error {
 }
 
 // readFile serves both cat and readat. A limit that is not above zero is none.
-func (s *Server) readFile(c *call.Call, a *model.Alloc) error {
+func (h fileHandlers) readFile(c *call.Call, a *model.Alloc) error {
 	offset, limit := int64(c.Number("offset")), c.Signed("limit")
 	if err := c.Err(); err != nil {
 		return err
 	}
-	tail, err := s.folder(a).Tail(c.Context(), filePath(c), allocdir.Span{Offset: offset})
+	tail, err := h.folder(a).Tail(c.Context(), filePath(c), allocdir.Span{Offset: offset})
 	if err != nil {
 		return err
 	}
@@ -80,12 +83,12 @@ func spanOf(c *call.Call, followByDefault bool) (allocdir.Span, error) {
 	return span, c.Err()
 }
 
-func (s *Server) streamFile(c *call.Call, a *model.Alloc) error {
+func (h fileHandlers) streamFile(c *call.Call, a *model.Alloc) error {
 	span, err := spanOf(c, true)
 	if err != nil {
 		return err
 	}
-	tail, err := s.folder(a).Tail(c.Context(), filePath(c), span)
+	tail, err := h.folder(a).Tail(c.Context(), filePath(c), span)
 	if err != nil {
 		return err
 	}
@@ -93,7 +96,7 @@ func (s *Server) streamFile(c *call.Call, a *model.Alloc) error {
 	return sendFrames(c, tail)
 }
 
-func (s *Server) logs(c *call.Call, a *model.Alloc) error {
+func (h fileHandlers) logs(c *call.Call, a *model.Alloc) error {
 	plain, stream := c.Flag("plain", false), logs.Stream(c.Text("type"))
 	span, err := spanOf(c, false)
 	if err != nil {
@@ -106,12 +109,12 @@ func (s *Server) logs(c *call.Call, a *model.Alloc) error {
 	if task.Logs.Disabled {
 		return model.NotFound.Errorf("task %s keeps no logs: its job says logs { disabled = true }", task.Name)
 	}
-	open := s.folder(a).Logs
-	if runner := s.agent.Runner(c.Context(), a.ID); runner != nil {
+	open := h.folder(a).Logs
+	if runner := h.agent.Runner(c.Context(), a.ID); runner != nil {
 		open = runner.Logs
 	} else if a.Ended() {
 		// Logs that were collected must not pass for those of a task that printed nothing.
-		if _, err := s.folder(a).Stat("/"); err != nil {
+		if _, err := h.folder(a).Stat("/"); err != nil {
 			return err
 		}
 		span.Follow = false

@@ -12,12 +12,15 @@ import (
 	"caravan/store"
 )
 
-func (s *Server) listJobs(c *call.Call) error {
-	return s.replyJobs(c, func(*model.Job) bool { return true })
+// jobHandlers read jobs, their versions, and why they are as they are.
+type jobHandlers struct{ *backend }
+
+func (h jobHandlers) listJobs(c *call.Call) error {
+	return h.replyJobs(c, func(*model.Job) bool { return true })
 }
 
-func (s *Server) replyJobs(c *call.Call, wanted func(*model.Job) bool) error {
-	now, withMeta := s.agent.Now(), c.Flag("meta", false)
+func (h jobHandlers) replyJobs(c *call.Call, wanted func(*model.Job) bool) error {
+	now, withMeta := h.agent.Now(), c.Flag("meta", false)
 	gather := func(v *store.View) (jobs []*render.Job) {
 		for _, job := range v.Jobs() {
 			if c.Covers(job.Key.Namespace) && c.HasPrefix(job.Key.ID) && wanted(job) {
@@ -32,20 +35,20 @@ func (s *Server) replyJobs(c *call.Call, wanted func(*model.Job) bool) error {
 		job, _ := j.Full(c.Caller.SeesPasswords())
 		return job
 	}
-	jobs, err := call.QueryPage(c, s.store, &s.cursors, jobsTopics(), gather, key, full)
+	jobs, err := call.QueryPage(c, h.store, &h.cursors, jobsTopics(), gather, key, full)
 	if err != nil {
 		return err
 	}
 	return c.Reply(render.Each(jobs, func(j *render.Job) *render.JobStub { return j.Stub(withMeta) }))
 }
 
-func (s *Server) gatherJob(c *call.Call) (*render.Job, error) {
-	now := s.agent.Now()
-	return lookUpJob(s, c, func(v *store.View, job *model.Job) *render.Job { return render.GatherJob(v, job, now) })
+func (h jobHandlers) gatherJob(c *call.Call) (*render.Job, error) {
+	now := h.agent.Now()
+	return lookUpJob(h.backend, c, func(v *store.View, job *model.Job) *render.Job { return render.GatherJob(v, job, now) })
 }
 
-func (s *Server) readJob(c *call.Call) error {
-	job, err := s.gatherJob(c)
+func (h jobHandlers) readJob(c *call.Call) error {
+	job, err := h.gatherJob(c)
 	if err != nil {
 		return err
 	}
@@ -56,16 +59,16 @@ func (s *Server) readJob(c *call.Call) error {
 	return c.Reply(full)
 }
 
-func (s *Server) jobSummary(c *call.Call) error {
-	job, err := s.gatherJob(c)
+func (h jobHandlers) jobSummary(c *call.Call) error {
+	job, err := h.gatherJob(c)
 	if err != nil {
 		return err
 	}
 	return c.Reply(job.Summary())
 }
 
-func (s *Server) jobActions(c *call.Call) error {
-	job, err := s.findJob(c)
+func (h jobHandlers) jobActions(c *call.Call) error {
+	job, err := h.findJob(c)
 	if err != nil {
 		return err
 	}
@@ -78,59 +81,59 @@ type history struct {
 	versions []*model.Job
 }
 
-func (s *Server) findHistory(c *call.Call) (*history, error) {
-	now := s.agent.Now()
-	return lookUpJob(s, c, func(v *store.View, job *model.Job) *history {
+func (b *backend) findHistory(c *call.Call) (*history, error) {
+	now := b.agent.Now()
+	return lookUpJob(b, c, func(v *store.View, job *model.Job) *history {
 		return &history{render.GatherJob(v, job, now), v.Versions(job.Key)}
 	})
 }
 
 // numbered returns the versions with a number: two, if they were made on both sides of a partition.
-func (h *history) numbered(number uint64) ([]*model.Job, error) {
-	found := slices.DeleteFunc(slices.Clone(h.versions), func(j *model.Job) bool { return j.Version != number })
+func (past *history) numbered(number uint64) ([]*model.Job, error) {
+	found := slices.DeleteFunc(slices.Clone(past.versions), func(j *model.Job) bool { return j.Version != number })
 	if len(found) == 0 {
-		return nil, model.NotFound.Errorf("version %d of job %s not found", number, h.current.Key)
+		return nil, model.NotFound.Errorf("version %d of job %s not found", number, past.current.Key)
 	}
 	return found, nil
 }
 
 // baseline returns the version that the call wants all others compared with, or nil for each one's predecessor.
-func (h *history) baseline(c *call.Call) (*model.Job, error) {
+func (past *history) baseline(c *call.Call) (*model.Job, error) {
 	if tag := c.Text("diff_tag"); tag != "" {
-		at := slices.IndexFunc(h.versions, func(j *model.Job) bool { return j.Tag != nil && j.Tag.Name == tag })
+		at := slices.IndexFunc(past.versions, func(j *model.Job) bool { return j.Tag != nil && j.Tag.Name == tag })
 		if at < 0 {
-			return nil, model.NotFound.Errorf("tag %q of job %s not found", tag, h.current.Key)
+			return nil, model.NotFound.Errorf("tag %q of job %s not found", tag, past.current.Key)
 		}
-		return h.versions[at], nil
+		return past.versions[at], nil
 	}
 	if c.Text("diff_version") == "" {
 		return nil, nil
 	}
-	found, err := h.numbered(c.Number("diff_version"))
+	found, err := past.numbered(c.Number("diff_version"))
 	if err != nil {
 		return nil, err
 	}
 	return found[0], c.Err()
 }
 
-func (s *Server) jobVersions(c *call.Call) error {
+func (h jobHandlers) jobVersions(c *call.Call) error {
 	withDiffs := c.Flag("diffs", false)
-	h, err := s.findHistory(c)
+	past, err := h.findHistory(c)
 	if err != nil {
 		return err
 	}
-	baseline, err := h.baseline(c)
+	baseline, err := past.baseline(c)
 	if err != nil {
 		return err
 	}
 	var reply nomad.JobVersionsResponse
-	for _, version := range h.versions {
+	for _, version := range past.versions {
 		job, err := render.Version(version, c.Caller.SeesPasswords())
 		if err != nil {
 			return err
 		}
-		if version.Revision == h.current.Revision {
-			job.Status = new(string(h.current.Status))
+		if version.Revision == past.current.Revision {
+			job.Status = new(string(past.current.Status))
 		}
 		reply.Versions = append(reply.Versions, job)
 	}
@@ -138,7 +141,7 @@ func (s *Server) jobVersions(c *call.Call) error {
 		switch {
 		case !withDiffs:
 		case baseline != nil:
-			reply.Diffs = append(reply.Diffs, jobspec.Diff(reply.Versions[slices.Index(h.versions, baseline)], job))
+			reply.Diffs = append(reply.Diffs, jobspec.Diff(reply.Versions[slices.Index(past.versions, baseline)], job))
 		case i+1 < len(reply.Versions):
 			reply.Diffs = append(reply.Diffs, jobspec.Diff(reply.Versions[i+1], job))
 		}
@@ -146,16 +149,16 @@ func (s *Server) jobVersions(c *call.Call) error {
 	return c.Reply(reply)
 }
 
-func (s *Server) jobSubmission(c *call.Call) error {
+func (h jobHandlers) jobSubmission(c *call.Call) error {
 	number := c.Number("version")
-	h, err := s.findHistory(c)
+	past, err := h.findHistory(c)
 	if err != nil {
 		return err
 	}
 	if c.Text("version") == "" {
-		number = h.current.Version
+		number = past.current.Version
 	}
-	found, err := h.numbered(number)
+	found, err := past.numbered(number)
 	if err != nil {
 		return err
 	}
@@ -163,4 +166,8 @@ func (s *Server) jobSubmission(c *call.Call) error {
 		return model.NotFound.Errorf("job source not found: version %d was submitted without its file", number)
 	}
 	return c.Reply(found[0].Submission)
+}
+
+func (h jobHandlers) poolJobs(c *call.Call) error {
+	return h.replyJobs(c, func(job *model.Job) bool { return job.NodePool == c.ID })
 }

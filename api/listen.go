@@ -4,6 +4,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net"
 	"net/netip"
 	"path/filepath"
@@ -25,24 +26,29 @@ const (
 // Listen makes the admin token and opens the socket, the TCP port and the DNS port: all of them, or none.
 // Clients that connect before Run is called wait for it.
 func (s *Server) Listen() error {
-	config := s.agent.Config()
+	a := s.backend.agent
+	config := a.Config()
 	secret, err := access.AdminSecret(filepath.Join(config.DataDir, AdminTokenName))
 	if err != nil {
 		return err
 	}
-	s.gate = access.NewGate(access.Options{
-		Store: s.store, Now: s.agent.Now, AdminSecret: secret, TaskOf: s.agent.TaskOf,
-		Cookie: "caravan-" + model.Short(s.agent.ID()),
-	})
-	if s.tcp, err = s.listenTCP(); err != nil {
+	s.tcp, err = listenTCP(s.backend, s.log)
+	if err != nil {
 		return fmt.Errorf("open the HTTP API: %w", advise(err, "ports.http"))
 	}
-	if s.dns, err = dns.Listen(s.store, config.DNSAddr()); err != nil {
-		return errors.Join(fmt.Errorf("open DNS: %w", advise(err, "ports.dns")), s.tcp.listener.Close())
+	s.dns, err = dns.Listen(a.Store(), config.DNSAddr())
+	if err != nil {
+		return errors.Join(fmt.Errorf("open DNS: %w", advise(err, "ports.dns")), s.tcp.Close())
 	}
-	if s.socket, err = listen.Unix(filepath.Join(config.DataDir, SocketName), socketGroup); err != nil {
-		return errors.Join(err, s.tcp.listener.Close(), s.dns.Close())
+	s.socket, err = listen.Unix(filepath.Join(config.DataDir, SocketName), socketGroup)
+	if err != nil {
+		return errors.Join(err, s.tcp.Close(), s.dns.Close())
 	}
+	gate := access.NewGate(access.Options{
+		Store: a.Store(), Now: a.Now, AdminSecret: secret, TaskOf: a.TaskOf, Cookie: "caravan-" + model.Short(a.ID()),
+	})
+	dashboard := newDashboard(s.backend, gate, s.tcp)
+	s.router = newRouter(gate, dashboard, routes(s.backend, s.tcp, dashboard, s.log), s.log)
 	return nil
 }
 
@@ -54,34 +60,36 @@ func advise(err error, setting string) error {
 }
 
 // URL returns where clients reach the TCP listener. It is valid after Listen.
-func (s *Server) URL() string {
-	address := s.tcp.address
+func (s *Server) URL() string { return s.tcp.url() }
+
+// tcpListener is the listener that clients on other machines may reach.
+type tcpListener struct {
+	net.Listener
+
+	backend *backend
+	address netip.AddrPort
+	// secure is set if it speaks TLS.
+	secure bool
+}
+
+func (l *tcpListener) url() string {
+	address := l.address
 	if address.Addr().IsUnspecified() {
-		address = netip.AddrPortFrom(s.self().HostNetworks[model.DefaultHostNetwork], address.Port())
+		address = netip.AddrPortFrom(l.backend.self().HostNetworks[model.DefaultHostNetwork], address.Port())
 	}
-	if s.tcp.secure() {
+	if l.secure {
 		return "https://" + address.String()
 	}
 	return "http://" + address.String()
 }
 
-// network is the TCP listener.
-type network struct {
-	listener net.Listener
-	address  netip.AddrPort
-	// identity is nil if the listener speaks plain HTTP.
-	identity *identity
-}
-
-func (n *network) secure() bool { return n.identity != nil }
-
-func (s *Server) listenTCP() (*network, error) {
-	config := s.agent.Config()
+func listenTCP(b *backend, log *slog.Logger) (*tcpListener, error) {
+	config := b.agent.Config()
 	address := config.HTTPAddr()
-	var tcp network
-	if config.TLS.CertFile != "" || !address.Addr().IsLoopback() {
-		tcp.identity = &identity{agent: s.agent, log: s.log}
-		if _, err := tcp.identity.certificate(nil); err != nil {
+	tcp := &tcpListener{backend: b, secure: config.TLS.CertFile != "" || !address.Addr().IsLoopback()}
+	certificates := &certificates{agent: b.agent, log: log}
+	if tcp.secure {
+		if _, err := certificates.get(nil); err != nil {
 			return nil, err
 		}
 	}
@@ -90,9 +98,9 @@ func (s *Server) listenTCP() (*network, error) {
 		return nil, err
 	}
 	tcp.address = netip.AddrPortFrom(address.Addr(), listener.Addr().(*net.TCPAddr).AddrPort().Port())
-	tcp.listener = listen.Guard(listener)
-	if tcp.secure() {
-		tcp.listener = tls.NewListener(tcp.listener, &tls.Config{GetCertificate: tcp.identity.certificate, MinVersion: tls.VersionTLS12})
+	tcp.Listener = listen.Guard(listener)
+	if tcp.secure {
+		tcp.Listener = tls.NewListener(tcp.Listener, &tls.Config{GetCertificate: certificates.get, MinVersion: tls.VersionTLS12})
 	}
-	return &tcp, nil
+	return tcp, nil
 }

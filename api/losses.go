@@ -11,19 +11,19 @@ import (
 
 // announceLosses wakes blocking queries and event streams when an alloc's lost_after passes, or its node is forgotten.
 // The alloc then reads lost, though none of its records has changed. While all nodes answer, it holds no timer.
-func (s *Server) announceLosses(ctx context.Context) error {
+func (b *backend) announceLosses(ctx context.Context) error {
 	changed := bell.New()
-	defer s.store.Watch(func(v *store.View, change store.Change) {
+	defer b.store.Watch(func(v *store.View, change store.Change) {
 		if node := v.Node(change.Node); change.Kind == store.KindControl || node != nil && node.Liveness == model.Unreachable {
 			changed.Ring()
 		}
 	}, topicsOf(store.KindLiveness, store.KindPlacement, store.KindControl)...)()
 	forgotten := map[model.NodeID]bool{}
-	for since := s.agent.Now(); ; {
-		now := s.agent.Now()
+	for since := b.agent.Now(); ; {
+		now := b.agent.Now()
 		var lapsed map[model.NodeID]bool
 		var next time.Time
-		s.store.Read(func(v *store.View) {
+		b.store.Read(func(v *store.View) {
 			lapsed, next = losses(v, since, now)
 			for _, node := range v.Nodes() {
 				if node.Control.Forgotten != forgotten[node.ID] {
@@ -33,7 +33,7 @@ func (s *Server) announceLosses(ctx context.Context) error {
 		})
 		since = now
 		for node := range lapsed {
-			s.store.Lapse(node)
+			b.store.Lapse(node)
 		}
 		var due <-chan time.Time
 		if !next.IsZero() {

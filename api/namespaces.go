@@ -14,6 +14,9 @@ import (
 	"caravan/store"
 )
 
+// namespaceHandlers read, describe and delete namespaces.
+type namespaceHandlers struct{ *backend }
+
 // maxNamespace bounds the description and meta of a namespace.
 const maxNamespace = 64 << 10
 
@@ -43,17 +46,18 @@ func namespaceTopics() []store.Topic {
 	return topicsOf(store.KindNamespace, store.KindJob, store.KindVariable)
 }
 
-func (s *Server) listNamespaces(c *call.Call) error {
-	found, err := call.Query(c, s.store, namespaceTopics(), namespaces)
+func (h namespaceHandlers) listNamespaces(c *call.Call) error {
+	found, err := call.Query(c, h.store, namespaceTopics(), namespaces)
 	if err != nil {
 		return err
 	}
+	maps.DeleteFunc(found, func(name string, _ *model.Namespace) bool { return !c.Covers(name) })
 	list := render.Each(slices.Collect(maps.Values(found)), render.Namespace)
 	return call.ReplyPage(c, list, func(n *nomad.Namespace) call.Key { return call.Key{ID: n.Name} })
 }
 
-func (s *Server) readNamespace(c *call.Call) error {
-	namespace, err := lookUp(s, c, "namespace "+c.ID, namespaceTopics(), func(v *store.View) *model.Namespace {
+func (h namespaceHandlers) readNamespace(c *call.Call) error {
+	namespace, err := lookUp(h.backend, c, "namespace "+c.ID, namespaceTopics(), func(v *store.View) *model.Namespace {
 		return namespaces(v)[c.ID]
 	})
 	if err != nil {
@@ -62,7 +66,7 @@ func (s *Server) readNamespace(c *call.Call) error {
 	return c.Reply(render.Namespace(namespace))
 }
 
-func (s *Server) applyNamespace(c *call.Call) error {
+func (h namespaceHandlers) applyNamespace(c *call.Call) error {
 	asked, err := call.DecodeUpTo[nomad.Namespace](c, maxNamespace)
 	if err != nil {
 		return err
@@ -74,7 +78,7 @@ func (s *Server) applyNamespace(c *call.Call) error {
 	if err := cmp.Or(checkNamespace(namespace.Name), checkNamespaceSettings(asked)); err != nil {
 		return err
 	}
-	return s.write(c, func(tx *store.Tx) error {
+	return h.write(c, func(tx *store.Tx) error {
 		tx.PutAsked(namespace)
 		return nil
 	})
@@ -98,8 +102,8 @@ func checkNamespace(name string) error {
 	return nil
 }
 
-func (s *Server) deleteNamespace(c *call.Call) error {
-	return s.write(c, func(tx *store.Tx) error {
+func (h namespaceHandlers) deleteNamespace(c *call.Call) error {
+	return h.write(c, func(tx *store.Tx) error {
 		switch {
 		case c.ID == model.DefaultNamespace:
 			return model.Invalid.Errorf("the default namespace cannot be deleted")

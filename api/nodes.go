@@ -11,13 +11,16 @@ import (
 	"caravan/model"
 )
 
-func (s *Server) listNodes(c *call.Call) error {
-	return s.replyNodes(c, func(*model.NodeState) bool { return true })
+// nodeHandlers read nodes, and change what operators say about them.
+type nodeHandlers struct{ *backend }
+
+func (h nodeHandlers) listNodes(c *call.Call) error {
+	return h.replyNodes(c, func(*model.NodeState) bool { return true })
 }
 
-func (s *Server) replyNodes(c *call.Call, wanted func(*model.NodeState) bool) error {
+func (h nodeHandlers) replyNodes(c *call.Call, wanted func(*model.NodeState) bool) error {
 	withResources, withOS := c.Flag("resources", false), c.Flag("os", false)
-	nodes, err := call.Query(c, s.store, nodeTopics(), render.Nodes)
+	nodes, err := call.Query(c, h.store, nodeTopics(), render.Nodes)
 	if err != nil {
 		return err
 	}
@@ -40,8 +43,8 @@ func (s *Server) replyNodes(c *call.Call, wanted func(*model.NodeState) bool) er
 	}))
 }
 
-func (s *Server) readNode(c *call.Call) error {
-	node, err := s.findNode(c, model.NodeID(c.ID))
+func (h nodeHandlers) readNode(c *call.Call) error {
+	node, err := h.findNode(c, model.NodeID(c.ID))
 	if err != nil {
 		return err
 	}
@@ -52,20 +55,20 @@ func (s *Server) readNode(c *call.Call) error {
 //
 // Nomad's CLI follows a drain from the index in the reply. An empty node has finished draining by the time that
 // the write returns, so the index is one from before it: the CLI would wait in vain for a later change.
-func (s *Server) control(c *call.Call, change func(model.NodeID) error) error {
-	node, err := s.findNode(c, model.NodeID(c.ID))
+func (h nodeHandlers) control(c *call.Call, change func(model.NodeID) error) error {
+	node, err := h.findNode(c, model.NodeID(c.ID))
 	if err != nil {
 		return err
 	}
-	before := s.index()
+	before := h.index()
 	if err := change(node.ID); err != nil {
 		return err
 	}
 	c.SetIndex(before)
-	return c.Reply(nomad.NodeDrainUpdateResponse{NodeModifyIndex: uint64(render.NodeIndex(s.node(node.ID)))})
+	return c.Reply(nomad.NodeDrainUpdateResponse{NodeModifyIndex: uint64(render.NodeIndex(h.node(node.ID)))})
 }
 
-func (s *Server) drainNode(c *call.Call) error {
+func (h nodeHandlers) drainNode(c *call.Call) error {
 	request, err := call.Decode[nomad.NodeUpdateDrainRequest](c)
 	if err != nil {
 		return err
@@ -74,10 +77,10 @@ func (s *Server) drainNode(c *call.Call) error {
 	if spec := request.DrainSpec; spec != nil {
 		drain = &model.Drain{Deadline: spec.Deadline, IgnoreSystem: spec.IgnoreSystemJobs, Meta: request.Meta}
 	}
-	return s.control(c, func(id model.NodeID) error { return s.agent.Drain(c.Context(), id, drain, request.MarkEligible) })
+	return h.control(c, func(id model.NodeID) error { return h.agent.Drain(c.Context(), id, drain, request.MarkEligible) })
 }
 
-func (s *Server) setEligibility(c *call.Call) error {
+func (h nodeHandlers) setEligibility(c *call.Call) error {
 	request, err := call.Decode[nomad.NodeUpdateEligibilityRequest](c)
 	if err != nil {
 		return err
@@ -86,22 +89,17 @@ func (s *Server) setEligibility(c *call.Call) error {
 	if !eligible && request.Eligibility != nomad.NodeSchedulingIneligible {
 		return model.Invalid.Errorf("Eligibility must be eligible or ineligible, not %q", request.Eligibility)
 	}
-	return s.control(c, func(id model.NodeID) error { return s.agent.SetEligible(c.Context(), id, eligible) })
+	return h.control(c, func(id model.NodeID) error { return h.agent.SetEligible(c.Context(), id, eligible) })
 }
 
-func (s *Server) forgetNode(c *call.Call) error {
-	return s.control(c, func(id model.NodeID) error { return s.agent.Forget(c.Context(), id) })
+func (h nodeHandlers) forgetNode(c *call.Call) error {
+	return h.control(c, func(id model.NodeID) error { return h.agent.Forget(c.Context(), id) })
 }
 
-// targetNode returns the node that a call to /v1/client is about.
-func (s *Server) targetNode(c *call.Call) model.NodeID {
-	return cmp.Or(model.NodeID(c.Text("node_id")), s.agent.ID())
-}
+func (h nodeHandlers) readMeta(c *call.Call) error { return h.replyMeta(c, h.targetNode(c)) }
 
-func (s *Server) readMeta(c *call.Call) error { return s.replyMeta(c, s.targetNode(c)) }
-
-func (s *Server) replyMeta(c *call.Call, id model.NodeID) error {
-	node, err := s.findNode(c, id)
+func (h nodeHandlers) replyMeta(c *call.Call, id model.NodeID) error {
+	node, err := h.findNode(c, id)
 	if err != nil {
 		return err
 	}
@@ -111,7 +109,7 @@ func (s *Server) replyMeta(c *call.Call, id model.NodeID) error {
 // maxNodeMeta bounds one change to a node's meta.
 const maxNodeMeta = 64 << 10
 
-func (s *Server) applyMeta(c *call.Call) error {
+func (h nodeHandlers) applyMeta(c *call.Call) error {
 	request, err := call.DecodeUpTo[nomad.NodeMetaApplyRequest](c, maxNodeMeta)
 	if err != nil {
 		return err
@@ -119,12 +117,16 @@ func (s *Server) applyMeta(c *call.Call) error {
 	if _, unnamed := request.Meta[""]; unnamed || len(request.Meta) == 0 {
 		return model.Invalid.Errorf("Meta must have at least one key, and no empty one")
 	}
-	node, err := s.findNode(c, cmp.Or(model.NodeID(request.NodeID), s.targetNode(c)))
+	node, err := h.findNode(c, cmp.Or(model.NodeID(request.NodeID), h.targetNode(c)))
 	if err != nil {
 		return err
 	}
-	if err := s.agent.SetMeta(c.Context(), node.ID, request.Meta); err != nil {
+	if err := h.agent.SetMeta(c.Context(), node.ID, request.Meta); err != nil {
 		return err
 	}
-	return s.replyMeta(c, node.ID)
+	return h.replyMeta(c, node.ID)
+}
+
+func (h nodeHandlers) poolNodes(c *call.Call) error {
+	return h.replyNodes(c, func(n *model.NodeState) bool { return c.ID == nomad.NodePoolAll || n.Pool == c.ID })
 }

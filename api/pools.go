@@ -8,9 +8,11 @@ import (
 
 	"caravan/api/internal/call"
 	"caravan/api/internal/render"
-	"caravan/model"
 	"caravan/store"
 )
+
+// poolHandlers read node pools.
+type poolHandlers struct{ *backend }
 
 // pools returns the node pools: the two that are built in, and those that a node or a job names.
 func pools(v *store.View) map[string]*nomad.NodePool {
@@ -32,28 +34,20 @@ func pools(v *store.View) map[string]*nomad.NodePool {
 	return found
 }
 
-func (s *Server) listPools(c *call.Call) error {
-	found, err := call.Query(c, s.store, topicsOf(store.KindNode, store.KindJob), pools)
+func (h poolHandlers) listPools(c *call.Call) error {
+	found, err := call.Query(c, h.store, topicsOf(store.KindNode, store.KindJob), pools)
 	if err != nil {
 		return err
 	}
 	return call.ReplyPage(c, slices.Collect(maps.Values(found)), func(p *nomad.NodePool) call.Key { return call.Key{ID: p.Name} })
 }
 
-func (s *Server) readPool(c *call.Call) error {
-	pool, err := lookUp(s, c, "node pool "+c.ID, topicsOf(store.KindNode, store.KindJob), func(v *store.View) *nomad.NodePool {
+func (h poolHandlers) readPool(c *call.Call) error {
+	pool, err := lookUp(h.backend, c, "node pool "+c.ID, topicsOf(store.KindNode, store.KindJob), func(v *store.View) *nomad.NodePool {
 		return pools(v)[c.ID]
 	})
 	if err != nil {
 		return err
 	}
 	return c.Reply(pool)
-}
-
-func (s *Server) poolNodes(c *call.Call) error {
-	return s.replyNodes(c, func(n *model.NodeState) bool { return c.ID == nomad.NodePoolAll || n.Pool == c.ID })
-}
-
-func (s *Server) poolJobs(c *call.Call) error {
-	return s.replyJobs(c, func(job *model.Job) bool { return job.NodePool == c.ID })
 }

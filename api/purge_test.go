@@ -17,7 +17,7 @@ func (n *testNode) awaitNoRemnants() {
 	n.tb.Helper()
 	ctx, cancel := context.WithTimeout(n.tb.Context(), patience)
 	defer cancel()
-	must(n.tb, n.store.Until(ctx, func(v *store.View) bool { return len(remnants(v)) == 0 }, store.KindReport.Topic()))
+	must(n.tb, n.store.Until(ctx, func(v *store.View) bool { return len(v.Remnants()) == 0 }, store.KindReport.Topic()))
 }
 
 func TestAVariableIsGuardedUntilAPurgedJobsTasksHaveEnded(t *testing.T) {

@@ -15,21 +15,25 @@ import (
 	"caravan/model"
 )
 
+// relay has a call answered by the one node that can answer it.
+type relay struct {
+	*backend
+
+	log *slog.Logger
+}
+
 // allocHandler answers a call on the node that holds its alloc.
 type allocHandler func(*call.Call, *model.Alloc) error
 
-func allocInPath(c *call.Call) model.AllocID    { return model.AllocID(c.ID) }
-func allocParameter(c *call.Call) model.AllocID { return model.AllocID(c.Text("allocID")) }
-
 // onAllocNode has a call answered by the node of the alloc that it names.
-func (s *Server) onAllocNode(idOf func(*call.Call) model.AllocID, handle allocHandler) handler {
+func (r relay) onAllocNode(handle allocHandler) handler {
 	return func(c *call.Call) error {
-		a, err := s.findAlloc(c, idOf(c))
+		a, err := r.findAlloc(c)
 		switch {
 		case err != nil:
 			return err
-		case a.Node != s.agent.ID():
-			return s.relay(c, a.Node)
+		case a.Node != r.agent.ID():
+			return r.forward(c, a.Node)
 		default:
 			return handle(c, a)
 		}
@@ -37,18 +41,18 @@ func (s *Server) onAllocNode(idOf func(*call.Call) model.AllocID, handle allocHa
 }
 
 // onNode has a call answered by the node that its node_id names, or by this one.
-func (s *Server) onNode(handle handler) handler {
+func (r relay) onNode(handle handler) handler {
 	return func(c *call.Call) error {
-		if id := s.targetNode(c); id != s.agent.ID() {
-			return s.relay(c, id)
+		if id := r.targetNode(c); id != r.agent.ID() {
+			return r.forward(c, id)
 		}
 		return handle(c)
 	}
 }
 
-// relay passes a call to another node, and its answer back. Streams and websockets pass too.
-func (s *Server) relay(c *call.Call, id model.NodeID) error {
-	node := s.node(id)
+// forward passes a call to another node, and its answer back. Streams and websockets pass too.
+func (r relay) forward(c *call.Call, id model.NodeID) error {
+	node := r.node(id)
 	switch {
 	case node == nil:
 		return model.NotFound.Errorf("node %s not found", id)
@@ -65,17 +69,17 @@ func (s *Server) relay(c *call.Call, id model.NodeID) error {
 	}
 	c.Request.Body = io.NopCloser(bytes.NewReader(body))
 	proxy := httputil.ReverseProxy{
-		Rewrite: func(r *httputil.ProxyRequest) {
-			r.Out.URL.Scheme, r.Out.URL.Host, r.Out.Host = "http", "peer", ""
+		Rewrite: func(p *httputil.ProxyRequest) {
+			p.Out.URL.Scheme, p.Out.URL.Host, p.Out.Host = "http", "peer", ""
 			// These have been checked here, and mean nothing there.
 			for _, name := range []string{"X-Nomad-Token", "Authorization", "Cookie", "Origin"} {
-				r.Out.Header.Del(name)
+				p.Out.Header.Del(name)
 			}
-			r.Out.Header.Set(access.RelayHeader, c.Caller.Relay())
+			p.Out.Header.Set(access.RelayHeader, c.Caller.Relay())
 		},
 		// A stream on the peer connection costs no handshake, so none is kept for later.
 		Transport: &http.Transport{
-			DialContext:        func(ctx context.Context, _, _ string) (net.Conn, error) { return s.agent.DialPeer(ctx, id) },
+			DialContext:        func(ctx context.Context, _, _ string) (net.Conn, error) { return r.agent.DialPeer(ctx, id) },
 			DisableKeepAlives:  true,
 			DisableCompression: true,
 		},
@@ -83,7 +87,7 @@ func (s *Server) relay(c *call.Call, id model.NodeID) error {
 			// A request that has ended here is no fault of the other node's.
 			err = cmp.Or(context.Cause(c.Context()), model.Unavailable.Errorf("node %s did not answer: %v", node.Name, cause))
 		},
-		ErrorLog: slog.NewLogLogger(s.log.Handler(), slog.LevelDebug),
+		ErrorLog: slog.NewLogLogger(r.log.Handler(), slog.LevelDebug),
 	}
 	clear(c.Writer.Header()) // the other node's answer brings its own
 	proxy.ServeHTTP(c.Writer, c.Request)

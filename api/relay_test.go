@@ -132,7 +132,7 @@ func TestARelayedAnswerOutlastsTheRequestsBody(t *testing.T) {
 	request := httptest.NewRequest(http.MethodPut, wire.GCPath+"?node_id="+string(nodes[1].agent.ID()), &closingBody{"{}"})
 	request.ContentLength = int64(len("{}"))
 	answer := httptest.NewRecorder()
-	nodes[0].handle(access.Socket, answer, request)
+	nodes[0].router.handle(access.Socket, answer, request)
 	if !strings.Contains(answer.Body.String(), `"Done"`) {
 		t.Errorf("got %d %q", answer.Code, answer.Body)
 	}

@@ -39,6 +39,7 @@ func TestMain(m *testing.M) { agenttest.Main(m) }
 // testNode is a real agent with its API, and an admin's client of that.
 type testNode struct {
 	*Server
+	*backend
 	client
 }
 
@@ -56,7 +57,7 @@ func start(tb testing.TB, size int, edits ...func(*config.Config)) (nodes []*tes
 				tb.Error(err)
 			}
 		})
-		n := &testNode{Server: s}
+		n := &testNode{Server: s, backend: s.backend}
 		n.client = socketClient(tb, n.file(SocketName))
 		nodes = append(nodes, n)
 	}

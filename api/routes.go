@@ -1,138 +1,172 @@
 package api
 
 import (
+	"log/slog"
 	"net/http"
 
+	"golang.org/x/sync/semaphore"
+
+	"caravan/api/internal/access"
+	"caravan/api/internal/call"
+	"caravan/api/internal/render"
+	"caravan/api/internal/usage"
 	"caravan/api/wire"
-	"caravan/model"
 )
 
-// routes is every endpoint and the least role that it needs. PUT stands for POST too. Handlers that run code in
-// a task check the right to raw_exec as well, since that depends on the job.
-func (s *Server) routes() []endpoint {
-	const (
-		get, put, del       = http.MethodGet, http.MethodPut, http.MethodDelete
-		read, deploy, admin = model.ReadOnly, model.Deploy, model.Admin
-		people, tasksToo    = false, true
+const actionPath = "/v1/job/{id}/action"
+
+// routes is every endpoint, with the verb that its caller must be allowed and the scope that says in which namespace.
+// PUT stands for POST too. A handler asks for more only where that depends on what it finds: the right to raw_exec,
+// or a task's right to one variable.
+func routes(b *backend, tcp *tcpListener, dashboard *dashboard, log *slog.Logger) []endpoint {
+	const get, put, del = http.MethodGet, http.MethodPut, http.MethodDelete
+	var (
+		withJob     = inBody(maxJobBody)
+		onNode      = relay{b, log}.onNode
+		onAllocNode = relay{b, log}.onAllocNode
+		meter       = taskMeter{b, new(usage.Meter)}
+
+		agent       = agentHandlers{b}
+		allocs      = allocHandlers{b, new(render.Stubs)}
+		browse      = browseHandlers{b}
+		changes     = jobChangeHandlers{b}
+		deployments = deploymentHandlers{b}
+		evals       = evalHandlers{b}
+		events      = eventHandlers{b}
+		files       = fileHandlers{b}
+		gc          = gcHandlers{b}
+		jobs        = jobHandlers{b}
+		namespaces  = namespaceHandlers{b}
+		nodes       = nodeHandlers{b}
+		pools       = poolHandlers{b}
+		scaling     = scalingHandlers{b}
+		search      = searchHandlers{b}
+		services    = serviceHandlers{b}
+		snapshots   = snapshotHandlers{b}
+		status      = statusHandlers{b, meter}
+		submit      = submitHandlers{b, semaphore.NewWeighted(1)}
+		tasks       = taskHandlers{b, meter}
+		tokens      = tokenHandlers{b, tcp}
+		variables   = variableHandlers{b}
 	)
 	return []endpoint{
-		{get, "/v1/jobs", read, people, s.listJobs},
-		{put, "/v1/jobs", deploy, people, s.register},
-		{put, "/v1/jobs/parse", read, people, s.parseJob},
-		{put, "/v1/validate/job", read, people, validateJob},
-		{get, "/v1/job/{id}", read, people, s.readJob},
-		{put, "/v1/job/{id}", deploy, people, s.register},
-		{del, "/v1/job/{id}", deploy, people, s.stopJob},
-		{put, "/v1/job/{id}/plan", deploy, people, s.plan},
-		{get, "/v1/job/{id}/summary", read, people, s.jobSummary},
-		{get, "/v1/job/{id}/allocations", read, people, s.jobAllocs},
-		{get, "/v1/job/{id}/evaluations", read, people, s.jobEvals},
-		{get, "/v1/job/{id}/deployments", read, people, s.jobDeployments},
-		{get, "/v1/job/{id}/deployment", read, people, s.latestDeployment},
-		{get, "/v1/job/{id}/services", read, people, s.jobServices},
-		{get, "/v1/job/{id}/versions", read, people, s.jobVersions},
-		{put, "/v1/job/{id}/versions/{name}/tag", deploy, people, s.tagVersion},
-		{del, "/v1/job/{id}/versions/{name}/tag", deploy, people, s.untagVersion},
-		{get, "/v1/job/{id}/submission", deploy, people, s.jobSubmission},
-		{put, "/v1/job/{id}/revert", deploy, people, s.revertJob},
-		{put, "/v1/job/{id}/stable", deploy, people, s.stabilizeJob},
-		{put, "/v1/job/{id}/evaluate", deploy, people, s.evaluateJob},
-		{put, "/v1/job/{id}/dispatch", deploy, people, s.dispatchJob},
-		{put, "/v1/job/{id}/periodic/force", deploy, people, s.launchJob},
-		{get, "/v1/job/{id}/scale", read, people, s.scaleStatus},
-		{put, "/v1/job/{id}/scale", deploy, people, s.scaleJob},
-		{get, "/v1/job/{id}/actions", read, people, s.jobActions},
-		{get, "/v1/job/{id}/action", deploy, people, s.onAllocNode(allocParameter, s.runAction)},
-		{get, "/v1/scaling/policies", read, people, s.listPolicies},
-		{get, "/v1/scaling/policy/{id}", read, people, s.readPolicy},
+		{get, "/v1/jobs", access.ReadJobs, listed, jobs.listJobs},
+		{put, "/v1/jobs", access.ChangeJobs, withJob, submit.register},
+		{put, "/v1/jobs/parse", access.ReadJobs, everywhere, submit.parseJob},
+		{put, "/v1/validate/job", access.ReadJobs, withJob, validateJob},
+		{get, "/v1/job/{id}", access.ReadJobs, named, jobs.readJob},
+		{put, "/v1/job/{id}", access.ChangeJobs, withJob, submit.register},
+		{del, "/v1/job/{id}", access.ChangeJobs, named, changes.stopJob},
+		{put, "/v1/job/{id}/plan", access.ChangeJobs, withJob, submit.plan},
+		{get, "/v1/job/{id}/summary", access.ReadJobs, named, jobs.jobSummary},
+		{get, "/v1/job/{id}/allocations", access.ReadJobs, named, allocs.jobAllocs},
+		{get, "/v1/job/{id}/evaluations", access.ReadJobs, named, evals.jobEvals},
+		{get, "/v1/job/{id}/deployments", access.ReadJobs, named, deployments.jobDeployments},
+		{get, "/v1/job/{id}/deployment", access.ReadJobs, named, deployments.latestDeployment},
+		{get, "/v1/job/{id}/services", access.ReadJobs, named, services.jobServices},
+		{get, "/v1/job/{id}/versions", access.ReadJobs, named, jobs.jobVersions},
+		{put, "/v1/job/{id}/versions/{name}/tag", access.ChangeJobs, named, changes.tagVersion},
+		{del, "/v1/job/{id}/versions/{name}/tag", access.ChangeJobs, named, changes.untagVersion},
+		{get, "/v1/job/{id}/submission", access.ReadJobFiles, named, jobs.jobSubmission},
+		{put, "/v1/job/{id}/revert", access.ChangeJobs, named, changes.revertJob},
+		{put, "/v1/job/{id}/stable", access.ChangeJobs, named, changes.stabilizeJob},
+		{put, "/v1/job/{id}/evaluate", access.ChangeJobs, named, changes.evaluateJob},
+		{put, "/v1/job/{id}/dispatch", access.ChangeJobs, named, changes.dispatchJob},
+		{put, "/v1/job/{id}/periodic/force", access.ChangeJobs, named, changes.launchJob},
+		{get, "/v1/job/{id}/scale", access.ReadJobs, named, scaling.scaleStatus},
+		{put, "/v1/job/{id}/scale", access.ChangeJobs, named, scaling.scaleJob},
+		{get, "/v1/job/{id}/actions", access.ReadJobs, named, jobs.jobActions},
+		{get, actionPath, access.Exec, b.ofAlloc, onAllocNode(tasks.runAction)},
+		{get, "/v1/scaling/policies", access.ReadJobs, listed, scaling.listPolicies},
+		{get, "/v1/scaling/policy/{id}", access.ReadJobs, everywhere, scaling.readPolicy},
 
-		{get, "/v1/allocations", read, people, s.listAllocs},
-		{get, "/v1/allocation/{id}", read, people, s.readAlloc},
-		{get, "/v1/allocation/{id}/services", read, people, s.allocServices},
-		{get, "/v1/allocation/{id}/checks", read, people, s.onAllocNode(allocInPath, s.allocChecks)},
-		{put, "/v1/allocation/{id}/stop", deploy, people, s.stopAlloc},
-		{get, "/v1/client/allocation/{id}/checks", read, people, s.onAllocNode(allocInPath, s.allocChecks)},
-		{get, "/v1/client/allocation/{id}/stats", read, people, s.onAllocNode(allocInPath, s.allocStats)},
-		{put, "/v1/client/allocation/{id}/signal", deploy, people, s.onAllocNode(allocInPath, s.signalAlloc)},
-		{put, "/v1/client/allocation/{id}/restart", deploy, people, s.onAllocNode(allocInPath, s.restartAlloc)},
-		{get, "/v1/client/allocation/{id}/exec", deploy, people, s.onAllocNode(allocInPath, s.exec)},
-		{get, "/v1/client/allocation/{id}/gc", deploy, people, s.onAllocNode(allocInPath, s.collectAlloc)},
-		{put, "/v1/client/allocation/{id}/gc", deploy, people, s.onAllocNode(allocInPath, s.collectAlloc)},
-		{get, "/v1/client/fs/logs/{id}", read, people, s.onAllocNode(allocInPath, s.logs)},
-		{get, "/v1/client/fs/ls/{id}", deploy, people, s.onAllocNode(allocInPath, s.listFiles)},
-		{get, "/v1/client/fs/stat/{id}", deploy, people, s.onAllocNode(allocInPath, s.statFile)},
-		{get, "/v1/client/fs/cat/{id}", deploy, people, s.onAllocNode(allocInPath, s.readFile)},
-		{get, "/v1/client/fs/readat/{id}", deploy, people, s.onAllocNode(allocInPath, s.readFile)},
-		{get, "/v1/client/fs/stream/{id}", deploy, people, s.onAllocNode(allocInPath, s.streamFile)},
+		{get, "/v1/allocations", access.ReadJobs, listed, allocs.listAllocs},
+		{get, "/v1/allocation/{id}", access.ReadJobs, b.ofAlloc, allocs.readAlloc},
+		{get, "/v1/allocation/{id}/services", access.ReadJobs, everywhere, services.allocServices},
+		{get, "/v1/allocation/{id}/checks", access.ReadJobs, b.ofAlloc, onAllocNode(tasks.allocChecks)},
+		{put, "/v1/allocation/{id}/stop", access.ChangeJobs, b.ofAlloc, allocs.stopAlloc},
+		{get, "/v1/client/allocation/{id}/checks", access.ReadJobs, b.ofAlloc, onAllocNode(tasks.allocChecks)},
+		{get, "/v1/client/allocation/{id}/stats", access.ReadJobs, b.ofAlloc, onAllocNode(tasks.allocStats)},
+		{put, "/v1/client/allocation/{id}/signal", access.ChangeJobs, b.ofAlloc, onAllocNode(tasks.signalAlloc)},
+		{put, "/v1/client/allocation/{id}/restart", access.ChangeJobs, b.ofAlloc, onAllocNode(tasks.restartAlloc)},
+		{get, "/v1/client/allocation/{id}/exec", access.Exec, b.ofAlloc, onAllocNode(tasks.exec)},
+		{get, "/v1/client/allocation/{id}/gc", access.ChangeJobs, b.ofAlloc, onAllocNode(gc.collectAlloc)},
+		{put, "/v1/client/allocation/{id}/gc", access.ChangeJobs, b.ofAlloc, onAllocNode(gc.collectAlloc)},
+		{get, "/v1/client/fs/logs/{id}", access.ReadLogs, b.ofAlloc, onAllocNode(files.logs)},
+		{get, "/v1/client/fs/ls/{id}", access.ReadAllocFiles, b.ofAlloc, onAllocNode(files.listFiles)},
+		{get, "/v1/client/fs/stat/{id}", access.ReadAllocFiles, b.ofAlloc, onAllocNode(files.statFile)},
+		{get, "/v1/client/fs/cat/{id}", access.ReadAllocFiles, b.ofAlloc, onAllocNode(files.readFile)},
+		{get, "/v1/client/fs/readat/{id}", access.ReadAllocFiles, b.ofAlloc, onAllocNode(files.readFile)},
+		{get, "/v1/client/fs/stream/{id}", access.ReadAllocFiles, b.ofAlloc, onAllocNode(files.streamFile)},
 
-		{get, "/v1/evaluations", read, people, s.listEvals},
-		{get, "/v1/evaluations/count", read, people, s.countEvals},
-		{get, "/v1/evaluation/{id}", read, people, s.readEval},
-		{get, "/v1/evaluation/{id}/allocations", read, people, s.evalAllocs},
-		{get, "/v1/deployments", read, people, s.listDeployments},
-		{get, "/v1/deployment/{id}", read, people, s.readDeployment},
-		{get, "/v1/deployment/allocations/{id}", read, people, s.deploymentAllocs},
-		{put, "/v1/deployment/promote/{id}", deploy, people, s.promoteDeployment},
-		{put, "/v1/deployment/pause/{id}", deploy, people, s.pauseDeployment},
-		{put, "/v1/deployment/fail/{id}", deploy, people, s.failDeployment},
-		{put, "/v1/deployment/allocation-health/{id}", deploy, people, s.judgeAllocs},
+		{get, "/v1/evaluations", access.ReadJobs, listed, evals.listEvals},
+		{get, "/v1/evaluations/count", access.ReadJobs, listed, evals.countEvals},
+		{get, "/v1/evaluation/{id}", access.ReadJobs, b.ofEval, evals.readEval},
+		{get, "/v1/evaluation/{id}/allocations", access.ReadJobs, everywhere, allocs.evalAllocs},
+		{get, "/v1/deployments", access.ReadJobs, listed, deployments.listDeployments},
+		{get, "/v1/deployment/{id}", access.ReadJobs, b.ofDeployment, deployments.readDeployment},
+		{get, "/v1/deployment/allocations/{id}", access.ReadJobs, everywhere, allocs.deploymentAllocs},
+		{put, "/v1/deployment/promote/{id}", access.ChangeJobs, b.ofDeployment, deployments.promoteDeployment},
+		{put, "/v1/deployment/pause/{id}", access.ChangeJobs, b.ofDeployment, deployments.pauseDeployment},
+		{put, "/v1/deployment/fail/{id}", access.ChangeJobs, b.ofDeployment, deployments.failDeployment},
+		{put, "/v1/deployment/allocation-health/{id}", access.ChangeJobs, b.ofDeployment, deployments.judgeAllocs},
 
-		{get, "/v1/nodes", read, people, s.listNodes},
-		{get, "/v1/node/{id}", read, people, s.readNode},
-		{get, "/v1/node/{id}/allocations", read, people, s.nodeAllocs},
-		{put, "/v1/node/{id}/drain", admin, people, s.drainNode},
-		{put, "/v1/node/{id}/eligibility", admin, people, s.setEligibility},
-		{put, "/v1/node/{id}/purge", admin, people, s.forgetNode},
-		{get, "/v1/node/pools", read, people, s.listPools},
-		{get, "/v1/node/pool/{id}", read, people, s.readPool},
-		{get, "/v1/node/pool/{id}/nodes", read, people, s.poolNodes},
-		{get, "/v1/node/pool/{id}/jobs", read, people, s.poolJobs},
-		{get, "/v1/client/metadata", read, people, s.readMeta},
-		{put, "/v1/client/metadata", admin, people, s.applyMeta},
-		{get, "/v1/client/stats", read, people, s.onNode(s.hostStats)},
-		{get, "/v1/client/gc", admin, people, s.onNode(s.collectNode)},
-		{put, "/v1/client/gc", admin, people, s.onNode(s.collectNode)},
-		{put, "/v1/system/gc", admin, people, s.collectRecords},
-		{put, "/v1/system/reconcile/summaries", admin, people, reconcileSummaries},
+		{get, "/v1/nodes", access.ReadCluster, global, nodes.listNodes},
+		{get, "/v1/node/{id}", access.ReadCluster, global, nodes.readNode},
+		{get, "/v1/node/{id}/allocations", access.ReadJobs, everywhere, allocs.nodeAllocs},
+		{put, "/v1/node/{id}/drain", access.ManageNodes, global, nodes.drainNode},
+		{put, "/v1/node/{id}/eligibility", access.ManageNodes, global, nodes.setEligibility},
+		{put, "/v1/node/{id}/purge", access.ManageNodes, global, nodes.forgetNode},
+		{get, "/v1/node/pools", access.ReadCluster, global, pools.listPools},
+		{get, "/v1/node/pool/{id}", access.ReadCluster, global, pools.readPool},
+		{get, "/v1/node/pool/{id}/nodes", access.ReadCluster, global, nodes.poolNodes},
+		{get, "/v1/node/pool/{id}/jobs", access.ReadJobs, listed, jobs.poolJobs},
+		{get, "/v1/client/metadata", access.ReadCluster, global, nodes.readMeta},
+		{put, "/v1/client/metadata", access.ManageNodes, global, nodes.applyMeta},
+		{get, "/v1/client/stats", access.ReadCluster, global, onNode(status.hostStats)},
+		{get, "/v1/client/gc", access.ManageNodes, global, onNode(gc.collectNode)},
+		{put, "/v1/client/gc", access.ManageNodes, global, onNode(gc.collectNode)},
+		{put, "/v1/system/gc", access.ManageNodes, global, gc.collectRecords},
+		{put, "/v1/system/reconcile/summaries", access.ManageNodes, global, reconcileSummaries},
 
-		{get, "/v1/services", read, tasksToo, s.listServices},
-		{get, "/v1/service/{id}", read, tasksToo, s.readService},
-		{get, "/v1/vars", deploy, tasksToo, s.listVariables},
-		{get, "/v1/var/{id}", deploy, tasksToo, s.readVariable},
-		{put, "/v1/var/{id}", deploy, people, s.putVariable},
-		{del, "/v1/var/{id}", deploy, people, s.deleteVariable},
-		{get, "/v1/namespaces", read, people, s.listNamespaces},
-		{get, "/v1/namespace/{id}", read, people, s.readNamespace},
-		{put, "/v1/namespace", admin, people, s.applyNamespace},
-		{put, "/v1/namespace/{id}", admin, people, s.applyNamespace},
-		{del, "/v1/namespace/{id}", admin, people, s.deleteNamespace},
+		{get, "/v1/services", access.ReadServices, listed, services.listServices},
+		{get, "/v1/service/{id}", access.ReadServices, listed, services.readService},
+		{get, "/v1/vars", access.ReadVariables, listed, variables.listVariables},
+		{get, "/v1/var/{id}", access.ReadVariables, named, variables.readVariable},
+		{put, "/v1/var/{id}", access.ChangeVariables, inBody(call.MaxBody), variables.putVariable},
+		{del, "/v1/var/{id}", access.ChangeVariables, named, variables.deleteVariable},
+		{get, "/v1/namespaces", access.ReadJobs, everywhere, namespaces.listNamespaces},
+		{get, "/v1/namespace/{id}", access.ReadJobs, inPath, namespaces.readNamespace},
+		{put, "/v1/namespace", access.ManageNamespaces, global, namespaces.applyNamespace},
+		{put, "/v1/namespace/{id}", access.ManageNamespaces, global, namespaces.applyNamespace},
+		{del, "/v1/namespace/{id}", access.ManageNamespaces, global, namespaces.deleteNamespace},
 
-		{put, "/v1/search", read, people, s.searchPrefix},
-		{put, "/v1/search/fuzzy", read, people, s.searchFuzzy},
-		{get, "/v1/event/stream", read, tasksToo, s.streamEvents},
-		{get, "/v1/metrics", read, people, s.onNode(s.metrics)},
-		{get, "/v1/agent/self", read, people, s.agentSelf},
-		{get, "/v1/agent/members", read, people, s.agentMembers},
-		{get, "/v1/agent/health", read, people, s.agentHealth},
-		{get, "/v1/status/leader", read, people, s.leader},
-		{get, "/v1/status/peers", read, people, s.peers},
-		{get, "/v1/regions", read, people, regions},
+		{put, "/v1/search", access.ReadJobs, listed, search.searchPrefix},
+		{put, "/v1/search/fuzzy", access.ReadJobs, listed, search.searchFuzzy},
+		{get, "/v1/event/stream", access.ReadServices, listed, events.streamEvents},
+		{get, "/v1/metrics", access.ReadJobs, global, onNode(status.metrics)},
+		{get, "/v1/agent/self", access.ReadCluster, global, agent.agentSelf},
+		{get, "/v1/agent/members", access.ReadCluster, global, agent.agentMembers},
+		{get, "/v1/agent/health", access.ReadCluster, global, agent.agentHealth},
+		{get, "/v1/status/leader", access.ReadCluster, global, agent.leader},
+		{get, "/v1/status/peers", access.ReadCluster, global, agent.peers},
+		{get, "/v1/regions", access.ReadCluster, global, regions},
 
-		{get, wire.StatusPath, read, people, s.onNode(s.status)},
-		{get, wire.JobsPath, read, people, s.browseJobs},
-		{get, wire.AllocsPath, read, people, s.browseAllocs},
-		{get, wire.WhyPath, read, people, s.why},
-		{get, wire.RemnantsPath, read, people, s.jobRemnants},
-		{put, wire.RebalancePath, deploy, people, s.rebalanceJob},
-		{put, wire.ForgetPath, admin, people, s.forgetNode},
-		{put, wire.GCPath, admin, people, s.onNode(s.collectWithProgress)},
-		{get, wire.TokensPath, admin, people, s.listTokens},
-		{put, wire.TokensPath, admin, people, s.createToken},
-		{del, wire.TokenPath, admin, people, s.revokeToken},
-		{get, wire.SnapshotPath, admin, people, s.saveSnapshot},
-		{put, wire.SnapshotPath, admin, people, s.restoreSnapshot},
-		{get, wire.SelfPath, read, people, describeCaller},
-		{put, wire.SignInPath, read, people, s.newSignIn},
-		{del, wire.SignInPath, read, people, s.signOut},
+		{get, wire.StatusPath, access.ReadJobs, global, onNode(status.status)},
+		{get, wire.JobsPath, access.ReadJobs, listed, browse.browseJobs},
+		{get, wire.AllocsPath, access.ReadJobs, listed, browse.browseAllocs},
+		{get, wire.WhyPath, access.ReadJobs, named, jobs.why},
+		{get, wire.RemnantsPath, access.ReadJobs, named, jobs.jobRemnants},
+		{put, wire.RebalancePath, access.ChangeJobs, named, changes.rebalanceJob},
+		{put, wire.ForgetPath, access.ManageNodes, global, nodes.forgetNode},
+		{put, wire.GCPath, access.ManageNodes, global, onNode(gc.collectWithProgress)},
+		{get, wire.TokensPath, access.ManageTokens, global, tokens.listTokens},
+		{put, wire.TokensPath, access.ManageTokens, global, tokens.createToken},
+		{del, wire.TokenPath, access.ManageTokens, global, tokens.revokeToken},
+		{get, wire.SnapshotPath, access.ManageSnapshots, global, snapshots.saveSnapshot},
+		{put, wire.SnapshotPath, access.ManageSnapshots, global, snapshots.restoreSnapshot},
+		{get, wire.SelfPath, access.ReadCluster, global, describeCaller},
+		{put, wire.SignInPath, access.ReadCluster, global, dashboard.newSignIn},
+		{del, wire.SignInPath, access.ReadCluster, global, dashboard.signOut},
 	}
 }

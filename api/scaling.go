@@ -14,10 +14,13 @@ import (
 	"caravan/store"
 )
 
+// scalingHandlers scale groups, and read scaling policies.
+type scalingHandlers struct{ *backend }
+
 // maxScalingNote bounds the message and meta of a scaling event, which every node keeps.
 const maxScalingNote = 16 << 10
 
-func (s *Server) scaleJob(c *call.Call) error {
+func (h scalingHandlers) scaleJob(c *call.Call) error {
 	request, err := call.DecodeUpTo[nomad.ScalingRequest](c, maxScalingNote)
 	if err != nil {
 		return err
@@ -40,12 +43,12 @@ func (s *Server) scaleJob(c *call.Call) error {
 			return err
 		}
 	}
-	return s.change(c, steward.Request{Scale: scale})
+	return h.change(c, steward.Request{Scale: scale})
 }
 
-func (s *Server) scaleStatus(c *call.Call) error {
-	now := s.agent.Now()
-	status, err := lookUpJob(s, c, func(v *store.View, job *model.Job) *nomad.JobScaleStatusResponse {
+func (h scalingHandlers) scaleStatus(c *call.Call) error {
+	now := h.agent.Now()
+	status, err := lookUpJob(h.backend, c, func(v *store.View, job *model.Job) *nomad.JobScaleStatusResponse {
 		return render.ScaleStatus(v, job, now)
 	})
 	if err != nil {
@@ -54,28 +57,28 @@ func (s *Server) scaleStatus(c *call.Call) error {
 	return c.Reply(status)
 }
 
-func (s *Server) policies(c *call.Call) ([]*render.Policy, error) {
-	jobs, err := call.Query(c, s.store, topicsOf(store.KindJob, store.KindVersion), (*store.View).Jobs)
-	return render.Policies(jobs), err
+func (h scalingHandlers) policies(c *call.Call) ([]*render.Policy, error) {
+	jobs, err := call.Query(c, h.store, topicsOf(store.KindJob, store.KindVersion), (*store.View).Jobs)
+	return render.Policies(slices.DeleteFunc(jobs, func(job *model.Job) bool { return !c.Covers(job.Key.Namespace) })), err
 }
 
-func (s *Server) listPolicies(c *call.Call) error {
-	policies, err := s.policies(c)
+func (h scalingHandlers) listPolicies(c *call.Call) error {
+	policies, err := h.policies(c)
 	if err != nil {
 		return err
 	}
 	job, kind := c.Text("job"), c.Text("type")
 	var stubs []*nomad.ScalingPolicyListStub
 	for _, p := range policies {
-		if c.Covers(p.Namespace) && (job == "" || p.Target["Job"] == job) && strings.HasPrefix(p.Type, kind) {
+		if (job == "" || p.Target["Job"] == job) && strings.HasPrefix(p.Type, kind) {
 			stubs = append(stubs, &p.ScalingPolicyListStub)
 		}
 	}
 	return call.ReplyPage(c, stubs, func(p *nomad.ScalingPolicyListStub) call.Key { return call.Key{ID: p.ID} })
 }
 
-func (s *Server) readPolicy(c *call.Call) error {
-	policies, err := s.policies(c)
+func (h scalingHandlers) readPolicy(c *call.Call) error {
+	policies, err := h.policies(c)
 	if err != nil {
 		return err
 	}

@@ -9,11 +9,15 @@ import (
 	nomad "github.com/hashicorp/nomad/api"
 	"github.com/hashicorp/nomad/api/contexts"
 
+	"caravan/api/internal/access"
 	"caravan/api/internal/call"
 	"caravan/api/internal/render"
 	"caravan/model"
 	"caravan/store"
 )
+
+// searchHandlers find things by their IDs and names.
+type searchHandlers struct{ *backend }
 
 // The most matches that a search returns for each context.
 const (
@@ -30,7 +34,7 @@ type findable struct {
 }
 
 // findables lists all in a context that the caller may see.
-func (s *Server) findables(c *call.Call, wanted contexts.Context) ([]findable, error) {
+func (h searchHandlers) findables(c *call.Call, wanted contexts.Context) ([]findable, error) {
 	sources := map[contexts.Context]func(*call.Call, *store.View) []findable{
 		contexts.Jobs: findableJobs, contexts.Allocs: findableAllocs, contexts.Nodes: findableNodes,
 		contexts.Evals: findableEvals, contexts.Deployments: findableDeployments, contexts.ScalingPolicies: findablePolicies,
@@ -40,7 +44,7 @@ func (s *Server) findables(c *call.Call, wanted contexts.Context) ([]findable, e
 	if _, known := sources[wanted]; !known && wanted != contexts.All {
 		return nil, model.Invalid.Errorf("there is no search context %q; use all, or one of %s", wanted, slices.Sorted(maps.Keys(sources)))
 	}
-	return call.Query(c, s.store, []store.Topic{{}}, func(v *store.View) (found []findable) {
+	return call.Query(c, h.store, []store.Topic{{}}, func(v *store.View) (found []findable) {
 		for context, source := range sources {
 			if source != nil && (wanted == contexts.All || wanted == context) {
 				found = append(found, source(c, v)...)
@@ -50,12 +54,12 @@ func (s *Server) findables(c *call.Call, wanted contexts.Context) ([]findable, e
 	})
 }
 
-func (s *Server) searchPrefix(c *call.Call) error {
+func (h searchHandlers) searchPrefix(c *call.Call) error {
 	request, err := call.Decode[nomad.SearchRequest](c)
 	if err != nil {
 		return err
 	}
-	found, err := s.findables(c, request.Context)
+	found, err := h.findables(c, request.Context)
 	if err != nil {
 		return err
 	}
@@ -73,12 +77,12 @@ func (s *Server) searchPrefix(c *call.Call) error {
 }
 
 // searchFuzzy finds names that hold a text, those that hold it earliest first. What has no name goes by its prefix.
-func (s *Server) searchFuzzy(c *call.Call) error {
+func (h searchHandlers) searchFuzzy(c *call.Call) error {
 	request, err := call.Decode[nomad.FuzzySearchRequest](c)
 	if err != nil {
 		return err
 	}
-	found, err := s.findables(c, request.Context)
+	found, err := h.findables(c, request.Context)
 	if err != nil {
 		return err
 	}
@@ -171,9 +175,11 @@ func findableVariables(c *call.Call, v *store.View) (found []findable) {
 	return found
 }
 
-func findableNamespaces(_ *call.Call, v *store.View) (found []findable) {
+func findableNamespaces(c *call.Call, v *store.View) (found []findable) {
 	for name := range namespaces(v) {
-		found = append(found, findable{context: contexts.Namespaces, id: name, name: name})
+		if c.Caller.May(access.ReadJobs, name) {
+			found = append(found, findable{context: contexts.Namespaces, id: name, name: name})
+		}
 	}
 	return found
 }

@@ -1,7 +1,10 @@
 // Package api serves a node's HTTP API: Nomad's paths and JSON, and Caravan's own endpoints from package wire.
 //
-// Every request takes one way: the gate says who makes it, the table in routes.go says which role it needs, and
-// a handler answers from the store, hands a write to the agent, or passes the request to the node that it is about.
+// Every request takes one way: the gate says who makes it, the table in routes.go gives the verb and the namespace
+// that the caller must be allowed, and a handler answers from the store, hands a write to the agent, or passes the
+// request to the node that it is about.
+//
+// To add an endpoint, write its handler, add its line to the table, and give it a row in docs/api.md.
 package api
 
 import (
@@ -11,21 +14,14 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
-	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
-	"golang.org/x/sync/semaphore"
 
 	"caravan/agent"
 	"caravan/api/dns"
 	"caravan/api/internal/access"
-	"caravan/api/internal/call"
 	"caravan/api/internal/listen"
-	"caravan/api/internal/render"
-	"caravan/api/internal/usage"
-	"caravan/api/ui"
-	"caravan/store"
 )
 
 // The bounds on what a client may take before its request is whole. Package listen bounds the answer.
@@ -34,36 +30,25 @@ const (
 	headerTimeout  = 10 * time.Second
 	requestTimeout = 2 * time.Minute
 	idleTimeout    = 2 * time.Minute
-	// farewell is how long answers that are under way get when the agent stops.
-	farewell = time.Second
+	// shutdownGrace is how long answers that are under way get when the agent stops.
+	shutdownGrace = time.Second
 )
 
-// Server is one node's API.
+// Server is one node's API: its listeners, and the router behind them.
 type Server struct {
-	agent   *agent.Agent
-	store   *store.Store
+	backend *backend
 	log     *slog.Logger
-	router  *router
-	cursors call.Cursors
-	stubs   render.Stubs
-	usage   usage.Meter
-	// pages is the dashboard, which costs nothing until it is first opened.
-	pages func() http.Handler
-	// parsing lets one job file be parsed at a time, since the worst of them take some hundred megabytes.
-	parsing *semaphore.Weighted
 
 	// Listen sets these.
-	gate   *access.Gate
+	router *router
 	socket net.Listener
-	tcp    *network
+	tcp    *tcpListener
 	dns    *dns.Server
 }
 
 // New returns the API of an agent. Call Listen, then Run.
 func New(a *agent.Agent, log *slog.Logger) *Server {
-	s := &Server{agent: a, store: a.Store(), log: log, pages: sync.OnceValue(ui.Handler), parsing: semaphore.NewWeighted(1)}
-	s.router = newRouter(s.routes())
-	return s
+	return &Server{backend: &backend{agent: a, store: a.Store()}, log: log}
 }
 
 // Run serves until the context ends, and then closes every listener and returns nil.
@@ -73,17 +58,17 @@ func (s *Server) Run(ctx context.Context) error {
 		group.Go(func() error { return s.serve(ctx, door, listener) })
 	}
 	serve(access.Socket, listen.Guard(s.socket))
-	serve(access.Network, s.tcp.listener)
-	serve(access.Peer, listen.Guard(s.agent.PeerListener()))
-	serve(access.TaskSocket, listen.Guard(s.agent.TaskListener()))
+	serve(access.Network, s.tcp)
+	serve(access.Peer, listen.Guard(s.backend.agent.PeerListener()))
+	serve(access.TaskSocket, listen.Guard(s.backend.agent.TaskListener()))
 	group.Go(func() error { return s.dns.Run(ctx) })
-	group.Go(func() error { return s.announceLosses(ctx) })
+	group.Go(func() error { return s.backend.announceLosses(ctx) })
 	return group.Wait()
 }
 
 func (s *Server) serve(ctx context.Context, door access.Door, listener net.Listener) error {
 	server := &http.Server{
-		Handler:           http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { s.handle(door, w, r) }),
+		Handler:           http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { s.router.handle(door, w, r) }),
 		BaseContext:       func(net.Listener) context.Context { return ctx },
 		MaxHeaderBytes:    maxHeaderBytes,
 		ReadHeaderTimeout: headerTimeout,
@@ -102,7 +87,7 @@ func (s *Server) serve(ctx context.Context, door access.Door, listener net.Liste
 			return fmt.Errorf("serve the API on %s: %w", listener.Addr(), err)
 		}
 	case <-ctx.Done():
-		last, cancel := context.WithTimeout(context.WithoutCancel(ctx), farewell)
+		last, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownGrace)
 		defer cancel()
 		server.Shutdown(last) //nolint:errcheck // Close ends what is left.
 		<-failed

@@ -16,7 +16,6 @@ import (
 	"caravan/api/internal/access"
 	"caravan/api/internal/call"
 	"caravan/api/wire"
-	"caravan/model"
 )
 
 func TestFilesAreClosedToOthers(t *testing.T) {
@@ -112,7 +111,7 @@ func TestARequestThatIsOpenAtShutdownIsToldSo(t *testing.T) {
 	stop()
 	for _, path := range []string{"/v1/jobs?index=9007199254740991", wire.StatusPath + "?node_id=" + string(nodes[1].agent.ID())} {
 		answer := httptest.NewRecorder()
-		nodes[0].handle(access.Socket, answer, httptest.NewRequestWithContext(stopped, http.MethodGet, path, nil))
+		nodes[0].router.handle(access.Socket, answer, httptest.NewRequestWithContext(stopped, http.MethodGet, path, nil))
 		if answer.Code != http.StatusServiceUnavailable || !strings.Contains(answer.Body.String(), "the agent is stopping") {
 			t.Errorf("%s: got %d %q", path, answer.Code, answer.Body)
 		}
@@ -120,10 +119,10 @@ func TestARequestThatIsOpenAtShutdownIsToldSo(t *testing.T) {
 }
 
 func TestPanicFailsOnlyItsRequest(t *testing.T) {
-	s := &Server{log: slog.New(slog.DiscardHandler), gate: access.NewGate(access.Options{})}
-	s.router = newRouter([]endpoint{{http.MethodGet, "/bug", model.ReadOnly, false, func(*call.Call) error { panic("oops") }}})
+	table := []endpoint{{http.MethodGet, "/bug", access.ReadCluster, global, func(*call.Call) error { panic("oops") }}}
+	r := newRouter(access.NewGate(access.Options{}), nil, table, slog.New(slog.DiscardHandler))
 	answer := httptest.NewRecorder()
-	s.handle(access.Socket, answer, httptest.NewRequest(http.MethodGet, "/bug", nil))
+	r.handle(access.Socket, answer, httptest.NewRequest(http.MethodGet, "/bug", nil))
 	equal(t, "status", answer.Code, http.StatusInternalServerError)
 	equal(t, "says so", strings.Contains(answer.Body.String(), "bug in Caravan"), true)
 }

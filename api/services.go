@@ -9,15 +9,20 @@ import (
 
 	nomad "github.com/hashicorp/nomad/api"
 
+	"caravan/api/internal/access"
 	"caravan/api/internal/call"
 	"caravan/api/internal/render"
 	"caravan/model"
 	"caravan/store"
 )
 
+// serviceHandlers read the service catalog.
+type serviceHandlers struct{ *backend }
+
 // registrations is a blocking query for entries of the catalog.
-func (s *Server) registrations(c *call.Call, pick func(*store.View) []model.Endpoint) ([]*nomad.ServiceRegistration, error) {
-	endpoints, err := call.Query(c, s.store, topicsOf(store.KindCatalog), pick)
+func (h serviceHandlers) registrations(c *call.Call, pick func(*store.View) []model.Endpoint) ([]*nomad.ServiceRegistration, error) {
+	endpoints, err := call.Query(c, h.store, topicsOf(store.KindCatalog), pick)
+	endpoints = slices.DeleteFunc(endpoints, func(e model.Endpoint) bool { return !c.Covers(e.Alloc.Job.Namespace) })
 	return render.Each(endpoints, render.Registration), err
 }
 
@@ -25,11 +30,9 @@ func registrationKey(r *nomad.ServiceRegistration) call.Key {
 	return call.Key{Namespace: r.Namespace, ID: r.ID}
 }
 
-func (s *Server) listServices(c *call.Call) error {
-	found, err := s.registrations(c, func(v *store.View) []model.Endpoint {
-		return slices.DeleteFunc(render.Routable(v.AllEndpoints()), func(e model.Endpoint) bool {
-			return !c.Covers(e.Alloc.Job.Namespace) || !c.HasPrefix(e.Name)
-		})
+func (h serviceHandlers) listServices(c *call.Call) error {
+	found, err := h.registrations(c, func(v *store.View) []model.Endpoint {
+		return slices.DeleteFunc(render.Routable(v.AllEndpoints()), func(e model.Endpoint) bool { return !c.HasPrefix(e.Name) })
 	})
 	if err != nil {
 		return err
@@ -40,10 +43,10 @@ func (s *Server) listServices(c *call.Call) error {
 	return c.Reply(render.Catalog(found))
 }
 
-func (s *Server) readService(c *call.Call) error {
-	found, err := s.registrations(c, func(v *store.View) (endpoints []model.Endpoint) {
+func (h serviceHandlers) readService(c *call.Call) error {
+	found, err := h.registrations(c, func(v *store.View) (endpoints []model.Endpoint) {
 		keys := []store.ServiceKey{{Namespace: c.Namespace(), Name: c.ID}}
-		if c.Namespace() == call.AllNamespaces {
+		if c.Namespace() == access.AllNamespaces {
 			keys = slices.DeleteFunc(v.Services(), func(key store.ServiceKey) bool { return key.Name != c.ID })
 		}
 		for _, key := range keys {
@@ -77,18 +80,18 @@ func choose(instances []*nomad.ServiceRegistration, choice string) ([]*nomad.Ser
 	return instances[:min(count, len(instances))], nil
 }
 
-func (s *Server) replyServices(c *call.Call, pick func(*store.View) []model.Endpoint) error {
-	found, err := s.registrations(c, pick)
+func (h serviceHandlers) replyServices(c *call.Call, pick func(*store.View) []model.Endpoint) error {
+	found, err := h.registrations(c, pick)
 	if err != nil {
 		return err
 	}
 	return call.ReplyPage(c, found, registrationKey)
 }
 
-func (s *Server) jobServices(c *call.Call) error {
-	return s.replyServices(c, func(v *store.View) []model.Endpoint { return v.EndpointsOf(v.Allocs(c.Job())...) })
+func (h serviceHandlers) jobServices(c *call.Call) error {
+	return h.replyServices(c, func(v *store.View) []model.Endpoint { return v.EndpointsOf(v.Allocs(c.Job())...) })
 }
 
-func (s *Server) allocServices(c *call.Call) error {
-	return s.replyServices(c, func(v *store.View) []model.Endpoint { return v.EndpointsOf(v.Alloc(model.AllocID(c.ID))) })
+func (h serviceHandlers) allocServices(c *call.Call) error {
+	return h.replyServices(c, func(v *store.View) []model.Endpoint { return v.EndpointsOf(v.Alloc(model.AllocID(c.ID))) })
 }

@@ -12,49 +12,56 @@ import (
 	"caravan/store"
 )
 
+// statusHandlers sum up the cluster and this node, for people and for Prometheus.
+type statusHandlers struct {
+	*backend
+
+	meter taskMeter
+}
+
 // overview is a blocking query for the whole cluster as this node sees it.
-func (s *Server) overview(c *call.Call) (*overview.Overview, error) {
-	o, err := call.Query(c, s.store, []store.Topic{{}}, func(v *store.View) *overview.Overview {
-		return overview.Gather(v, s.agent.ID(), s.agent.Now())
+func (h statusHandlers) overview(c *call.Call) (*overview.Overview, error) {
+	o, err := call.Query(c, h.store, []store.Topic{{}}, func(v *store.View) *overview.Overview {
+		return overview.Gather(v, h.agent.ID(), h.agent.Now())
 	})
 	if err != nil {
 		return nil, err
 	}
-	o.Standing, o.GC = s.agent.Cluster().Standing(), s.agent.GC().Status()
+	o.Standing, o.GC = h.agent.Cluster().Standing(), h.agent.GC().Status()
 	return o, nil
 }
 
-func (s *Server) status(c *call.Call) error {
-	o, err := s.overview(c)
+func (h statusHandlers) status(c *call.Call) error {
+	o, err := h.overview(c)
 	if err != nil {
 		return err
 	}
 	return c.Reply(o.Status())
 }
 
-func (s *Server) hostStats(c *call.Call) error {
-	stats, err := s.agent.Meter().Stats(c.Context())
+func (h statusHandlers) hostStats(c *call.Call) error {
+	stats, err := h.agent.Meter().Stats(c.Context())
 	if err != nil {
 		return err
 	}
-	c.SetIndex(s.index())
+	c.SetIndex(h.index())
 	return c.Reply(stats)
 }
 
-func (s *Server) metrics(c *call.Call) error {
+func (h statusHandlers) metrics(c *call.Call) error {
 	format := c.Text("format")
 	if format != "" && format != "prometheus" {
 		return model.Invalid.Errorf("the parameter format must be prometheus, or be left out for JSON, not %q", format)
 	}
-	o, err := s.overview(c)
+	o, err := h.overview(c)
 	if err != nil {
 		return err
 	}
 	// Both may have to watch for a while, so they do it at the same time.
 	var host *health.HostStats
 	var watching sync.WaitGroup
-	watching.Go(func() { host, err = s.agent.Meter().Stats(c.Context()) })
-	tasks := s.measure(c, o.Allocs...)
+	watching.Go(func() { host, err = h.agent.Meter().Stats(c.Context()) })
+	tasks := h.meter.measure(c, o.Allocs...)
 	watching.Wait()
 	if err != nil {
 		return err

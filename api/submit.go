@@ -1,12 +1,12 @@
 package api
 
 import (
-	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 
 	nomad "github.com/hashicorp/nomad/api"
+	"golang.org/x/sync/semaphore"
 
 	"caravan/agent"
 	"caravan/agent/steward"
@@ -17,6 +17,14 @@ import (
 	"caravan/model"
 	"caravan/scheduler"
 )
+
+// submitHandlers take a job as it was written: they parse, validate, plan and register it.
+type submitHandlers struct {
+	*backend
+
+	// parsing lets one job file be parsed at a time, since the worst of them take some hundred megabytes.
+	parsing *semaphore.Weighted
+}
 
 const (
 	// maxJobBody leaves room for a job, and for the file that it came from.
@@ -47,15 +55,13 @@ func readJobRequest(c *call.Call) (*jobRequest, error) {
 	return &request, checkRegion(request.Region)
 }
 
-// compile returns the job of a request. The namespace of the URL beats that of the request, and that the job's.
+// compile returns the job of a request. It goes into the namespace that the call was authorized for.
 func (r *jobRequest) compile(c *call.Call) (*model.Job, jobspec.Problems, error) {
 	job, err := jobspec.DecodeJSON(r.Job)
 	if err != nil {
 		return nil, nil, err
 	}
-	if namespace := cmp.Or(c.Text("namespace"), r.Namespace); namespace != "" {
-		job.Namespace = &namespace
-	}
+	job.Namespace = new(c.Namespace())
 	compiled, warnings, err := jobspec.Compile(job, agent.DriverChecks())
 	if err != nil {
 		return nil, nil, err
@@ -100,7 +106,7 @@ func (r *jobRequest) submit(job *model.Job) *steward.Submit {
 	return submit
 }
 
-func (s *Server) register(c *call.Call) error {
+func (h submitHandlers) register(c *call.Call) error {
 	request, err := readJobRequest(c)
 	if err != nil {
 		return err
@@ -115,7 +121,7 @@ func (s *Server) register(c *call.Call) error {
 	if request.keepsSubmission() {
 		job.Submission = (*model.Submission)(request.Submission)
 	}
-	receipt, err := s.agent.Jobs().Do(c.Context(), steward.Request{Job: job.Key, Submit: request.submit(job)})
+	receipt, err := h.agent.Jobs().Do(c.Context(), steward.Request{Job: job.Key, Submit: request.submit(job)})
 	if fault, ok := errors.AsType[*model.Fault](err); ok && fault.Kind == model.Conflict && request.EnforceIndex {
 		// Nomad's CLI knows a stale -check-index by these words.
 		return model.Conflict.Errorf("%s %d: %s", nomad.RegisterEnforceIndexErrPrefix, request.JobModifyIndex, fault.Message)
@@ -124,7 +130,7 @@ func (s *Server) register(c *call.Call) error {
 	}
 	reply := wire.RegisterResponse{JobRegisterResponse: registered(receipt), Counts: countChoices(receipt.Counts)}
 	reply.Warnings = warnings.String()
-	return s.written(c, reply)
+	return h.written(c, reply)
 }
 
 func registered(receipt steward.Receipt) nomad.JobRegisterResponse {
@@ -154,7 +160,7 @@ func validateJob(c *call.Call) error {
 	return c.Reply(reply)
 }
 
-func (s *Server) parseJob(c *call.Call) error {
+func (h submitHandlers) parseJob(c *call.Call) error {
 	request, err := call.DecodeUpTo[nomad.JobsParseRequest](c, 4*jobspec.MaxSandboxSize)
 	if err != nil {
 		return err
@@ -162,10 +168,10 @@ func (s *Server) parseJob(c *call.Call) error {
 	if request.JobHCL == "" {
 		return model.Invalid.Errorf(`the request has no job file; send {"JobHCL": "..."}`)
 	}
-	if err := s.parsing.Acquire(c.Context(), 1); err != nil {
+	if err := h.parsing.Acquire(c.Context(), 1); err != nil {
 		return err
 	}
-	defer s.parsing.Release(1)
+	defer h.parsing.Release(1)
 	options := jobspec.Options{Sandbox: true}
 	if request.Variables != "" {
 		options.VarFiles = []jobspec.VarFile{{Name: "variables.hcl", Source: []byte(request.Variables)}}

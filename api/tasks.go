@@ -17,9 +17,16 @@ import (
 	"caravan/model"
 )
 
+// taskHandlers reach the running tasks of this node's allocs.
+type taskHandlers struct {
+	*backend
+
+	meter taskMeter
+}
+
 // runner returns the runner of one of this node's allocs.
-func (s *Server) runner(c *call.Call, a *model.Alloc) (*alloc.Runner, error) {
-	if runner := s.agent.Runner(c.Context(), a.ID); runner != nil {
+func (h taskHandlers) runner(c *call.Call, a *model.Alloc) (*alloc.Runner, error) {
+	if runner := h.agent.Runner(c.Context(), a.ID); runner != nil {
 		return runner, nil
 	}
 	if a.Ended() {
@@ -28,12 +35,12 @@ func (s *Server) runner(c *call.Call, a *model.Alloc) (*alloc.Runner, error) {
 	return nil, model.Unavailable.Errorf("alloc %s is not running yet; try again", model.Short(a.ID))
 }
 
-func (s *Server) signalAlloc(c *call.Call, a *model.Alloc) error {
+func (h taskHandlers) signalAlloc(c *call.Call, a *model.Alloc) error {
 	request, err := call.Decode[nomad.AllocSignalRequest](c)
 	if err != nil {
 		return err
 	}
-	runner, err := s.runner(c, a)
+	runner, err := h.runner(c, a)
 	if err != nil {
 		return err
 	}
@@ -43,12 +50,12 @@ func (s *Server) signalAlloc(c *call.Call, a *model.Alloc) error {
 	return c.Done()
 }
 
-func (s *Server) restartAlloc(c *call.Call, a *model.Alloc) error {
+func (h taskHandlers) restartAlloc(c *call.Call, a *model.Alloc) error {
 	request, err := call.Decode[nomad.AllocationRestartRequest](c)
 	if err != nil {
 		return err
 	}
-	runner, err := s.runner(c, a)
+	runner, err := h.runner(c, a)
 	switch {
 	case err != nil:
 	case request.AllTasks && request.TaskName != "":
@@ -64,9 +71,9 @@ func (s *Server) restartAlloc(c *call.Call, a *model.Alloc) error {
 	return c.Done()
 }
 
-func (s *Server) allocChecks(c *call.Call, a *model.Alloc) (err error) {
+func (h taskHandlers) allocChecks(c *call.Call, a *model.Alloc) (err error) {
 	var services []model.ServiceInstance
-	if runner := s.agent.Runner(c.Context(), a.ID); runner != nil {
+	if runner := h.agent.Runner(c.Context(), a.ID); runner != nil {
 		if services, err = runner.Checks(c.Context()); err != nil {
 			return err
 		}
@@ -74,27 +81,15 @@ func (s *Server) allocChecks(c *call.Call, a *model.Alloc) (err error) {
 	return c.Reply(render.Checks(a, services))
 }
 
-func (s *Server) allocStats(c *call.Call, a *model.Alloc) error {
-	tasks := s.measure(c, a)[a.ID]
+func (h taskHandlers) allocStats(c *call.Call, a *model.Alloc) error {
+	tasks := h.meter.measure(c, a)[a.ID]
 	if name := c.Text("task"); name != "" {
 		if _, err := taskOf(a, name); err != nil {
 			return err
 		}
 		tasks = slices.DeleteFunc(tasks, func(t usage.Task) bool { return t.Name != name })
 	}
-	return c.Reply(usage.Render(tasks, s.agent.Now()))
-}
-
-// measure returns what the running tasks of some of this node's allocs use.
-func (s *Server) measure(c *call.Call, allocs ...*model.Alloc) map[model.AllocID][]usage.Task {
-	sources := map[model.AllocID]usage.Source{}
-	for _, a := range allocs {
-		if runner := s.agent.Runner(c.Context(), a.ID); runner != nil {
-			sources[a.ID] = runner.Stats
-		}
-	}
-	total := s.self().Total
-	return s.usage.Measure(c.Context(), sources, float64(total.CPU)/float64(max(total.Cores, 1)))
+	return c.Reply(usage.Render(tasks, h.agent.Now()))
 }
 
 // taskOf returns the task of that name, which may be left out if the alloc has only one.
@@ -110,15 +105,15 @@ func taskOf(a *model.Alloc, name string) (*model.Task, error) {
 	return nil, model.Invalid.Errorf("alloc %s has no task %q; it has %q", model.Short(a.ID), name, names)
 }
 
-func (s *Server) exec(c *call.Call, a *model.Alloc) error {
+func (h taskHandlers) exec(c *call.Call, a *model.Alloc) error {
 	var argv []string
 	if err := json.Unmarshal([]byte(c.Text("command")), &argv); err != nil || len(argv) == 0 {
 		return model.Invalid.Errorf(`the parameter command must be a JSON list, such as ["/bin/sh"]`)
 	}
-	return s.runInTask(c, a, argv)
+	return h.runInTask(c, a, argv)
 }
 
-func (s *Server) runAction(c *call.Call, a *model.Alloc) error {
+func (h taskHandlers) runAction(c *call.Call, a *model.Alloc) error {
 	if a.Job.ID != c.ID {
 		return model.Invalid.Errorf("alloc %s is not part of job %s", model.Short(a.ID), c.ID)
 	}
@@ -128,19 +123,19 @@ func (s *Server) runAction(c *call.Call, a *model.Alloc) error {
 	}
 	for _, action := range task.Actions {
 		if action.Name == c.Text("action") {
-			return s.runInTask(c, a, append([]string{action.Command}, action.Args...))
+			return h.runInTask(c, a, append([]string{action.Command}, action.Args...))
 		}
 	}
 	return model.NotFound.Errorf("action %q of task %s not found", c.Text("action"), task.Name)
 }
 
-func (s *Server) runInTask(c *call.Call, a *model.Alloc, argv []string) error {
+func (h taskHandlers) runInTask(c *call.Call, a *model.Alloc, argv []string) error {
 	tty := c.Flag("tty", false)
 	// The tasks of a group share a folder, so a shell in one has a hold on the others.
 	if err := cmp.Or(c.Err(), c.Caller.NeedRawExec("running a command in its alloc", a.GroupSpec())); err != nil {
 		return err
 	}
-	runner, err := s.runner(c, a)
+	runner, err := h.runner(c, a)
 	if err != nil {
 		return err
 	}
@@ -149,4 +144,23 @@ func (s *Server) runInTask(c *call.Call, a *model.Alloc, argv []string) error {
 		return render.ExitCode(exit), err
 	})
 	return nil
+}
+
+// taskMeter measures the tasks of this node's allocs.
+type taskMeter struct {
+	*backend
+
+	usage *usage.Meter
+}
+
+// measure returns what the running tasks of some of this node's allocs use.
+func (m taskMeter) measure(c *call.Call, allocs ...*model.Alloc) map[model.AllocID][]usage.Task {
+	sources := map[model.AllocID]usage.Source{}
+	for _, a := range allocs {
+		if runner := m.agent.Runner(c.Context(), a.ID); runner != nil {
+			sources[a.ID] = runner.Stats
+		}
+	}
+	total := m.self().Total
+	return m.usage.Measure(c.Context(), sources, float64(total.CPU)/float64(max(total.Cores, 1)))
 }

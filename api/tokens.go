@@ -12,6 +12,13 @@ import (
 	"caravan/store"
 )
 
+// tokenHandlers manage the cluster's tokens.
+type tokenHandlers struct {
+	*backend
+
+	tcp *tcpListener
+}
+
 func describeToken(t *model.Token) wire.Token {
 	return wire.Token{
 		ID: t.ID, Name: t.Name, Role: wire.Role(t.Role.String()), RawExec: t.RawExec, Created: t.Created, Expires: t.Expires,
@@ -28,8 +35,8 @@ func describeCaller(c *call.Call) error {
 	return c.Reply(self)
 }
 
-func (s *Server) listTokens(c *call.Call) error {
-	tokens, err := call.Query(c, s.store, topicsOf(store.KindToken), (*store.View).Tokens)
+func (h tokenHandlers) listTokens(c *call.Call) error {
+	tokens, err := call.Query(c, h.store, topicsOf(store.KindToken), (*store.View).Tokens)
 	if err != nil {
 		return err
 	}
@@ -38,7 +45,7 @@ func (s *Server) listTokens(c *call.Call) error {
 	})
 }
 
-func (s *Server) createToken(c *call.Call) error {
+func (h tokenHandlers) createToken(c *call.Call) error {
 	request, err := call.Decode[wire.TokenRequest](c)
 	if err != nil {
 		return err
@@ -57,26 +64,26 @@ func (s *Server) createToken(c *call.Call) error {
 	secret := access.NewSecret()
 	token := &model.Token{
 		ID: model.NewID[model.TokenID](), Name: request.Name, Hash: access.HashOf(secret),
-		Role: role, RawExec: request.RawExec || role == model.Admin, Created: s.agent.Now(),
+		Role: role, RawExec: request.RawExec || role == model.Admin, Created: h.agent.Now(),
 	}
 	if request.TTL > 0 {
 		token.Expires = token.Created.Add(request.TTL)
 	}
-	if err := s.agent.Write(c.Context(), func(tx *store.Tx) error {
+	if err := h.agent.Write(c.Context(), func(tx *store.Tx) error {
 		tx.PutAsked(token)
 		return nil
 	}); err != nil {
 		return err
 	}
-	reply := wire.NewToken{Token: describeToken(token), Secret: secret, Address: s.URL()}
-	if s.tcp.secure() && s.agent.Config().TLS.CertFile == "" {
-		reply.CACert = string(s.agent.Keyring().Authority().PEM())
+	reply := wire.NewToken{Token: describeToken(token), Secret: secret, Address: h.tcp.url()}
+	if h.tcp.secure && h.agent.Config().TLS.CertFile == "" {
+		reply.CACert = string(h.agent.Keyring().Authority().PEM())
 	}
-	return s.written(c, reply)
+	return h.written(c, reply)
 }
 
-func (s *Server) revokeToken(c *call.Call) error {
-	token, err := lookUp(s, c, "token "+c.ID, topicsOf(store.KindToken), func(v *store.View) *model.Token {
+func (h tokenHandlers) revokeToken(c *call.Call) error {
+	token, err := lookUp(h.backend, c, "token "+c.ID, topicsOf(store.KindToken), func(v *store.View) *model.Token {
 		tokens := v.Tokens()
 		if at := slices.IndexFunc(tokens, func(t *model.Token) bool { return string(t.ID) == c.ID }); at >= 0 {
 			return tokens[at]
@@ -86,7 +93,7 @@ func (s *Server) revokeToken(c *call.Call) error {
 	if err != nil {
 		return err
 	}
-	return s.write(c, func(tx *store.Tx) error {
+	return h.write(c, func(tx *store.Tx) error {
 		tx.Delete(token)
 		return nil
 	})

@@ -131,6 +131,18 @@ func (v *View) Reports(node model.NodeID) []*model.Report {
 	return reports
 }
 
+// Remnants lists the allocs whose tasks have yet to end though their job was purged. Only their reports are left.
+func (v *View) Remnants() (reports []*model.Report) {
+	for _, node := range v.Nodes() {
+		for _, report := range v.Reports(node.ID) {
+			if report.Live() && v.Alloc(report.Alloc) == nil && !node.Control.Forgotten {
+				reports = append(reports, report)
+			}
+		}
+	}
+	return reports
+}
+
 // Strays lists a job's placements whose version is not here.
 func (v *View) Strays(job model.JobKey) []*model.Placement {
 	var strays []*model.Placement

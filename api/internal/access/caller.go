@@ -1,4 +1,5 @@
-// Package access finds out who makes a request: by the socket that it came on, its token or its session.
+// Package access decides who may do what. A [Gate] finds out who makes a request, by the socket that it came on, its
+// token or its session. [Caller.Authorize] then says whether that caller may do a verb in a namespace.
 package access
 
 import (
@@ -44,18 +45,6 @@ func admin() Caller { return Caller{Role: model.Admin, RawExec: true} }
 // Transient reports whether the caller's rights can end.
 func (c Caller) Transient() bool { return c.Token != nil || c.Task != nil || !c.Expires.IsZero() }
 
-// Need returns an error unless the caller has at least this role.
-func (c Caller) Need(role model.Role) error {
-	switch {
-	case c.Role >= role:
-		return nil
-	case c.Task != nil:
-		return denied("a task's token reads services and the task's own variables, and nothing else")
-	default:
-		return denied("this needs the %s role, and the token has only %s", role, c.Role)
-	}
-}
-
 // NeedRawExec returns an error if any of the groups has a raw_exec task, and the caller lacks the right to that.
 // The deed is what the caller is trying, such as "submitting this job".
 func (c Caller) NeedRawExec(deed string, groups ...*model.Group) error {
@@ -64,20 +53,15 @@ func (c Caller) NeedRawExec(deed string, groups ...*model.Group) error {
 	}
 	for _, group := range groups {
 		if at := slices.IndexFunc(group.Tasks, func(t *model.Task) bool { return builtin.Traits(t.Driver).RootOnNode }); at >= 0 {
-			return NoRawExec(fmt.Sprintf("task %q", group.Tasks[at].Name), deed)
+			return noRawExec(fmt.Sprintf("task %q", group.Tasks[at].Name), deed)
 		}
 	}
 	return nil
 }
 
-// NoRawExec is the refusal of a deed for lack of the right to raw_exec, which the user, a task or job, has need of.
-func NoRawExec(user, deed string) error {
+// noRawExec is the refusal of a deed for lack of the right to raw_exec, which the user, a task or job, has need of.
+func noRawExec(user, deed string) error {
 	return denied("%s uses raw_exec, which is root on its node, so %s needs a token that was created with -raw-exec", user, deed)
-}
-
-// MayRead reports whether the caller may see a variable.
-func (c Caller) MayRead(key model.VariableKey) bool {
-	return c.Role >= model.Deploy || c.Task != nil && c.Task.MayRead(key)
 }
 
 // SeesPasswords reports whether the caller may see the registry passwords in a job.

@@ -18,10 +18,13 @@ const (
 	MaxNesting = 100
 )
 
-// Body returns the request's body, which may be no longer than limit.
+// Body returns the request's body, which may be no longer than limit. It can be asked for more than once.
 func (c *Call) Body(limit int64) ([]byte, error) {
-	if c.Request.ContentLength > limit {
+	if max(c.Request.ContentLength, int64(len(c.body))) > limit {
 		return nil, tooLarge(limit)
+	}
+	if c.body != nil {
+		return c.body, nil
 	}
 	body, err := io.ReadAll(http.MaxBytesReader(c.Writer, c.Request.Body, limit))
 	if _, over := errors.AsType[*http.MaxBytesError](err); over {
@@ -29,6 +32,7 @@ func (c *Call) Body(limit int64) ([]byte, error) {
 	} else if err != nil {
 		return nil, model.Invalid.Errorf("the request's body did not arrive whole: %v", err)
 	}
+	c.body = body
 	return body, nil
 }
 

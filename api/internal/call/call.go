@@ -16,19 +16,22 @@ import (
 	"caravan/model"
 )
 
-// AllNamespaces is the namespace that stands for all of them in a list.
-const AllNamespaces = "*"
-
 // Call is one request, who makes it, and the way to answer it.
 type Call struct {
 	route.Match
 
+	Pattern route.Pattern
 	Request *http.Request
 	Writer  http.ResponseWriter
 	Caller  access.Caller
 
+	// verb and namespace are what the call has been authorized for.
+	verb      access.Verb
+	namespace string
+
 	query    url.Values
-	invalid  error // the first parameter that could not be read
+	body     []byte // nil until it has been read
+	invalid  error  // the first parameter that could not be read
 	answered bool
 }
 
@@ -95,21 +98,18 @@ func parameter[T any](c *Call, name string, fallback T, wanted string, parse fun
 	return value
 }
 
-// Namespace returns the namespace that the call names, or else its task's, or else the default.
-func (c *Call) Namespace() string {
-	if name := c.Text("namespace"); name != "" {
-		return name
-	}
-	if task := c.Caller.Task; task != nil {
-		return task.Job.Namespace
-	}
-	return model.DefaultNamespace
+// Authorize returns an error unless the caller may do a verb in a namespace, which becomes the call's.
+func (c *Call) Authorize(verb access.Verb, namespace string) error {
+	c.verb, c.namespace = verb, namespace
+	return c.Caller.Authorize(verb, namespace)
 }
 
-// Covers reports whether a list is to include a namespace.
+// Namespace returns the namespace that the call has been authorized for. A handler acts in no other.
+func (c *Call) Namespace() string { return c.namespace }
+
+// Covers reports whether a list is to include a namespace: the call asks for it, and the caller may see it.
 func (c *Call) Covers(namespace string) bool {
-	asked := c.Namespace()
-	return asked == namespace || asked == AllNamespaces
+	return (c.namespace == namespace || c.namespace == access.AllNamespaces) && c.Caller.May(c.verb, namespace)
 }
 
 // Job returns the job that the path names.

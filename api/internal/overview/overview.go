@@ -55,8 +55,8 @@ func Gather(v *store.View, self model.NodeID, now time.Time) *Overview {
 	return o
 }
 
-// Census counts the roster, and the part of it that this node reaches.
-func Census(standing *cluster.Standing) wire.Roster {
+// Roster counts the roster, and the part of it that this node reaches.
+func Roster(standing *cluster.Standing) wire.Roster {
 	roster := wire.Roster{Members: len(standing.Roster), Majority: standing.Majority(cluster.Fenced(0))}
 	for _, id := range standing.Roster {
 		if standing.Node(id).Liveness == model.Reachable {

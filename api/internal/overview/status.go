@@ -20,7 +20,7 @@ func (o *Overview) Status() *wire.Status {
 	waiting := o.waiting()
 	status := &wire.Status{
 		Node: o.node(o.Self), Peers: []wire.Node{},
-		Roster:         Census(o.Standing),
+		Roster:         Roster(o.Standing),
 		LimitsEnforced: !o.Has(health.LimitsOff),
 		GC: wire.GCActivity{
 			Backlog: o.GC.Backlog, Rate: o.GC.FilesPerSecond, FreedBytes: o.GC.BytesFreed,

@@ -15,15 +15,18 @@ import (
 	"caravan/model"
 )
 
-func (s *Server) nodesByName(c *call.Call) []*model.NodeState {
-	nodes := call.Read(c, s.store, nodeTopics(), render.Nodes)
+// agentHandlers answer what Nomad's clients ask of an agent and its servers.
+type agentHandlers struct{ *backend }
+
+func (h agentHandlers) nodesByName(c *call.Call) []*model.NodeState {
+	nodes := call.Read(c, h.store, nodeTopics(), render.Nodes)
 	slices.SortFunc(nodes, func(a, b *model.NodeState) int { return cmp.Compare(a.Name, b.Name) })
 	return nodes
 }
 
-func (s *Server) agentSelf(c *call.Call) error {
-	self, census := s.self(), overview.Census(s.agent.Cluster().Standing())
-	c.SetIndex(s.index())
+func (h agentHandlers) agentSelf(c *call.Call) error {
+	self, roster := h.self(), overview.Roster(h.agent.Cluster().Standing())
+	c.SetIndex(h.index())
 	return c.Reply(nomad.AgentSelf{
 		Config: map[string]any{
 			"NodeName": self.Name, "Datacenter": self.Datacenter, "Region": model.Region,
@@ -34,8 +37,8 @@ func (s *Server) agentSelf(c *call.Call) error {
 		Stats: map[string]map[string]string{
 			"client": {"node_id": string(self.ID), "num_allocations": strconv.Itoa(self.Usage.Allocs)},
 			"caravan": {
-				"version": self.Version, "pressure": self.Health.Pressure.String(), "majority": strconv.FormatBool(census.Majority),
-				"roster_members": strconv.Itoa(census.Members), "roster_reachable": strconv.Itoa(census.Reachable),
+				"version": self.Version, "pressure": self.Health.Pressure.String(), "majority": strconv.FormatBool(roster.Majority),
+				"roster_members": strconv.Itoa(roster.Members), "roster_reachable": strconv.Itoa(roster.Reachable),
 			},
 			"runtime": {
 				"kernel.name": runtime.GOOS, "arch": runtime.GOARCH, "version": runtime.Version(),
@@ -45,19 +48,19 @@ func (s *Server) agentSelf(c *call.Call) error {
 	})
 }
 
-func (s *Server) agentMembers(c *call.Call) error {
-	self := s.self()
+func (h agentHandlers) agentMembers(c *call.Call) error {
+	self := h.self()
 	return c.Reply(nomad.ServerMembers{
 		ServerName: self.Name, ServerRegion: model.Region, ServerDC: self.Datacenter,
-		Members: render.Each(s.nodesByName(c), render.Member),
+		Members: render.Each(h.nodesByName(c), render.Member),
 	})
 }
 
 // agentHealth fails the client half while the node refuses work. The server half needs no peer, so an answer proves it.
-func (s *Server) agentHealth(c *call.Call) error {
+func (h agentHandlers) agentHealth(c *call.Call) error {
 	ok := &nomad.AgentHealth{Ok: true, Message: "ok"}
 	status, reply := http.StatusOK, nomad.AgentHealthResponse{Client: ok, Server: ok}
-	if health := s.self().Health; health.Pressure == model.Critical {
+	if health := h.self().Health; health.Pressure == model.Critical {
 		reply.Client = &nomad.AgentHealth{Message: health.Reason()}
 	}
 	switch half := c.Text("type"); half {
@@ -76,13 +79,13 @@ func (s *Server) agentHealth(c *call.Call) error {
 }
 
 // leader names this node: there is no leader, and whichever node is asked takes writes.
-func (s *Server) leader(c *call.Call) error {
-	c.SetIndex(s.index())
-	return c.Reply(s.self().PeerAddr)
+func (h agentHandlers) leader(c *call.Call) error {
+	c.SetIndex(h.index())
+	return c.Reply(h.self().PeerAddr)
 }
 
-func (s *Server) peers(c *call.Call) error {
-	return c.Reply(render.Each(s.nodesByName(c), func(n *model.NodeState) string { return n.PeerAddr.String() }))
+func (h agentHandlers) peers(c *call.Call) error {
+	return c.Reply(render.Each(h.nodesByName(c), func(n *model.NodeState) string { return n.PeerAddr.String() }))
 }
 
 func regions(c *call.Call) error {

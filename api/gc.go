@@ -7,30 +7,33 @@ import (
 	"caravan/model"
 )
 
-func (s *Server) collect(c *call.Call, request gc.Request) error {
-	if _, err := s.agent.GC().Collect(c.Context(), request); err != nil {
+// gcHandlers collect garbage on request.
+type gcHandlers struct{ *backend }
+
+func (h gcHandlers) collect(c *call.Call, request gc.Request) error {
+	if _, err := h.agent.GC().Collect(c.Context(), request); err != nil {
 		return err
 	}
 	return c.Done()
 }
 
-func (s *Server) collectNode(c *call.Call) error { return s.collect(c, gc.Request{}) }
+func (h gcHandlers) collectNode(c *call.Call) error { return h.collect(c, gc.Request{}) }
 
-func (s *Server) collectAlloc(c *call.Call, a *model.Alloc) error {
-	return s.collect(c, gc.Request{Alloc: a.ID})
+func (h gcHandlers) collectAlloc(c *call.Call, a *model.Alloc) error {
+	return h.collect(c, gc.Request{Alloc: a.ID})
 }
 
-func (s *Server) collectRecords(c *call.Call) error {
-	if err := s.agent.Jobs().Collect(c.Context()); err != nil {
+func (h gcHandlers) collectRecords(c *call.Call) error {
+	if err := h.agent.Jobs().Collect(c.Context()); err != nil {
 		return err
 	}
-	return s.written(c, struct{}{})
+	return h.written(c, struct{}{})
 }
 
 // reconcileSummaries has nothing to repair: a summary is counted afresh for each request.
 func reconcileSummaries(c *call.Call) error { return c.Done() }
 
-func (s *Server) collectWithProgress(c *call.Call) error {
+func (h gcHandlers) collectWithProgress(c *call.Call) error {
 	request, err := call.Decode[wire.GCRequest](c)
 	if err != nil {
 		return err
@@ -40,7 +43,7 @@ func (s *Server) collectWithProgress(c *call.Call) error {
 		return err
 	}
 	report := gcReport{stream: stream}
-	result, err := s.agent.GC().Collect(c.Context(), gc.Request{DryRun: request.DryRun, Progress: func(soFar gc.Result) {
+	result, err := h.agent.GC().Collect(c.Context(), gc.Request{DryRun: request.DryRun, Progress: func(soFar gc.Result) {
 		report.send(soFar, wire.GCEvent{Progress: progressOf(soFar)})
 	}})
 	if err != nil {

@@ -15,9 +15,9 @@ import (
 	"caravan/model"
 )
 
-// identity is the certificate of the TCP listener. It is made anew after each reload of the agent, which is how
+// certificates supplies the certificate of the TCP listener. It is made anew after each reload of the agent, which is how
 // a renewed certificate file or a new cluster key takes effect without a restart.
-type identity struct {
+type certificates struct {
 	agent *agent.Agent
 	log   *slog.Logger
 
@@ -27,21 +27,21 @@ type identity struct {
 	current *tls.Certificate
 }
 
-func (i *identity) certificate(*tls.ClientHelloInfo) (*tls.Certificate, error) {
-	i.mu.Lock()
-	defer i.mu.Unlock()
-	if cfg, keyring := i.agent.Config(), i.agent.Keyring(); cfg != i.config || keyring != i.keyring {
-		i.config, i.keyring = cfg, keyring
+func (c *certificates) get(*tls.ClientHelloInfo) (*tls.Certificate, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if cfg, keyring := c.agent.Config(), c.agent.Keyring(); cfg != c.config || keyring != c.keyring {
+		c.config, c.keyring = cfg, keyring
 		switch certificate, err := newCertificate(cfg, keyring); {
 		case err == nil:
-			i.current = &certificate
-		case i.current == nil:
+			c.current = &certificate
+		case c.current == nil:
 			return nil, err
 		default:
-			i.log.Error("the API keeps its previous certificate", "error", err)
+			c.log.Error("the API keeps its previous certificate", "error", err)
 		}
 	}
-	return i.current, nil
+	return c.current, nil
 }
 
 func newCertificate(cfg *config.Config, keyring *cluster.Keyring) (tls.Certificate, error) {

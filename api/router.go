@@ -1,9 +1,11 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"maps"
 	"net/http"
 	"runtime/debug"
@@ -18,22 +20,27 @@ import (
 
 type handler func(*call.Call) error
 
-// endpoint is one line of the table of routes.
+// endpoint is one line of the table of routes. Its handler runs only once the caller has been authorized for the
+// verb, in the namespace that the scope finds.
 type endpoint struct {
 	method  string
 	pattern route.Pattern
-	role    model.Role
-	tasks   bool // a task's token will do instead of the role
+	verb    access.Verb
+	scope   scope
 	handle  handler
 }
 
+// router takes each request from its credentials to its handler.
 type router struct {
+	gate      *access.Gate
+	dashboard *dashboard
+	log       *slog.Logger
 	index     route.Index
 	endpoints map[route.Pattern]map[string]*endpoint // by method
 }
 
-func newRouter(table []endpoint) *router {
-	r := &router{endpoints: make(map[route.Pattern]map[string]*endpoint, len(table))}
+func newRouter(gate *access.Gate, dashboard *dashboard, table []endpoint, log *slog.Logger) *router {
+	r := &router{gate: gate, dashboard: dashboard, log: log, endpoints: make(map[route.Pattern]map[string]*endpoint, len(table))}
 	for i := range table {
 		e := &table[i]
 		if r.endpoints[e.pattern] == nil {
@@ -53,10 +60,10 @@ func (r *router) find(c *call.Call) (*endpoint, error) {
 	}
 	pattern, match := r.index.Find(path)
 	if e := r.endpoints[pattern][method]; e != nil {
-		c.Match = match
+		c.Pattern, c.Match = pattern, match
 		return e, nil
 	}
-	if err := lacking(path); err != nil {
+	if err := unsupported(path); err != nil {
 		return nil, err
 	}
 	if pattern == "" {
@@ -70,9 +77,9 @@ func (r *router) find(c *call.Call) (*endpoint, error) {
 	}
 }
 
-func (s *Server) handle(door access.Door, w http.ResponseWriter, r *http.Request) {
-	c := call.New(w, r)
-	err := s.contained(door, c)
+func (r *router) handle(door access.Door, w http.ResponseWriter, request *http.Request) {
+	c := call.New(w, request)
+	err := r.recovering(door, c)
 	if err == nil {
 		return
 	}
@@ -80,54 +87,63 @@ func (s *Server) handle(door access.Door, w http.ResponseWriter, r *http.Request
 		// The only other cause is a client that has gone, and reads no answer.
 		err = model.Unavailable.Errorf("the agent is stopping; try again, or ask another node")
 	}
-	if call.Status(err) == http.StatusInternalServerError && r.Context().Err() == nil {
-		s.log.Error("API request failed", "method", r.Method, "path", r.URL.Path, "error", err)
+	if call.Status(err) == http.StatusInternalServerError && request.Context().Err() == nil {
+		r.log.Error("API request failed", "method", request.Method, "path", request.URL.Path, "error", err)
 	}
 	c.Fail(err)
 }
 
-// contained turns a panic into an error for this one request.
-func (s *Server) contained(door access.Door, c *call.Call) (err error) {
+// recovering turns a panic into an error for this one request.
+func (r *router) recovering(door access.Door, c *call.Call) (err error) {
 	defer func() {
 		switch value := recover(); value {
 		case nil:
 		case http.ErrAbortHandler:
 			panic(value)
 		default:
-			s.log.Error("API handler panicked", "panic", value, "stack", string(debug.Stack()))
+			r.log.Error("API handler panicked", "panic", value, "stack", string(debug.Stack()))
 			err = errors.New("this request met a bug in Caravan; the agent's log has the details")
 		}
 	}()
-	return s.dispatch(door, c)
+	return r.dispatch(door, c)
 }
 
-func (s *Server) dispatch(door access.Door, c *call.Call) (err error) {
+func (r *router) dispatch(door access.Door, c *call.Call) (err error) {
 	if path := c.Request.URL.Path; door == access.Network && (path == "/" || strings.HasPrefix(path+"/", dashboardPath)) {
-		s.serveDashboard(c)
+		r.dashboard.serve(c)
 		return nil
 	}
-	if c.Caller, err = s.gate.Identify(door, c.Request); err != nil {
-		return err
-	}
-	e, err := s.router.find(c)
+	c.Caller, err = r.gate.Identify(door, c.Request)
 	if err != nil {
 		return err
 	}
-	if !e.tasks || c.Caller.Task == nil {
-		if err := c.Caller.Need(e.role); err != nil {
-			return err
-		}
+	e, err := r.find(c)
+	if err != nil {
+		return err
 	}
-	if err := errors.Join(c.Err(), checkRegion(c.Text("region")), checkScope(c.Namespace())); err != nil {
+	if err := e.authorize(c); err != nil {
 		return err
 	}
 	// A read may block or stream for long, and must not outlast the rights that it was made with.
 	if e.method == http.MethodGet && c.Caller.Transient() {
-		ctx, cancel := s.gate.While(c.Context(), c.Caller)
+		ctx, cancel := r.gate.While(c.Context(), c.Caller)
 		defer cancel()
 		c.Request = c.Request.WithContext(ctx)
 	}
 	return e.handle(c)
+}
+
+// authorize asks twice. Finding the namespace may mean reading a body or asking peers for an alloc, and a caller
+// who may do the verb nowhere must neither cause that work nor learn from a 404 which IDs exist.
+func (e *endpoint) authorize(c *call.Call) error {
+	if err := cmp.Or(c.Caller.Authorize(e.verb, access.AllNamespaces), c.Err(), checkRegion(c.Text("region"))); err != nil {
+		return err
+	}
+	namespace, err := e.scope(c)
+	if err != nil {
+		return err
+	}
+	return c.Authorize(e.verb, namespace)
 }
 
 func checkRegion(region string) error {
@@ -135,11 +151,4 @@ func checkRegion(region string) error {
 		return model.Invalid.Errorf("there is no region %q: a Caravan cluster is the one region %q", region, model.Region)
 	}
 	return nil
-}
-
-func checkScope(namespace string) error {
-	if namespace == call.AllNamespaces {
-		return nil
-	}
-	return checkNamespace(namespace)
 }

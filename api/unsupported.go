@@ -7,8 +7,8 @@ import (
 	"caravan/api/internal/call"
 )
 
-// lacking explains a path that belongs to a part of Nomad which Caravan does without. It is nil for other paths.
-func lacking(path string) error {
+// unsupported explains a path that belongs to a part of Nomad which Caravan does without. It is nil for other paths.
+func unsupported(path string) error {
 	for _, part := range []struct{ prefixes, sentence string }{
 		{"acl", "Caravan has no ACL policies; it has tokens with three roles: see `agent token create -help`"},
 		{"volume volumes plugin plugins", "Caravan has no CSI or dynamic volumes; declare a host_volume in the node's config"},
