@@ -82,3 +82,14 @@ func BenchmarkAdmit(b *testing.B) {
 		}
 	}
 }
+
+func BenchmarkFitsNowhere(b *testing.B) {
+	in := largeInput(fmt.Sprint("count=", model.MaxCount))
+	in.Job.Datacenters = []string{"nowhere"}
+	b.ReportAllocs()
+	for b.Loop() {
+		if placed := len(scheduler.Reconcile(in).Placements); placed != 0 {
+			b.Fatalf("placed %d", placed)
+		}
+	}
+}

@@ -43,7 +43,7 @@ func ResolveCounts(current, next *model.Job, rule CountRule) (*model.Job, []Coun
 			next = withCount(next, group.Name, choice.Count)
 		}
 	}
-	return next, choices, nil
+	return next, choices, next.CheckTotalCount()
 }
 
 func chooseCount(live, next *model.Group, rule CountRule) CountChoice {
@@ -114,7 +114,11 @@ func Scale(job *model.Job, group string, count int, override bool) (*model.Job, 
 	case count > spec.Scaling.Max:
 		return nil, model.Invalid.Errorf("count %d is greater than group %q's scaling max of %d", count, group, spec.Scaling.Max)
 	}
-	return withCount(job, group, count), nil
+	scaled := withCount(job, group, count)
+	if err := scaled.CheckTotalCount(); err != nil && count > spec.Count {
+		return nil, err
+	}
+	return scaled, nil
 }
 
 // CheckUpdate says why next may not follow current, or returns nil. Current is nil for a new job.

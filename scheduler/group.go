@@ -69,6 +69,7 @@ func (g *groupPass) settle() {
 			g.fill(s)
 		}
 	}
+	g.fillUnusedIndexes()
 	g.migrate(all)
 	g.roll()
 	g.separate()
@@ -91,7 +92,7 @@ func (g *groupPass) chooseSlots() {
 	case g.Job.Type.Finishes():
 		g.slots = g.slotPerIndex(slots)
 	default:
-		g.slots = g.keepBest(slots, g.group.Count, nil)
+		g.slots = g.keepBest(slots, g.slotsAtFirst(slots), nil)
 		g.chooseCanarySlots(g.electAll(canaries))
 	}
 }
@@ -99,7 +100,7 @@ func (g *groupPass) chooseSlots() {
 // slotPerIndex gives a batch group the indexes below its count. A batch alloc's index is its share of the work,
 // so no other can stand for it.
 func (g *groupPass) slotPerIndex(known []*slot) []*slot {
-	slots := make([]*slot, g.group.Count)
+	slots := make([]*slot, g.slotsAtFirst(known))
 	for _, s := range known {
 		if 0 <= s.index && s.index < len(slots) {
 			slots[s.index] = s
