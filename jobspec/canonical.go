@@ -11,11 +11,17 @@ import (
 )
 
 // canonical returns a copy of a job with every default filled in, and without what only a server sets.
-// It returns nil for a job that holds null in place of a block.
+// It returns nil for a job that holds null in place of a block, or that is too large.
 func canonical(submitted *api.Job, at place) *api.Job {
+	if !checkSize(submitted, at) {
+		return nil
+	}
 	job := submitted
 	if hole := detach(reflect.ValueOf(&job).Elem()); hole != "" {
 		at.errorf("", "%s holds a null; remove it", hole)
+		return nil
+	}
+	if !checkNameSizes(job, at) {
 		return nil
 	}
 	at.moot(valueOf(job.ParentID) != "", "ParentID", "only a launch or dispatch gives a job a parent")
@@ -36,7 +42,12 @@ func canonical(submitted *api.Job, at place) *api.Job {
 		job.ParameterizedJob.Payload = cmp.Or(job.ParameterizedJob.Payload, string(model.PayloadOptional))
 	}
 	for _, group := range job.TaskGroups {
-		completeGroup(group, *job.Name)
+		if !completeGroup(group, *job.Name, at.named("group", *group.Name)) {
+			return nil
+		}
+	}
+	if !checkSize(job, at) {
+		return nil
 	}
 	return job
 }
@@ -53,17 +64,18 @@ func forgetServerFields(job *api.Job) {
 	}
 }
 
-// completeGroup adds the defaults that Nomad's servers add after the API's Canonicalize.
-func completeGroup(group *api.TaskGroup, jobName string) {
+// completeGroup adds the defaults that Nomad's servers add after the API's Canonicalize, and says whether it could.
+func completeGroup(group *api.TaskGroup, jobName string, at place) (ok bool) {
 	for name, volume := range group.Volumes {
 		volume.Name = name
 	}
 	completeNetworks(group.Networks)
-	completeServices(group.Services, jobName, *group.Name, "")
+	ok = completeServices(group.Services, jobName, *group.Name, "", at)
 	for _, task := range group.Tasks {
 		completeNetworks(task.Resources.Networks)
-		completeServices(task.Services, jobName, *group.Name, task.Name)
+		ok = ok && completeServices(task.Services, jobName, *group.Name, task.Name, at.named("task", task.Name))
 	}
+	return ok
 }
 
 func completeNetworks(networks []*api.NetworkResource) {
@@ -76,14 +88,20 @@ func completeNetworks(networks []*api.NetworkResource) {
 	}
 }
 
-func completeServices(services []*api.Service, job, group, task string) {
-	for _, service := range services {
-		if strings.Contains(service.Name, "${") {
+// completeServices resolves ${JOB} and its kin in the names of services. It stops at a name that is too long, as
+// written or as resolved: each such reference can grow to many times its size, and each check copies the name.
+func completeServices(services []*api.Service, job, group, task string, at place) (ok bool) {
+	for i, service := range services {
+		if len(service.Name) <= maxName && hasReference(service.Name) {
 			base := strings.TrimSuffix(job+"-"+group+"-"+task, "-")
 			service.Name = strings.NewReplacer("${JOB}", job, "${TASKGROUP}", group, "${TASK}", task, "${BASE}", base).
 				Replace(service.Name)
 		}
+		if !nameFits(at.nth("service", i), "name", service.Name) {
+			return false
+		}
 	}
+	return true
 }
 
 // detach replaces all that a value refers to with copies. Free-form values and maps of text stay shared, since

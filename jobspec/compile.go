@@ -40,7 +40,9 @@ func Compile(job *api.Job, drivers Drivers) (compiled *model.Job, warnings Probl
 				group.SubmittedCount = new(*count)
 			}
 		}
-		seal(compiled, source, at)
+		if checkSize(compiled, at) {
+			seal(compiled, source, at)
+		}
 	}
 	if found.errors != nil {
 		return nil, found.warnings, found.errors
@@ -84,6 +86,9 @@ func compileJob(in *api.Job, drivers Drivers, at place) *model.Job {
 		group := compileGroup(source, p, here)
 		group.RunDigest = runDigest(group, meta)
 		job.Groups = append(job.Groups, group)
+	}
+	if err := job.CheckTotalCount(); err != nil {
+		at.errorf("group", "%v", err)
 	}
 	return job
 }

@@ -1,7 +1,6 @@
 package jobspec
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"path/filepath"
@@ -10,9 +9,8 @@ import (
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/nomad/api"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
+	"caravan/internal/text"
 	"caravan/jobspec/expr"
 	"caravan/jobspec/hcljob"
 	"caravan/model"
@@ -61,35 +59,52 @@ func Parse(name string, source []byte, opts Options) (*File, error) {
 	if problems := opts.checkSize(name, source); problems != nil {
 		return nil, problems
 	}
-	text := normalize(source)
-	if expr.IsJSON(text) {
-		return parseJSON(name, text, opts)
+	decoded, problems := decodeText(name, source)
+	if problems != nil {
+		return nil, problems
 	}
+	parse := parseHCL
+	if expr.IsJSON(decoded) {
+		parse = parseJSON
+	}
+	file, err := parse(name, decoded, opts)
+	if err != nil {
+		return nil, err
+	}
+	// The caller may fill the defaults in and send the job on, without compiling it. That has to be safe.
+	found := &findings{}
+	if opts.Sandbox && canonical(file.Job, found.at("")) == nil {
+		return nil, file.positions.locate(found.errors)
+	}
+	return file, nil
+}
+
+func parseHCL(name string, source []byte, opts Options) (*File, error) {
 	inputs, err := opts.inputs()
 	if err != nil {
 		return nil, err
 	}
 	evaluator := opts.evaluator(name)
-	result, diags := hcljob.Read(evaluator, hcljob.Source{Name: name, Text: text}, inputs)
+	result, diags := hcljob.Read(evaluator, hcljob.Source{Name: name, Text: source}, inputs)
 	if diags.HasErrors() {
 		return nil, describe(diags, evaluator)
 	}
-	submission := &api.JobSubmission{Source: string(text), Format: "hcl2", VariableFlags: result.Flags}
+	submission := &api.JobSubmission{Source: string(source), Format: "hcl2", VariableFlags: result.Flags}
 	for _, file := range inputs.Files {
 		submission.Variables += string(file.Text) + "\n"
 	}
 	return &File{result.Job, submission, result.Positions, describe(diags, evaluator)}, nil
 }
 
-func parseJSON(name string, text []byte, opts Options) (*File, error) {
+func parseJSON(name string, source []byte, opts Options) (*File, error) {
 	if len(opts.Vars)+len(opts.VarFiles) > 0 {
 		return nil, Problems{{Position: name, Message: "a job in JSON has no variables; leave out -var and -var-file"}}
 	}
-	job, warnings, problems := decodeJSON(name, text)
+	job, warnings, problems := decodeJSON(name, source)
 	if problems != nil {
 		return nil, problems
 	}
-	return &File{job, &api.JobSubmission{Source: string(text), Format: "json"}, positions{"": {Filename: name}}, warnings}, nil
+	return &File{job, &api.JobSubmission{Source: string(source), Format: "json"}, positions{"": {Filename: name}}, warnings}, nil
 }
 
 // Compile is like the function [Compile], but each problem has its file and line.
@@ -102,11 +117,13 @@ func (f *File) Compile(drivers Drivers) (*model.Job, Problems, error) {
 	return job, warnings, err
 }
 
-// normalize undoes what editors on Windows do, so that the same text always gives the same job.
-func normalize(source []byte) []byte {
-	// Neither transformer can fail: what is not valid is passed on, or replaced, for the parser to report.
-	text, _, _ := transform.Bytes(unicode.BOMOverride(transform.Nop), source)
-	return bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n"))
+// decodeText is [text.Decode], with its error as a problem.
+func decodeText(name string, source []byte) ([]byte, Problems) {
+	decoded, err := text.Decode(name, source)
+	if err != nil {
+		return nil, Problems{{Message: err.Error()}}
+	}
+	return decoded, nil
 }
 
 func (o Options) checkSize(name string, source []byte) Problems {
@@ -143,7 +160,11 @@ func (o Options) inputs() (hcljob.Inputs, error) {
 		}
 	}
 	for _, file := range o.VarFiles {
-		inputs.Files = append(inputs.Files, hcljob.Source{Name: file.Name, Text: normalize(file.Source)})
+		decoded, problems := decodeText(file.Name, file.Source)
+		if problems != nil {
+			return inputs, problems
+		}
+		inputs.Files = append(inputs.Files, hcljob.Source{Name: file.Name, Text: decoded})
 	}
 	for _, flag := range o.Vars {
 		name, value, found := strings.Cut(flag, "=")

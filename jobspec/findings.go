@@ -27,6 +27,9 @@ type place struct {
 
 func (f *findings) at(path string) place { return place{f, path} }
 
+// full reports whether further errors would be dropped.
+func (f *findings) full() bool { return len(f.errors) >= hcljob.MaxDiagnostics }
+
 // in returns the place of a setting or block inside this one.
 func (p place) in(name string) place {
 	if p.path == "" || name == "" {

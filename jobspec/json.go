@@ -17,10 +17,18 @@ import (
 	"caravan/jobspec/expr"
 )
 
+// maxJSONItems bounds the objects and elements of lists in a job's JSON. It is checked before anything is decoded,
+// because the three bytes "{}," become a struct of several hundred.
+const maxJSONItems = 100_000
+
 // DecodeJSON reads a job in JSON, bare or wrapped in {"Job": ...}. What stands beside "Job" is the caller's to
 // read. A field that the API does not have is refused, unless it is empty. The error is a [Problems].
 func DecodeJSON(source []byte) (*api.Job, error) {
-	job, _, problems := decodeJSON("", source)
+	decoded, problems := decodeText("JSON", source)
+	if problems != nil {
+		return nil, problems
+	}
+	job, _, problems := decodeJSON("", decoded)
 	if problems != nil {
 		return nil, problems
 	}
@@ -31,7 +39,10 @@ func decodeJSON(name string, source []byte) (job *api.Job, warnings, problems Pr
 	if expr.JSONDepth(source) > expr.MaxDepth {
 		return nil, nil, Problems{{Position: name, Message: fmt.Sprintf("nested more than %d levels deep", expr.MaxDepth)}}
 	}
-	// Nearly every job has only known fields, and is done after one pass.
+	if expr.JSONItems(source) > maxJSONItems {
+		return nil, nil, Problems{{Position: name, Message: fmt.Sprintf("holds more than %d objects and elements of lists", maxJSONItems)}}
+	}
+	// Nearly every job has only known fields, and is read only once.
 	var either struct {
 		*api.Job
 		Wrapped *api.Job `json:"Job"`
@@ -102,12 +113,15 @@ func checkFields(value any, t reflect.Type, at place) {
 }
 
 func checkField(key string, value any, owner reflect.Type, at place) {
+	if isEmpty(value) || at.findings.full() {
+		return
+	}
 	if field, known := owner.FieldByNameFunc(func(name string) bool { return strings.EqualFold(name, key) }); known {
 		checkFields(value, field.Type, at.in(key))
 		return
 	}
 	// Nomad's servers copy the job's namespace into each service that they serve.
-	if isEmpty(value) || owner == reflect.TypeFor[api.Service]() && key == "Namespace" {
+	if owner == reflect.TypeFor[api.Service]() && key == "Namespace" {
 		return
 	}
 	var names []string

@@ -56,13 +56,12 @@ func runaways() map[string]parts {
 func TestTheSandboxRefusesRunawayFiles(t *testing.T) {
 	for name, runaway := range runaways() {
 		t.Run(name, func(t *testing.T) {
-			var before, after runtime.MemStats
-			runtime.ReadMemStats(&before)
-			_, err := jobspec.Parse("job.hcl", runaway.source(), jobspec.Options{Sandbox: true})
-			runtime.ReadMemStats(&after)
-			mentions(t, err, "too much work")
-			if allocated := (after.TotalAlloc - before.TotalAlloc) >> 20; allocated > 256 {
-				t.Errorf("allocated %d MB", allocated)
+			megabytes := allocated(func() {
+				_, err := jobspec.Parse("job.hcl", runaway.source(), jobspec.Options{Sandbox: true})
+				mentions(t, err, "too much work")
+			})
+			if megabytes > 256 {
+				t.Errorf("allocated %d MB", megabytes)
 			}
 		})
 	}
@@ -114,4 +113,83 @@ func FuzzParse(f *testing.F) {
 			equal(t, jobspec.Diff(readBack(t, job), readBack(t, again)).Type, "None")
 		}
 	})
+}
+
+// allocated returns how many MB a function allocates.
+func allocated(do func()) uint64 {
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	do()
+	runtime.ReadMemStats(&after)
+	return (after.TotalAlloc - before.TotalAlloc) >> 20
+}
+
+// Each of these jobs is a few MB at most as sent, and would be gigabytes with its defaults.
+func TestAJobThatWouldSwellIsRefusedFirst(t *testing.T) {
+	many := func(element string, n int) string { return "[" + strings.Repeat(element+",", n-1) + element + "]" }
+	inGroup := func(fields string) string { return `"TaskGroups":[{"Name":"g",` + fields + `}]` }
+	inTask := func(fields string) string { return inGroup(`"Tasks":[{"Name":"t",` + fields + `}]`) }
+	long := `"` + strings.Repeat("x", 400_000) + `"`
+	var volumes, groups strings.Builder
+	for i := range 1000 {
+		fmt.Fprintf(&groups, `,{"Name":"g%d","Tasks":[{"Name":"t","Driver":"docker"}]}`, i)
+	}
+	for i := range 200_000 {
+		fmt.Fprintf(&volumes, `"%x":{},`, i)
+	}
+	const tooMany, tooLarge, tooLong = "more than 100000 objects", "larger than 4096 KiB", "longer than 200 bytes"
+	for name, swelling := range map[string]struct{ fields, want string }{
+		"groups":               {`"TaskGroups":` + many("{}", 1_300_000), tooMany},
+		"templates":            {inTask(`"Templates":` + many("{}", 1_300_000)), tooMany},
+		"checks of no type":    {inTask(`"Services":[{"Checks":` + many("0", 2_000_000) + `}]`), tooMany},
+		"volumes":              {inGroup(`"Volumes":{` + volumes.String() + `"v":{}}`), tooMany},
+		"fewer groups":         {`"TaskGroups":` + many("{}", 99_000), tooLarge},
+		"fewer tasks":          {inGroup(`"Tasks":` + many("{}", 99_000)), tooLarge},
+		"fewer services":       {inTask(`"Services":` + many("{}", 99_000)), tooLarge},
+		"an inherited setting": {`"Update":{"HealthCheck":` + long + `},"TaskGroups":` + many("{}", 10_000), tooLarge},
+		"an inherited rule":    {`"Constraints":[{"LTarget":` + long + `,"RTarget":"x"}],"TaskGroups":[` + groups.String()[1:] + `]`, tooLarge},
+		"default names":        {`"Name":` + long + `,` + inTask(`"Services":`+many("{}", 10_000)), tooLong},
+		"names of checks":      {inTask(`"Services":[{"Name":` + long + `,"Checks":` + many("{}", 10_000) + `}]`), tooLong},
+		"names that grow": {
+			`"Name":"` + strings.Repeat("x", 200) + `",` + inTask(`"Services":`+many(`{"Name":"`+strings.Repeat("${JOB}", 33)+`"}`, 10_000)), tooLong,
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			source := []byte(`{"ID":"j",` + swelling.fields + `}`)
+			megabytes := allocated(func() {
+				job, err := jobspec.DecodeJSON(source)
+				if err == nil {
+					_, _, err = jobspec.Compile(job, drivers())
+				}
+				mentions(t, err, swelling.want)
+			})
+			if megabytes > 100 {
+				t.Errorf("allocated %d MB", megabytes)
+			}
+		})
+	}
+}
+
+// What the sandbox returns is given its defaults and sent back, without being compiled.
+func TestTheSandboxRefusesAJobThatWouldSwell(t *testing.T) {
+	copies := func(block string, n int) string {
+		return fmt.Sprintf(`dynamic %q {|for_each = range(%d)|labels = ["x"]|content {}|}|`, block, n)
+	}
+	long := strings.Repeat("x", 100_000)
+	for want, source := range map[string][]byte{
+		"larger than 4096 KiB":     parts{job: `update { health_check = "` + long + `" }|` + copies("group", 999)}.source(),
+		"at most 64 secret blocks": parts{job: copies("secret", 999) + copies("task", 999)}.source(),
+		"holds a null":             []byte(`{"TaskGroups":[null]}`),
+	} {
+		_, err := jobspec.Parse("job.hcl", source, jobspec.Options{Sandbox: true})
+		mentions(t, err, want)
+	}
+}
+
+func TestAJobsTotalCountIsLimited(t *testing.T) {
+	wide := parts{group: "count = 50000", job: `group "other" {|count = 50000|task "t" { driver = "docker" }|}`}
+	wide.compile(t)
+	wide.group += "|update { canary = 1 }"
+	_, _, err := parse(t, wide.source(), jobspec.Options{}).Compile(drivers())
+	mentions(t, err, "add up to 100001, and the limit is 100000")
 }

@@ -24,13 +24,20 @@ func checkName(at place, setting, name string) {
 	switch {
 	case name == "":
 		at.errorf(setting, "needs a name")
-	case len(name) > maxName:
-		at.errorf(setting, "the name is longer than %d bytes", maxName)
+	case !nameFits(at, setting, name):
 	case strings.ContainsFunc(name, unicode.IsControl):
 		at.errorf(setting, "%q cannot hold control characters", name)
 	case slices.ContainsFunc(strings.Split(name, "/"), isDots):
 		at.errorf(setting, `%q cannot be, or pass through, "." or ".."`, name)
 	}
+}
+
+// nameFits reports a name that is too long, and says whether it is not.
+func nameFits(at place, setting, name string) bool {
+	if len(name) > maxName {
+		at.errorf(setting, "the name is longer than %d bytes", maxName)
+	}
+	return len(name) <= maxName
 }
 
 // checkTaskName also keeps a task's folder apart from the alloc's own.

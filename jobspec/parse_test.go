@@ -8,8 +8,8 @@ import (
 	"testing"
 
 	"github.com/hashicorp/nomad/api"
-	"golang.org/x/text/encoding/unicode"
 
+	"caravan/internal/text/texttest"
 	"caravan/jobspec"
 	"caravan/model"
 )
@@ -137,20 +137,43 @@ func TestEachMistakeIsReportedOnce(t *testing.T) {
 
 func TestHowAFileWasSavedDoesNotMatter(t *testing.T) {
 	clean := shopSource(t)
-	crlf := bytes.ReplaceAll(clean, []byte("\n"), []byte("\r\n"))
-	utf16, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().Bytes(crlf)
-	if err != nil {
-		t.Fatal(err)
+	forms := texttest.Saved(string(clean))
+	forms["tabs"] = bytes.ReplaceAll(clean, []byte("  "), []byte("\t"))
+	forms["decomposed accents"] = bytes.ReplaceAll(clean, []byte("é"), []byte("e\u0301"))
+	want := toJSON(t, shop(t))
+	for form, source := range texttest.Saved(want + "\n") {
+		forms["JSON in "+form] = source
+		job, err := jobspec.DecodeJSON(source)
+		if err != nil || toJSON(t, job) != want {
+			t.Errorf("DecodeJSON of %s gives another job, or %v", form, err)
+		}
 	}
-	for name, source := range map[string][]byte{
-		"CRLF":               crlf,
-		"BOM":                append([]byte("\ufeff"), clean...),
-		"UTF-16":             utf16,
-		"tabs":               bytes.ReplaceAll(clean, []byte("  "), []byte("\t")),
-		"decomposed accents": bytes.ReplaceAll(clean, []byte("é"), []byte("e\u0301")),
-		"JSON with a BOM":    []byte("\ufeff" + toJSON(t, shop(t))),
+	for form, source := range forms {
+		t.Run(form, func(t *testing.T) { equal(t, toJSON(t, parse(t, source, jobspec.Options{}).Job), want) })
+	}
+}
+
+func TestHowAVarFileWasSavedDoesNotMatter(t *testing.T) {
+	job := parts{top: `variable "user" {}`, task: "user = var.user"}.source()
+	for _, values := range []string{"user = <<END\npässword\nEND\n", "{\n\"user\": \"pässword\\n\"\n}\n"} {
+		for _, source := range texttest.Saved(values) {
+			equal(t, firstTask(parse(t, job, jobspec.Options{VarFiles: []jobspec.VarFile{{Name: "vars", Source: source}}})).User, "pässword\n")
+		}
+		_, err := jobspec.Parse("job.hcl", job, jobspec.Options{VarFiles: []jobspec.VarFile{{Name: "vars", Source: texttest.Latin1(values)}}})
+		mentions(t, err, "vars:2: this line is not UTF-8")
+	}
+	_, err := jobspec.Parse("job.hcl", job, jobspec.Options{Vars: []string{"user=p\xe4ssword"}})
+	mentions(t, err, "-var user: the value is not UTF-8")
+}
+
+func TestAJobInLatin1OrWithASecondObjectIsRefused(t *testing.T) {
+	for source, want := range map[string]string{
+		"job \"j\" {\nname = \"pässword\"\n}":      ":2: this line is not UTF-8",
+		"{\"ID\": \"j\",\n\"Name\": \"pässword\"}": ":2: this line is not UTF-8",
+		"{\"ID\": \"a\"}\n{\"ID\": \"b\"}":         ":2: invalid JSON",
 	} {
-		t.Run(name, func(t *testing.T) { equal(t, toJSON(t, parse(t, source, jobspec.Options{}).Job), toJSON(t, shop(t))) })
+		_, err := jobspec.Parse("job", texttest.Latin1(source), jobspec.Options{})
+		mentions(t, err, "job"+want)
 	}
 }
 

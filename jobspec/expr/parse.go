@@ -1,8 +1,6 @@
 package expr
 
 import (
-	"bytes"
-
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	hcljson "github.com/hashicorp/hcl/v2/json"
@@ -85,27 +83,4 @@ func (e *Evaluator) admit(name string, source []byte, tokens hclsyntax.Tokens) h
 
 func tooDeep(where hcl.Range) hcl.Diagnostics {
 	return Errorf(where, "nested more than %d levels deep; move parts into locals", MaxDepth)
-}
-
-// IsJSON reports whether a source is JSON rather than HCL, which cannot begin with a brace.
-func IsJSON(source []byte) bool { return bytes.HasPrefix(bytes.TrimSpace(source), []byte("{")) }
-
-// JSONDepth returns how deeply a JSON text nests, without parsing it.
-func JSONDepth(source []byte) int {
-	var depth, deepest int
-	quoted := false
-	for i := 0; i < len(source); i++ {
-		switch c := source[i]; {
-		case c == '"':
-			quoted = !quoted
-		case quoted && c == '\\':
-			i++
-		case !quoted && (c == '[' || c == '{'):
-			depth++
-			deepest = max(deepest, depth)
-		case !quoted && (c == ']' || c == '}'):
-			depth = max(depth-1, 0)
-		}
-	}
-	return deepest
 }

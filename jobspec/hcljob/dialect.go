@@ -25,10 +25,10 @@ func dialectOf(target any) dialect {
 	switch t := target.(type) {
 	case *api.Job:
 		extra := &jobExtra{}
-		return dialect{extra, infallible(func() { extra.finish(t) })}
+		return dialect{extra, extra.bounded(func() { extra.finish(t) })}
 	case *api.TaskGroup:
 		extra := &inherited{}
-		return dialect{extra, infallible(func() { finishGroup(t, extra) })}
+		return dialect{extra, extra.bounded(func() { finishGroup(t, extra) })}
 	case *api.Task:
 		extra := &taskExtra{}
 		return dialect{extra, infallible(func() { extra.finish(t) })}
@@ -61,6 +61,20 @@ func infallible(finish func()) func(hcl.Range) hcl.Diagnostics {
 type inherited struct {
 	Vault   *api.Vault    `hcl:"vault,block"`
 	Secrets []*api.Secret `hcl:"secret,block"`
+}
+
+// maxInheritedSecrets bounds the list that is copied into each task.
+const maxInheritedSecrets = 64
+
+// bounded is like infallible, but refuses to hand down too much.
+func (i *inherited) bounded(finish func()) func(hcl.Range) hcl.Diagnostics {
+	return func(where hcl.Range) hcl.Diagnostics {
+		if len(i.Secrets) > maxInheritedSecrets {
+			return expr.Errorf(where, "a job or group has at most %d secret blocks", maxInheritedSecrets)
+		}
+		finish()
+		return nil
+	}
 }
 
 func (i *inherited) handDown(group *api.TaskGroup) {

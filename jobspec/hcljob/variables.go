@@ -4,6 +4,7 @@ import (
 	"maps"
 	"reflect"
 	"slices"
+	"unicode/utf8"
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/ext/typeexpr"
@@ -150,12 +151,18 @@ func (d *decoder) setFromText(v *variable, origin, text string) {
 	}
 	where := hcl.Range{Filename: origin}
 	value := cty.DynamicVal
-	if kind.IsPrimitiveType() || kind == cty.DynamicPseudoType {
+	switch {
+	case !utf8.ValidString(text): // JSON would replace the bytes, and say nothing
+		d.errorf(where, "the value is not UTF-8 text")
+	case kind.IsPrimitiveType() || kind == cty.DynamicPseudoType:
 		if d.report(d.evaluator.Charge(cty.StringVal(text), where)) {
 			value = cty.StringVal(text)
 		}
-	} else if expression, diags := d.evaluator.ParseExpression(origin, []byte(text)); d.report(diags) {
-		value, _ = d.value(expression, nil)
+	default:
+		expression, diags := d.evaluator.ParseExpression(origin, []byte(text))
+		if d.report(diags) {
+			value, _ = d.value(expression, nil)
+		}
 	}
 	d.set(v, value, where)
 	d.result.Flags[v.name] = text
