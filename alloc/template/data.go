@@ -13,7 +13,7 @@ import (
 	"text/template"
 
 	"github.com/BurntSushi/toml"
-	"gopkg.in/yaml.v3"
+	"go.yaml.in/yaml/v3"
 )
 
 // dataFunctions parse, encode and search. The parsers take empty text for a zero value.
