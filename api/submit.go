@@ -15,7 +15,6 @@ import (
 	"caravan/api/wire"
 	"caravan/jobspec"
 	"caravan/model"
-	"caravan/scheduler"
 )
 
 // submitHandlers take a job as it was written: they parse, validate, plan and register it.
@@ -139,8 +138,8 @@ func registered(receipt steward.Receipt) nomad.JobRegisterResponse {
 	}
 }
 
-func countChoices(choices []scheduler.CountChoice) []wire.CountChoice {
-	return render.Each(choices, func(choice scheduler.CountChoice) wire.CountChoice { return wire.CountChoice(choice) })
+func countChoices(choices []model.CountChoice) []wire.CountChoice {
+	return render.Each(choices, func(choice model.CountChoice) wire.CountChoice { return wire.CountChoice(choice) })
 }
 
 // validateJob answers 200 for an invalid job too, as Nomad does: the verdict is in the body.

@@ -50,14 +50,14 @@ func (p *peer) readClock(wall time.Time) {
 
 // Clock returns what the peer's wall clock reads when this node's reads now.
 func (p Peer) Clock(now time.Time) time.Time {
-	if p.clock.at.IsZero() {
+	if p.Reading.at.IsZero() {
 		return now
 	}
-	return p.clock.wall.Add(time.Since(p.clock.at))
+	return p.Reading.wall.Add(time.Since(p.Reading.at))
 }
 
 // Timed is a [Witness] that counts each node whose clock has been read, however long ago.
-func (p Peer) Timed() bool { return p.own || !p.clock.at.IsZero() }
+func (p Peer) Timed() bool { return p.own || !p.Reading.at.IsZero() }
 
 // Latest returns the time by the fastest clock in reach, when this node's reads now.
 func (s *Standing) Latest(now time.Time) time.Time {

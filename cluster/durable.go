@@ -111,7 +111,7 @@ func (c *Cluster) keepers() []model.NodeID {
 	var keepers []keeper
 	c.Observe(func(s *Standing, v *store.View) {
 		for _, p := range s.Peers {
-			if !p.linked && !p.undecided {
+			if !p.linked && !p.Undecided {
 				continue
 			}
 			cost := int(p.Liveness) * 4

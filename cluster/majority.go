@@ -11,12 +11,12 @@ type Witness func(Peer) bool
 
 // Fenced counts the reachable nodes that have been read since they took in this node's writes up to the index.
 func Fenced(upTo model.Index) Witness {
-	return func(p Peer) bool { return p.Liveness == model.Reachable && p.read >= upTo }
+	return func(p Peer) bool { return p.Liveness == model.Reachable && p.ReadUpTo >= upTo }
 }
 
 // Stored counts those of them that have the writes on disk.
 func Stored(upTo model.Index) Witness {
-	return func(p Peer) bool { return p.Liveness == model.Reachable && p.stored >= upTo }
+	return func(p Peer) bool { return p.Liveness == model.Reachable && p.StoredUpTo >= upTo }
 }
 
 // MajorityWithout reports whether the witnesses are over half of the roster, leaving one node out of both.

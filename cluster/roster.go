@@ -82,7 +82,7 @@ func (c *Cluster) nextChange(s *Standing, v *store.View) (change rosterChange) {
 		// A node that was told to join others, and has never met one, cannot know how many there are.
 		lost := c.options.Joins && len(nodes) == 1
 		// Nor does one found a roster of its own while it is in the middle of meeting others.
-		meeting := slices.ContainsFunc(s.Peers, func(p Peer) bool { return p.undecided })
+		meeting := slices.ContainsFunc(s.Peers, func(p Peer) bool { return p.Undecided })
 		if !lost && !meeting && len(newcomers) > 0 && newcomers[0] == c.self {
 			change.found = newcomers
 		}

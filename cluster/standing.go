@@ -34,9 +34,15 @@ type Peer struct {
 	// Incompatible is set if it speaks a protocol version too far from this node's.
 	Incompatible bool
 
-	own, linked, undecided bool
-	read, stored, everRead model.Index
-	clock                  Reading
+	// Undecided is set while it is silent, and has yet to be given up.
+	Undecided bool
+	// Up to these indexes of this node's writes it has been fenced: on its present link, with the writes on its disk
+	// too, and on any link.
+	ReadUpTo, StoredUpTo, EverReadUpTo model.Index
+	// Reading is of its clock.
+	Reading Reading
+
+	own, linked bool
 }
 
 // Observe calls observe with the standing and a view that agree with each other. The standing may be kept.
@@ -58,23 +64,31 @@ func (c *Cluster) Standing() (standing *Standing) {
 }
 
 func (c *Cluster) stand(v *store.View, rosterIndex model.Index) *Standing {
+	var peers []Peer
+	for _, p := range c.peers {
+		peer := Peer{
+			ID: p.id, Name: p.name, Liveness: p.liveness, Incompatible: p.incompatible,
+			Undecided: p.undecided, EverReadUpTo: p.everRead, Reading: p.clock,
+		}
+		if l := p.link; l != nil {
+			peer.linked, peer.Relay, peer.ReadUpTo, peer.StoredUpTo = true, l.relay, l.read, l.stored
+		}
+		peers = append(peers, peer)
+	}
+	s := NewStanding(c.self, c.stored, peers, v.Roster())
+	s.rosterIndex = rosterIndex
+	return s
+}
+
+// NewStanding returns the standing of a node that has its own writes on disk up to an index. It keeps peers.
+func NewStanding(self model.NodeID, stored model.Index, peers []Peer, roster []*model.Member) *Standing {
 	const always = ^model.Index(0)
-	s := &Standing{rosterIndex: rosterIndex, self: Peer{ID: c.self, own: true, read: always, everRead: always, stored: c.stored}}
-	for _, member := range v.Roster() {
+	s := &Standing{Peers: peers, self: Peer{ID: self, own: true, ReadUpTo: always, EverReadUpTo: always, StoredUpTo: stored}}
+	for _, member := range roster {
 		s.Roster = append(s.Roster, member.Node)
 		if member.Change != "" {
 			s.changing = append(s.changing, member.Node)
 		}
-	}
-	for _, p := range c.peers {
-		peer := Peer{
-			ID: p.id, Name: p.name, Liveness: p.liveness, Incompatible: p.incompatible,
-			undecided: p.undecided, everRead: p.everRead, clock: p.clock,
-		}
-		if l := p.link; l != nil {
-			peer.linked, peer.Relay, peer.read, peer.stored = true, l.relay, l.read, l.stored
-		}
-		s.Peers = append(s.Peers, peer)
 	}
 	slices.SortFunc(s.Peers, func(a, b Peer) int { return cmp.Compare(a.ID, b.ID) })
 	return s
@@ -94,17 +108,17 @@ func (s *Standing) Node(id model.NodeID) Peer {
 
 // Gone reports whether the node is not merely silent for the moment, but given up, or known to have no agent
 // that answers.
-func (p Peer) Gone() bool { return p.Liveness != model.Reachable && !p.undecided }
+func (p Peer) Gone() bool { return p.Liveness != model.Reachable && !p.Undecided }
 
 // Read reports whether every node that is reachable, or may be in a moment, has been fenced up to the index.
 func (s *Standing) Read(upTo model.Index) bool {
-	return !slices.ContainsFunc(s.Peers, func(p Peer) bool { return !p.Gone() && p.read < upTo })
+	return !slices.ContainsFunc(s.Peers, func(p Peer) bool { return !p.Gone() && p.ReadUpTo < upTo })
 }
 
 // Unread returns a member of the roster that has never been fenced up to the index, preferably the suspect, or "".
 func (s *Standing) Unread(upTo model.Index, suspect model.NodeID) (unread model.NodeID) {
 	for _, id := range s.Roster {
-		if s.Node(id).everRead < upTo && (unread == "" || id == suspect) {
+		if s.Node(id).EverReadUpTo < upTo && (unread == "" || id == suspect) {
 			unread = id
 		}
 	}

@@ -96,7 +96,7 @@ func TestOneWrongClockMovesNoTickAhead(t *testing.T) {
 		s := &Standing{Roster: []model.NodeID{"self"}, self: Peer{ID: "self"}}
 		for i, skew := range test.peers {
 			id := model.NodeID(strconv.Itoa(i))
-			s.Roster, s.Peers = append(s.Roster, id), append(s.Peers, Peer{ID: id, clock: NewReading(now.Add(skew))})
+			s.Roster, s.Peers = append(s.Roster, id), append(s.Peers, Peer{ID: id, Reading: NewReading(now.Add(skew))})
 		}
 		if got, ok := s.Agreed(now.Add(test.own), Fenced(0)); !ok || got.Sub(now).Round(time.Hour) != test.want {
 			t.Errorf("%s: the agreed time is off by %v", name, got.Sub(now))

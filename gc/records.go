@@ -203,9 +203,14 @@ func (j *JobRecords) spareVersions(keep int, used map[model.RevisionID]bool) []m
 		return cmp.Or(cmp.Compare(b.Version, a.Version), cmp.Compare(b.CreateIndex, a.CreateIndex))
 	})
 	stable := slices.IndexFunc(newestFirst, func(v *model.Job) bool { return v.Stable })
-	var spare []model.RevisionID
 	for newer, v := range newestFirst {
-		if newer >= keep && newer != stable && v.Tag == nil && !used[v.Revision] {
+		if newer < keep || newer == stable || v.Tag != nil || used[v.Revision] {
+			used[v.Revision], used[v.Base] = true, true
+		}
+	}
+	var spare []model.RevisionID
+	for _, v := range newestFirst {
+		if !used[v.Revision] {
 			spare = append(spare, v.Revision)
 		}
 	}

@@ -30,6 +30,9 @@ type Job struct {
 	Key      JobKey
 	Revision RevisionID
 	Version  uint64
+	// Base is set on a version that scaling has made, and that is stored as its counts alone. It names the version that
+	// has all the rest.
+	Base RevisionID
 
 	Name          string
 	Type          JobType

@@ -32,7 +32,16 @@ type Node struct {
 	Phase      Phase
 	BootID     string
 	Started    time.Time
+	// Schema says which records and requests the node's release understands.
+	Schema Schema
 }
+
+// Schema numbers the releases that added records or requests. The first release's is 0. A node keeps and relays
+// records that it does not understand, but cannot act on them.
+type Schema int
+
+// CurrentSchema is this release's.
+const CurrentSchema Schema = 1
 
 // Capacity returns what the node can give to allocs in all.
 func (n *Node) Capacity() Resources { return n.Total.Sub(n.Reserved) }

@@ -42,6 +42,17 @@ type Stewardship struct {
 	Predecessor NodeID
 }
 
+// Tick marks a time in a periodic job's schedule as taken: no tick up to it is ever fired again. Each is a record of its
+// own, which goes only when a later one is written, so the stewards of two sides cannot undo each other's marks.
+type Tick struct {
+	Stamp
+
+	Job JobKey
+	At  time.Time
+	// ClaimedIn is the term of the steward that is to fire it. It is zero once the tick has been fired or given up.
+	ClaimedIn Term
+}
+
 // Ledger is what a job's steward remembers about it, beyond its allocs.
 type Ledger struct {
 	Stamp
@@ -53,7 +64,7 @@ type Ledger struct {
 	Pending bool
 	// Reconciled is the version that Waiting and Pending speak of.
 	Reconciled RevisionID
-	// LastTick is the latest periodic tick that was claimed. No tick up to it is ever fired again.
+	// LastTick repeats the time of the latest Tick for nodes of schema 0, which read and write only this.
 	LastTick time.Time
 	// TickHeld says why a tick that is due has not been fired.
 	TickHeld string

@@ -14,15 +14,8 @@ type CountRule struct {
 	Reset       bool     // every group gets the file's count
 }
 
-// CountChoice says which count a group got, and why.
-type CountChoice struct {
-	Group  string
-	Count  int
-	Reason string
-}
-
 // ResolveCounts returns next with the counts that it should run with. Current is nil for a new job.
-func ResolveCounts(current, next *model.Job, rule CountRule) (*model.Job, []CountChoice, error) {
+func ResolveCounts(current, next *model.Job, rule CountRule) (*model.Job, []model.CountChoice, error) {
 	if rule.Reset && (rule.PreserveAll || len(rule.Preserve) > 0) {
 		return nil, nil, model.Invalid.Errorf("-reset-counts and -preserve-counts contradict each other: give only one")
 	}
@@ -31,7 +24,7 @@ func ResolveCounts(current, next *model.Job, rule CountRule) (*model.Job, []Coun
 			return nil, nil, model.Invalid.Errorf("-preserve-counts names group %q, which job %q does not have", name, next.Key.ID)
 		}
 	}
-	var choices []CountChoice
+	var choices []model.CountChoice
 	for _, group := range next.Groups {
 		var live *model.Group
 		if current != nil {
@@ -46,9 +39,9 @@ func ResolveCounts(current, next *model.Job, rule CountRule) (*model.Job, []Coun
 	return next, choices, next.CheckTotalCount()
 }
 
-func chooseCount(live, next *model.Group, rule CountRule) CountChoice {
+func chooseCount(live, next *model.Group, rule CountRule) model.CountChoice {
 	keep, reason := keepsCount(live, next, rule)
-	choice := CountChoice{Group: next.Name, Count: next.Count}
+	choice := model.CountChoice{Group: next.Name, Count: next.Count}
 	if !keep {
 		choice.Reason = fmt.Sprintf("Group %q uses the file's count of %d, because %s.", next.Name, next.Count, reason)
 		return choice

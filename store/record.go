@@ -30,6 +30,9 @@ const (
 	KindVariable
 	KindToken
 	KindNamespace
+	KindTick
+	KindReceipt
+	KindCounts // watchers see these as changes of KindVersion
 
 	// These name no record, but parts of the view that can be watched.
 	KindLiveness
@@ -83,7 +86,14 @@ func keyOf(value Value) Key {
 	switch v := value.(type) {
 	case *head:
 		return jobKey(KindJob, v.Job)
+	case *model.Tick:
+		return Key{KindTick, fmt.Sprintf("%s/%s/%d", v.Job.Namespace, v.Job.ID, v.At.Unix())}
+	case *model.Receipt:
+		return Key{KindReceipt, string(v.Request)}
 	case *model.Job:
+		if v.Base != "" {
+			return Key{KindCounts, string(v.Revision)}
+		}
 		return Key{KindVersion, string(v.Revision)}
 	case *model.Stewardship:
 		return jobKey(KindStewardship, v.Family)
@@ -123,7 +133,11 @@ func blank(kind Kind) Value {
 	switch kind {
 	case KindJob:
 		return new(head)
-	case KindVersion:
+	case KindTick:
+		return new(model.Tick)
+	case KindReceipt:
+		return new(model.Receipt)
+	case KindVersion, KindCounts:
 		return new(model.Job)
 	case KindStewardship:
 		return new(model.Stewardship)

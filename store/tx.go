@@ -24,8 +24,8 @@ func (tx *Tx) PutAsked(value Value) { tx.write(value, uint64(tx.store.nextIndex(
 // PutUnder writes a value that must beat whatever was written under a lower term, however late.
 func (tx *Tx) PutUnder(term model.Term, value Value) { tx.write(value, uint64(term), false) }
 
-// PutLedger is PutUnder for a ledger, except that the later tick wins whatever the terms. A side without a majority
-// takes terms too, and must not take back the mark of a tick that the majority has fired.
+// PutLedger is PutUnder for a ledger, except that the later tick wins whatever the terms. Nodes of schema 0 have no
+// other mark of a tick. A side without a majority takes terms too, and must not take back what the majority has fired.
 func (tx *Tx) PutLedger(term model.Term, ledger *model.Ledger) {
 	// In nanoseconds, every date is above every term.
 	tx.write(ledger, max(uint64(term), uint64(max(ledger.LastTick.Unix(), 0))*1e9), false)
@@ -88,7 +88,10 @@ func (tx *Tx) DeleteJob(job model.JobKey) {
 	for _, deployment := range tx.Deployments(job) {
 		tx.Delete(deployment)
 	}
-	for _, version := range tx.Versions(job) {
+	for _, tick := range tx.Ticks(job) {
+		tx.Delete(tick)
+	}
+	for _, version := range append(values(entry.counts), tx.Versions(job)...) {
 		tx.Delete(version)
 	}
 	if family := job.Family(); tx.Job(family) == nil && tx.ChildCount(family) == 0 {
@@ -98,6 +101,10 @@ func (tx *Tx) DeleteJob(job model.JobKey) {
 
 func (tx *Tx) write(value Value, rank uint64, anew bool) {
 	s := tx.store
+	stamp := value.Stamped()
+	if version := as[model.Job](value); version != nil && version.Base != "" {
+		value = countsOf(version)
+	}
 	dot := Dot{s.writer, s.nextIndex()}
 	r := &Record{Key: keyOf(value), Birth: dot, Dot: dot, Rank: rank, Data: slices.Clone(s.codec.Encode(value))}
 	if held := s.replica.records[r.Key]; held != nil {
@@ -106,9 +113,10 @@ func (tx *Tx) write(value Value, rank uint64, anew bool) {
 			r.Birth = held.Birth
 		}
 	}
-	*value.Stamped() = model.Stamp{CreateIndex: r.Birth.Index, ModifyIndex: dot.Index}
+	*stamp = model.Stamp{CreateIndex: r.Birth.Index, ModifyIndex: dot.Index}
+	*value.Stamped() = *stamp
 	tx.apply(r, value)
-	if basis := s.replica.records[basisOf(value)]; basis != nil && basis.Dot.Writer != s.writer && s.replica.vector.Covers(basis.Dot) {
+	if basis := s.replica.records[tx.basisOf(value)]; basis != nil && basis.Dot.Writer != s.writer && s.replica.vector.Covers(basis.Dot) {
 		s.needs.raise(basis.Dot)
 	}
 }
@@ -116,12 +124,14 @@ func (tx *Tx) write(value Value, rank uint64, anew bool) {
 // basisOf names the record, if any, that a peer must hold before it may see a value. Without its version, a job or
 // an alloc would look purged. And a steward that saw an alloc end, but not that it had been deposed before, would
 // replace the alloc just as its successor does.
-func basisOf(value Value) (basis Key) {
+func (tx *Tx) basisOf(value Value) (basis Key) {
 	switch v := value.(type) {
 	case *head:
-		return Key{KindVersion, string(v.Revision)}
+		return tx.versionKey(v.Job, v.Revision)
 	case *model.Placement:
-		return Key{KindVersion, string(v.Revision)}
+		return tx.versionKey(v.Job, v.Revision)
+	case *model.Job:
+		return Key{KindVersion, string(v.Base)}
 	case *model.Report:
 		if !v.Ended.IsZero() {
 			return jobKey(KindStewardship, v.Job.Family())

@@ -19,6 +19,7 @@ type View struct {
 	nodes       map[model.NodeID]*nodeEntry
 	deployments map[model.DeploymentID]*model.Deployment
 	evaluations map[model.EvalID]*model.Evaluation
+	receipts    map[model.EvalID]*model.Receipt
 	dispatched  map[dispatchKey][]*model.Job // one, or one for each side of a partition
 	catalog     map[ServiceKey]map[model.AllocID]*allocEntry
 	variables   map[model.VariableKey]*model.Variable
@@ -35,6 +36,8 @@ type (
 		stewardship *model.Stewardship
 		ledger      *model.Ledger
 		versions    map[model.RevisionID]*model.Job
+		counts      map[model.RevisionID]*model.Job // as stored; complete, they are among the versions
+		ticks       map[int64]*model.Tick
 		allocs      map[model.AllocID]*allocEntry
 		deployments map[model.DeploymentID]*model.Deployment
 		evaluations map[model.EvalID]*model.Evaluation
@@ -66,13 +69,17 @@ func newView(now func() time.Time) *View {
 // change replaces one value. Either may be nil.
 func (v *View) change(change Change) {
 	v.index = max(v.index+1, change.Index)
+	if counts := as[model.Job](cmp.Or(change.New, change.Old)); change.Kind == KindCounts && counts != nil {
+		change = v.changeCounts(counts, change)
+		defer v.prune(counts.Key)
+	}
 	old, value := change.Old, change.New
 	subject := cmp.Or(value, old)
 	if subject == nil {
 		return
 	}
 	switch s := subject.(type) {
-	case *head, *model.Job, *model.Stewardship, *model.Ledger, *model.Deployment, *model.Evaluation:
+	case *head, *model.Job, *model.Stewardship, *model.Ledger, *model.Tick, *model.Deployment, *model.Evaluation:
 		change.Job = v.changeJob(subject, value)
 		if change.Kind == KindJob {
 			change.Old, change.New = nil, nil
@@ -85,6 +92,8 @@ func (v *View) change(change Change) {
 		v.changeAlloc(change)
 	case *model.Node, *model.NodeControl, *model.NodeHealth, *model.Member:
 		change.Node = v.changeNode(subject, value)
+	case *model.Receipt:
+		assign(&v.receipts, s.Request, as[model.Receipt](value))
 	case *model.Variable:
 		assign(&v.variables, s.Key, as[model.Variable](value))
 	case *model.Token:
@@ -96,6 +105,9 @@ func (v *View) change(change Change) {
 		assign(&v.namespaces, s.Name, as[model.Namespace](value))
 	}
 	v.notify(change)
+	if base := as[model.Job](subject); base != nil && base.Base == "" && (old == nil || value == nil) {
+		v.changeBase(base)
+	}
 	v.prune(change.Job)
 }
 
@@ -125,6 +137,12 @@ func values[K comparable, V any](m map[K]*V) []*V {
 	}
 	return list
 }
+
+// Receipt returns the receipt of a request, or nil.
+func (v *View) Receipt(request model.EvalID) *model.Receipt { return v.receipts[request] }
+
+// Receipts lists the receipts of the latest requests.
+func (v *View) Receipts() []*model.Receipt { return values(v.receipts) }
 
 // Variable returns a variable, or nil.
 func (v *View) Variable(key model.VariableKey) *model.Variable { return v.variables[key] }

@@ -27,7 +27,7 @@ func (v *View) peek(key model.JobKey) *jobEntry {
 func (v *View) prune(key model.JobKey) {
 	e := v.jobs[key]
 	if e != nil && e.head == nil && e.stewardship == nil && e.ledger == nil &&
-		len(e.versions)+len(e.allocs)+len(e.deployments)+len(e.evaluations)+len(e.children) == 0 {
+		len(e.versions)+len(e.counts)+len(e.ticks)+len(e.allocs)+len(e.deployments)+len(e.evaluations)+len(e.children) == 0 {
 		delete(v.jobs, key)
 		v.kinds[pruned] = v.index
 	}
@@ -57,6 +57,9 @@ func (v *View) changeJob(subject, value Value) (key model.JobKey) {
 	case *model.Ledger:
 		key = s.Job
 		v.job(key).ledger = as[model.Ledger](value)
+	case *model.Tick:
+		key = s.Job
+		assign(&v.job(key).ticks, s.At.Unix(), as[model.Tick](value))
 	case *model.Deployment:
 		key = s.Job
 		assign(&v.job(key).deployments, s.ID, as[model.Deployment](value))
@@ -76,10 +79,7 @@ func (v *View) resolve(key model.JobKey) {
 		v.unlistChild(was)
 	}
 	existed := entry.current != nil
-	entry.current = nil
-	if entry.head != nil {
-		entry.current = entry.versions[entry.head.Revision]
-	}
+	entry.current = entry.currentVersion()
 	if existed != (entry.current != nil) {
 		for _, alloc := range entry.allocs {
 			if alloc.placement != nil {
@@ -140,6 +140,9 @@ func (v *View) Ledger(key model.JobKey) *model.Ledger {
 	}
 	return &model.Ledger{Job: key}
 }
+
+// Ticks lists the marks of a periodic job's ticks. There is more than one only after a partition.
+func (v *View) Ticks(key model.JobKey) []*model.Tick { return values(v.peek(key).ticks) }
 
 // Deployment returns a deployment, or nil.
 func (v *View) Deployment(id model.DeploymentID) *model.Deployment { return v.deployments[id] }

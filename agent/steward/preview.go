@@ -15,7 +15,7 @@ type Preview struct {
 	Current *model.Job
 	// Job is the version that would run, with its counts resolved. It is Current if nothing would change.
 	Job    *model.Job
-	Counts []scheduler.CountChoice
+	Counts []model.CountChoice
 	scheduler.Forecast
 }
 

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 
 	"caravan/model"
-	"caravan/scheduler"
 )
 
 // Request is a change to one job. Exactly one of its actions is set.
@@ -125,7 +124,7 @@ type Receipt struct {
 	Job      model.JobKey
 	JobIndex model.Index
 	// Counts explains each count that a submit did not simply take from the file, or that changed the live one.
-	Counts []scheduler.CountChoice
+	Counts []model.CountChoice
 	// RevertsTo is the version that failing a deployment went back to.
 	RevertsTo *uint64
 }

@@ -12,7 +12,7 @@ import (
 const keptScalings = 20
 
 // resolve returns the job that a submit makes of the current one, which may be nil.
-func (submit *Submit) resolve(current *model.Job) (*model.Job, []scheduler.CountChoice, error) {
+func (submit *Submit) resolve(current *model.Job) (*model.Job, []model.CountChoice, error) {
 	if err := checkIndex(current, submit.CheckIndex); err != nil {
 		return nil, nil, err
 	}
@@ -48,7 +48,7 @@ func unchanged(current, next *model.Job) bool {
 		slices.EqualFunc(current.Groups, next.Groups, func(a, b *model.Group) bool { return a.Count == b.Count })
 }
 
-func (s *Steward) submit(tx *store.Tx, current *model.Job, submit *Submit) ([]scheduler.CountChoice, error) {
+func (s *Steward) submit(tx *store.Tx, current *model.Job, submit *Submit) ([]model.CountChoice, error) {
 	job, counts, err := submit.resolve(current)
 	switch {
 	case err != nil:
