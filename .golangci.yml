@@ -72,6 +72,11 @@ linters:
           list-mode: lax
           allow: [caravan/gc, caravan/internal, caravan/model]
           deny: [{pkg: caravan/, desc: "outside the layers that gc may import"}]
+        storage:
+          files: ["${config-path}/storage/**"]
+          list-mode: lax
+          allow: [caravan/storage, caravan/internal, caravan/model]
+          deny: [{pkg: caravan/, desc: "outside the layers that storage may import"}]
         alloc:
           files: ["${config-path}/alloc/**"]
           list-mode: lax
@@ -85,12 +90,12 @@ linters:
         agent:
           files: ["${config-path}/agent/**"]
           list-mode: lax
-          allow: [caravan/agent, caravan/internal, caravan/model, caravan/jobspec, caravan/scheduler, caravan/store, caravan/cluster, caravan/drivers, caravan/health, caravan/gc, caravan/alloc, caravan/systemd, caravan/version]
+          allow: [caravan/agent, caravan/internal, caravan/model, caravan/jobspec, caravan/scheduler, caravan/store, caravan/cluster, caravan/drivers, caravan/health, caravan/gc, caravan/storage, caravan/alloc, caravan/systemd, caravan/version]
           deny: [{pkg: caravan/, desc: "outside the layers that agent may import"}]
         api:
           files: ["${config-path}/api/**"]
           list-mode: lax
-          allow: [caravan/api, caravan/internal, caravan/model, caravan/jobspec, caravan/scheduler, caravan/store, caravan/cluster, caravan/drivers, caravan/health, caravan/gc, caravan/alloc, caravan/systemd, caravan/agent]
+          allow: [caravan/api, caravan/internal, caravan/model, caravan/jobspec, caravan/scheduler, caravan/store, caravan/cluster, caravan/drivers, caravan/health, caravan/gc, caravan/storage, caravan/alloc, caravan/systemd, caravan/agent]
           deny: [{pkg: caravan/, desc: "outside the layers that api may import"}]
 
 formatters:

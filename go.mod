@@ -38,6 +38,7 @@ require (
 	github.com/urfave/cli/v3 v3.17.1
 	github.com/vishvananda/netlink v1.3.1
 	github.com/zclconf/go-cty-yaml v1.2.0
+	github.com/zeebo/xxh3 v1.2.1
 	go.etcd.io/bbolt v1.5.1
 	go.yaml.in/yaml/v3 v3.0.6
 	golang.org/x/sync v0.25.0
