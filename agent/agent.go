@@ -138,7 +138,7 @@ func assemble(current *atomic.Pointer[settings], parts Parts, log *slog.Logger) 
 	})
 	a.admission = admission.New(admission.Options{
 		Node: parts.ID, BootID: parts.BootID, Store: a.store, Cluster: a.cluster, Runners: a.runners,
-		Drivers: parts.Drivers, Now: parts.Now, PortFree: parts.PortFree, Rebuilding: rebuilding,
+		Now: parts.Now, PortFree: parts.PortFree, Rebuilding: rebuilding,
 		Accepted: a.accepted, Ended: a.collector.Wake, Log: log,
 	})
 	a.serveOwnServices()

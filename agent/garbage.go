@@ -22,7 +22,7 @@ func (g garbage) Alloc(id model.AllocID) (found gc.Alloc) {
 			if awaited(v, v.Alloc(id)) {
 				found.Standing = gc.Awaited
 			}
-		case report == nil && v.Alloc(id) == nil && !g.agent.admission.MayRun(id):
+		case report == nil && v.Alloc(id) == nil && !g.agent.admission.MayRun(v, id):
 			found.Standing = gc.Orphan
 		}
 	})

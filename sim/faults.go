@@ -28,7 +28,7 @@ func (s *story) strike() {
 	}
 	pick(s.dice,
 		s.partition, s.partition, s.partition, s.partition, s.cutPartly, s.cutOneWay, s.disrupt, s.stall,
-		s.crash, s.crash, s.crash, s.restart, s.reboot, s.reboot, s.shutDown, s.killPlugin,
+		s.crash, s.crash, s.crash, s.restart, s.reboot, s.reboot, s.shutDown, s.killPlugin, s.breakListing,
 		s.breakDisk, s.slowDisk, s.loseState, s.jumpClock, s.drain, s.join, s.forget,
 	)(n, length)
 }
@@ -141,6 +141,12 @@ func (s *story) shutDown(n *Node, length time.Duration) {
 }
 
 func (s *story) killPlugin(n *Node, _ time.Duration) { n.KillPlugin() }
+
+// breakListing comes with a crash, since a driver's list matters most to an agent that has just started.
+func (s *story) breakListing(n *Node, length time.Duration) {
+	s.during(length+s.between(0, 5*time.Second), n.BreakListing())
+	s.crash(n, length/2)
+}
 
 func (s *story) breakDisk(n *Node, length time.Duration) {
 	s.during(length, n.BreakDisk(pick(s.dice, syscall.ENOSPC, syscall.EIO)))

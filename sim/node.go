@@ -32,6 +32,7 @@ type Node struct {
 	skew          atomic.Int64
 	stalledUntil  atomic.Int64
 	driverLatency atomic.Int64
+	listingFaults atomic.Int32
 
 	// The world's mutex guards the rest.
 	life  *life

@@ -329,3 +329,25 @@ func TestARebootedNodeFreesTheRoomOfAllocsThatPeersHaveCollected(t *testing.T) {
 		})
 	}
 }
+
+func TestAPurgedTaskHoldsItsRoomWhileTheDriverCannotListIt(t *testing.T) {
+	sim.Run(t, 1, sim.Options{}, func(w *sim.World) {
+		n := w.Nodes()[0]
+		old := run(w, sim.Job{Name: "old", InGroup: sim.StaticPort + "\nshutdown_delay = \"1m\""})[0]
+		w.Must(n.Purge("old"))
+		n.Crash()
+		mend := n.BreakListing()
+		n.Start()
+		w.Must(n.Submit(sim.Job{Name: "new", InGroup: sim.StaticPort}))
+		time.Sleep(settled)
+		report := sim.Read(n, func(v *store.View) *model.Report { return v.Report(old.Alloc) })
+		w.Expect(report != nil && report.Live(), "the alloc reads ended while its task runs")
+		expectCount(w, "old", 1)
+		expectCount(w, "new", 0)
+
+		mend()
+		w.Converge()
+		expectCount(w, "old", 0)
+		expectCount(w, "new", 1)
+	})
+}

@@ -1,17 +1,26 @@
 // Package admission is a node's side of placement: it answers the stewards' offers from the node's true state,
 // keeps a runner for each alloc that it has accepted, and passes their orders on.
+//
+// It has one rule: room is held until the drivers confirm that an alloc's tasks are gone, and unknown counts as held.
+// Without it: a job is purged, and the agent crashes before it has stopped the task. The next agent cannot reach the
+// driver, takes the silence for "no task", and says that the alloc has ended. It then gives the task's port and memory
+// to another. So an alloc whose job is gone holds its grant until every driver has answered. A task that no report
+// accounts for, or a driver that has yet to list its tasks, might take up anything, and holds the whole node.
+//
+// The decisions are made by a state machine, in machine.go, review.go and offer.go: an event goes in, and writes and
+// effects come out. The transcripts in testdata show it at work. The loop in loop.go feeds it and does as it says.
 package admission
 
 import (
 	"context"
 	"log/slog"
 	"net/netip"
+	"slices"
 	"sync"
 	"time"
 
 	"caravan/alloc"
 	"caravan/cluster"
-	"caravan/drivers"
 	"caravan/internal/bell"
 	"caravan/model"
 	"caravan/store"
@@ -24,126 +33,69 @@ type Options struct {
 	Store   *store.Store
 	Cluster *cluster.Cluster
 	Runners *alloc.Node
-	Drivers map[model.DriverName]drivers.Driver
 	Now     func() time.Time
-	// PortFree reports whether nothing outside Caravan holds a port.
+	// PortFree reports whether nothing outside Caravan holds a port. Nil takes it that nothing does.
 	PortFree func(netip.AddrPort) bool
 	// Rebuilding is set if the node has lost its state, so that its tasks may belong to allocs it has yet to hear of.
 	Rebuilding bool
 	// Accepted is called for each offer that is accepted, and Ended whenever an alloc's folder may have become garbage.
+	// Neither may block or use the store.
 	Accepted, Ended func()
 	Log             *slog.Logger
 }
 
-// Admission holds the allocs of one node. One goroutine decides; the runners only report.
+// Admission holds the allocs of one node.
 type Admission struct {
 	Options
 
-	ready   bell.Bell
-	pings   chan struct{}
-	running sync.WaitGroup
-	adopted chan struct{}
+	events        chan event
+	turns         chan chan struct{} // each is closed once the loop has dealt with the changes so far
+	recordChanged bell.Bell
+	driverChanged bell.Bell
+	adopted       chan struct{}
+	background    sync.WaitGroup
+	// spawn starts work that ends with Run.
+	spawn func(work func(context.Context))
 
-	// mu is never held while the store is used, since the store calls back with its own lock held.
-	mu      sync.Mutex
-	inbox   inbox
-	tenants map[model.AllocID]*tenant
-	// knowsAll is set once every task on the node is known to belong to a tenant.
-	knowsAll bool
-	// roomUnknown is set from the start until no task is left that the node cannot account for.
-	roomUnknown bool
-	strays      map[model.AllocID]bool // allocs without a runner whose tasks are being ended
-
-	// The rest belongs to the goroutine of Run.
-	byJob   map[model.JobKey]map[model.AllocID]*tenant
-	usage   model.Usage // of the tenants: the truth that offers are judged by
-	settled bool
-	// recalled is set once the allocs that the node found on its own disk have been housed.
-	recalled bool
-	cutOff   time.Time // since when the node has had no majority
+	// The store's lock guards the rest, since each step of the machine is one write.
+	machine *machine
+	changes recordsChanged // since the loop last looked
+	runners map[model.AllocID]*runner
 }
 
-// tenant is an alloc that has been accepted and has not ended.
-type tenant struct {
-	job    model.JobKey
-	grant  model.Grant
-	runner *alloc.Runner    // nil while it waits to start after a reboot; guarded by mu
-	given  *model.Placement // as last passed to the runner
-	report *model.Report    // as last written; guarded by the store's lock
-	// inherited is set if an earlier run of the agent accepted it.
-	inherited bool
-	// forgotten is set if the node lost its record, in a crash or to damage, and has it back from a peer.
-	forgotten bool
-	done      chan struct{} // closed when the runner has returned
-}
-
-// inbox is what has changed since the loop last looked.
-type inbox struct {
-	allocs   map[model.AllocID]bool
-	jobs     map[model.JobKey]bool
-	released []model.AllocID
-	waiters  []chan struct{} // closed once the rest has been dealt with
-	node     bool            // its drain, or who can be reached
-	drivers  bool
+// runner is an alloc's runner, and a channel that is closed when it has returned.
+type runner struct {
+	*alloc.Runner
+	done chan struct{}
 }
 
 // New returns an admission that holds nothing until it runs.
 func New(options Options) *Admission {
 	return &Admission{
-		Options: options, ready: bell.New(), pings: make(chan struct{}), adopted: make(chan struct{}),
-		inbox:   newInbox(),
-		tenants: map[model.AllocID]*tenant{}, byJob: map[model.JobKey]map[model.AllocID]*tenant{},
-		strays: map[model.AllocID]bool{}, roomUnknown: true,
-	}
-}
-
-func newInbox() inbox { return inbox{allocs: map[model.AllocID]bool{}, jobs: map[model.JobKey]bool{}} }
-
-// Run looks after the node's allocs until ctx ends, and leaves their tasks running.
-func (ad *Admission) Run(ctx context.Context) error {
-	defer ad.running.Wait()
-	defer ad.Store.Watch(ad.note, store.KindPlacement.Topic(), store.KindReport.Topic(), store.KindJob.Topic(),
-		store.KindVersion.Topic(), store.KindStewardship.Topic(), store.KindControl.Topic(),
-		store.KindLiveness.Topic(), store.KindMember.Topic())()
-	ad.lookAtAll()
-	ad.step(ctx)
-	ad.recalled = true
-	close(ad.adopted)
-	var due <-chan time.Time
-	for settled := ad.Cluster.Settled(); ; {
-		select {
-		case <-settled:
-			settled, ad.settled = nil, true
-			ad.lookAtAll()
-		case <-ad.ready:
-			if wait := ad.step(ctx); wait > 0 {
-				due = time.After(wait)
-			}
-		case <-due:
-			ad.post(func(in *inbox) { in.node = true })
-		case <-ad.pings:
-		case <-ctx.Done():
-			return nil
-		}
+		Options: options,
+		events:  make(chan event), turns: make(chan chan struct{}), adopted: make(chan struct{}),
+		recordChanged: bell.New(), driverChanged: bell.New(),
+		machine: newMachine(options.Node, options.BootID, options.Runners.Accept),
+		changes: recordsChanged{jobs: map[model.JobKey]bool{}},
+		runners: map[model.AllocID]*runner{},
 	}
 }
 
 // Alive returns nil once the loop has been seen to turn.
 func (ad *Admission) Alive(ctx context.Context) error {
-	select {
-	case ad.pings <- struct{}{}:
-		return nil
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
+	ad.AwaitAnswers(ctx)
+	return context.Cause(ctx)
 }
 
 // AwaitAnswers waits, as far as ctx allows, until the offers that are in the store have been looked at.
 func (ad *Admission) AwaitAnswers(ctx context.Context) {
-	answered := make(chan struct{})
-	ad.post(func(in *inbox) { in.waiters = append(in.waiters, answered) })
+	turned := make(chan struct{})
 	select {
-	case <-answered:
+	case ad.turns <- turned:
+	case <-ctx.Done():
+	}
+	select {
+	case <-turned:
 	case <-ctx.Done():
 	}
 }
@@ -152,123 +104,71 @@ func (ad *Admission) AwaitAnswers(ctx context.Context) {
 func (ad *Admission) Adopted() <-chan struct{} { return ad.adopted }
 
 // DriverChanged tells admission that a driver has become usable, and may have tasks to account for.
-func (ad *Admission) DriverChanged() { ad.post(func(in *inbox) { in.drivers = true }) }
+func (ad *Admission) DriverChanged() { ad.driverChanged.Ring() }
 
-// Runner returns the runner of an alloc that is live on this node, or nil.
+// Runner returns the runner of an alloc that is live on this node, or nil. It must not be called inside a read or
+// a write of the store.
 func (ad *Admission) Runner(id model.AllocID) *alloc.Runner {
-	ad.mu.Lock()
-	defer ad.mu.Unlock()
-	if t := ad.tenants[id]; t != nil {
-		return t.runner
-	}
-	return nil
-}
-
-// MayRun reports whether an alloc may have processes on this node.
-func (ad *Admission) MayRun(id model.AllocID) bool {
-	ad.mu.Lock()
-	defer ad.mu.Unlock()
-	return !ad.knowsAll || ad.tenants[id] != nil || ad.strays[id]
-}
-
-func (ad *Admission) post(add func(*inbox)) {
-	ad.mu.Lock()
-	add(&ad.inbox)
-	ad.mu.Unlock()
-	ad.ready.Ring()
-}
-
-func (ad *Admission) note(_ *store.View, change store.Change) {
-	switch change.Kind {
-	case store.KindPlacement:
-		if change.Node == ad.Node {
-			ad.post(func(in *inbox) { in.allocs[change.Alloc] = true })
+	return store.Get(ad.Store, func(*store.View) *alloc.Runner {
+		if r := ad.runners[id]; r != nil {
+			return r.Runner
 		}
-	case store.KindReport:
-		// A report that a peer kept from before a crash may come back, and displace this run's.
-		if change.Node == ad.Node && !change.Own {
-			ad.post(func(in *inbox) { in.allocs[change.Alloc] = true })
-		}
-	case store.KindJob, store.KindVersion, store.KindStewardship:
-		ad.post(func(in *inbox) { in.jobs[change.Job] = true })
-	default:
-		ad.post(func(in *inbox) { in.node = true })
-	}
+		return nil
+	})
 }
 
-func (ad *Admission) lookAtAll() {
-	ad.lookAtAllocs()
-	ad.post(func(in *inbox) { in.node, in.drivers = true, true })
+// MayRun reports whether an alloc may have processes on this node. It must be called inside a read of the store, and
+// agrees with that view.
+func (ad *Admission) MayRun(_ *store.View, id model.AllocID) bool { return ad.machine.mayRun(id) }
+
+// Publish stores a runner's report.
+func (ad *Admission) Publish(report *model.Report) {
+	ad.Store.Write(func(tx *store.Tx) {
+		ad.step(tx, runnerReported{report, ad.runners[report.Alloc].HasWatched()})
+	})
 }
 
-func (ad *Admission) lookAtAllocs() {
-	ad.Store.Read(func(v *store.View) {
-		ad.post(func(in *inbox) {
-			for _, a := range v.AllocsOn(ad.Node) {
-				in.allocs[a.ID] = true
-			}
-			for _, report := range v.Reports(ad.Node) {
-				in.allocs[report.Alloc] = true
-			}
-			// The first sync may have deleted every record of a tenant that waited for it.
-			for id := range ad.tenants {
-				in.allocs[id] = true
-			}
+// Stop ends an alloc that has a runner on this node, and does nothing to any other. The cause is in the alloc's report
+// when it returns, and on disk before any signal. It must not be called inside a read or a write of the store.
+func (ad *Admission) Stop(id model.AllocID, stop model.Stop) {
+	ad.Store.Write(func(tx *store.Tx) { ad.step(tx, stopAsked{id, stop}) })
+}
+
+// handOverDeadline is how long a machine that is shutting down waits for other nodes to take its services.
+const handOverDeadline = 20 * time.Second
+
+// PowerOff stops every task, because the machine is going off. The node's phase must say so already, which has
+// the stewards move its replicated services first. None of the kills counts as a failure.
+func (ad *Admission) PowerOff(ctx context.Context) {
+	othersServe := store.Get(ad.Store, func(v *store.View) bool {
+		return slices.ContainsFunc(v.Nodes(), func(n *model.NodeState) bool {
+			return n.ID != ad.Node && n.Liveness == model.Reachable && n.Phase == model.Serving && n.Eligible()
 		})
 	})
-}
-
-// step deals with all that is in the inbox, and returns how soon time alone may call for more.
-func (ad *Admission) step(ctx context.Context) time.Duration {
-	var in inbox
-	var majority bool
-	ad.mu.Lock()
-	in, ad.inbox = ad.inbox, newInbox()
-	ad.mu.Unlock()
-	if in.node {
-		majority = ad.Cluster.Standing().Majority(cluster.Fenced(0))
+	if othersServe {
+		deadline, cancel := context.WithTimeout(ctx, handOverDeadline)
+		defer cancel()
+		ad.Store.Until(deadline, ad.handedOver, store.KindReport.Topic(), store.KindLedger.Topic()) //nolint:errcheck // What is left stops anyway.
 	}
-
-	// Room is freed first: an offer may have been made on the strength of it.
-	for _, id := range in.released {
-		ad.release(id)
-		in.allocs[id] = true
-	}
+	var stopping []*runner
 	ad.Store.Write(func(tx *store.Tx) {
-		for key := range in.jobs {
-			ad.addFamily(tx.View, key, in.allocs)
-		}
-		ad.review(ctx, tx, in.allocs)
-		if in.node || len(in.released) > 0 {
-			ad.tendControl(tx)
+		ad.step(tx, poweringOff{othersServe})
+		for _, r := range ad.runners {
+			stopping = append(stopping, r)
 		}
 	})
-	for _, waiter := range in.waiters {
-		close(waiter)
-	}
-	if ad.settled && (in.drivers || in.node && ad.Rebuilding) {
-		ad.stopStrays(ctx)
-	}
-	if len(in.released) > 0 || len(in.jobs) > 0 {
-		ad.Ended()
-	}
-	if in.node {
-		return ad.stopIfCutOff(majority)
-	}
-	return 0
-}
-
-// addFamily adds this node's allocs of a job, and of the jobs that share its term.
-func (ad *Admission) addFamily(v *store.View, key model.JobKey, ids map[model.AllocID]bool) {
-	for id := range ad.byJob[key] {
-		ids[id] = true
-	}
-	for _, a := range v.Allocs(key) {
-		if a.Node == ad.Node && a.Report == nil {
-			ids[a.ID] = true
+	for _, r := range stopping {
+		select {
+		case <-r.done:
+		case <-ctx.Done():
 		}
 	}
-	for _, child := range v.Children(key) {
-		ad.addFamily(v, child.Key, ids)
-	}
+}
+
+// handedOver reports whether each replicated alloc has been told to stop, or has no other node to go to.
+func (ad *Admission) handedOver(v *store.View) bool {
+	return !slices.ContainsFunc(v.AllocsOn(ad.Node), func(a *model.Alloc) bool {
+		return a.Report != nil && a.Report.Live() && a.Cause() == "" && a.GroupSpec().Replicated(a.Spec.Type) &&
+			!slices.ContainsFunc(v.Ledger(a.Job).Waiting, func(w model.Shortfall) bool { return w.Group == a.Group })
+	})
 }

@@ -2,184 +2,196 @@ package admission
 
 import (
 	"cmp"
-	"context"
-	"math/rand/v2"
 	"slices"
 
 	"caravan/model"
 	"caravan/scheduler"
-	"caravan/store"
 )
 
-// review brings some allocs into line with their placements.
-//
-// It runs inside a write, so that checking a term and acting on it are one step: a steward that reads this node
-// after storing a later term here sees all that was done under the earlier one, and no more will be.
-func (ad *Admission) review(ctx context.Context, tx *store.Tx, ids map[model.AllocID]bool) {
-	var offers []*model.Alloc
-	for id := range ids {
-		a, report, t := wanted(tx.View, id), tx.Report(id), ad.tenant(id)
-		if t == nil && report != nil && report.Live() {
-			t = ad.house(report)
-			t.inherited, t.forgotten = true, ad.recalled
-		}
-		switch {
-		case t != nil:
-			ad.tend(ctx, tx, t, a)
-		case report != nil && tx.Alloc(id) == nil && ad.settled:
-			tx.Delete(report)
-			ad.Ended()
-		case report == nil && a != nil && a.Node == ad.Node && a.Claim == nil && current(tx.View, a) && ad.settled:
-			offers = append(offers, a)
+// review brings some allocs into line with their records.
+func (s *step) review(ids []model.AllocID) {
+	slices.Sort(ids)
+	// Where two allocs turn out to have the same room, the one that has started keeps it. See crowdedOut.
+	var pending []model.AllocID
+	for _, id := range slices.Compact(ids) {
+		if report := s.storedReport(id); report != nil && report.Status() == model.AllocPending {
+			pending = append(pending, id)
+		} else {
+			s.reviewOne(id)
 		}
 	}
-	if len(offers) == 0 || !ad.knowsRoom() {
-		return
-	}
-	slices.SortFunc(offers, func(a, b *model.Alloc) int {
-		return cmp.Or(cmp.Compare(b.Spec.Priority, a.Spec.Priority), cmp.Compare(a.CreateIndex, b.CreateIndex))
-	})
-	for _, offer := range offers {
-		ad.answer(ctx, tx, offer)
+	for _, id := range pending {
+		s.reviewOne(id)
 	}
 }
 
+func (s *step) reviewOne(id model.AllocID) {
+	l, report := s.allocs[id], s.storedReport(id)
+	if l == nil && report != nil && report.Live() {
+		l = s.add(id)
+	}
+	switch {
+	case l == nil && report == nil:
+		s.offers[id] = true
+	case l == nil:
+		// Each node deletes its own reports, once the steward has deleted the placement.
+		if s.records.Alloc(id) == nil && s.knowledge >= partial {
+			s.out.deleted = append(s.out.deleted, report)
+			s.emit(wakeCollector{})
+		}
+	case l.phase == supervised:
+		s.passOn(l)
+	case l.phase == waiting:
+		s.takeStoredReport(l)
+		s.resume(l)
+	}
+}
+
+// storedReport returns this node's report on an alloc as the records have it, or nil.
+func (s *step) storedReport(id model.AllocID) *model.Report {
+	if report := s.records.Report(id); report != nil && report.Node == s.node {
+		return report
+	}
+	return nil
+}
+
 // wanted returns an alloc unless its job has been purged.
-func wanted(v *store.View, id model.AllocID) *model.Alloc {
-	if a := v.Alloc(id); a != nil && v.Job(a.Job) != nil {
+func wanted(r records, id model.AllocID) *model.Alloc {
+	if a := r.Alloc(id); a != nil && r.Job(a.Job) != nil {
 		return a
 	}
 	return nil
 }
 
 // current reports whether an alloc's placement was written under its job's latest term.
-func current(v *store.View, a *model.Alloc) bool {
-	held := v.Stewardship(a.Job)
+func current(r records, a *model.Alloc) bool {
+	held := r.Stewardship(a.Job)
 	return held != nil && held.Term == a.Term
 }
 
-// answer accepts or refuses an offer. Either is final.
-func (ad *Admission) answer(ctx context.Context, tx *store.Tx, a *model.Alloc) {
-	refuse := func(refusal *model.Refusal) {
-		tx.Put(&model.Report{Alloc: a.ID, Job: a.Job, Node: ad.Node, Refusal: refusal, Updated: ad.Now()})
+// passOn tells an alloc's runner what has changed.
+func (s *step) passOn(l *localAlloc) {
+	if s.storedReport(l.id) != l.report {
+		// A peer has brought back a report from before a crash, or has deleted this one. The runner knows best.
+		l.report = new(*l.report)
+		s.put(l.report)
 	}
-	if a.Stop != nil {
-		refuse(&model.Refusal{Reason: "cancelled", Detail: "the offer was cancelled before this node saw it"})
-		return
-	}
-	node := *tx.Node(ad.Node)
-	node.Usage = ad.usage
-	grant, refusal := scheduler.Admit(scheduler.Offer{
-		Job: a.Spec, Placement: a.Placement, Node: &node, Siblings: ad.siblings(tx.View, a),
-		PortFree: ad.PortFree, Seed: rand.Uint64(),
-	})
-	if refusal != nil {
-		refuse(refusal)
-		return
-	}
-	ad.Accepted()
-	report := ad.Runners.Accept(a, grant)
-	tx.Put(report)
-	t := ad.house(report)
-	ad.prepare(t, tx.Alloc(a.ID))
-	ad.launch(ctx, t)
-}
-
-// siblings lists the job's other allocs on this node, which matter only to constraints that keep allocs apart.
-func (ad *Admission) siblings(v *store.View, a *model.Alloc) []*model.Alloc {
-	if !slices.ContainsFunc(a.GroupSpec().Constraints, func(c model.Constraint) bool {
-		return c.Operator == model.DistinctHosts || c.Operator == model.DistinctProperty
-	}) {
-		return nil
-	}
-	var siblings []*model.Alloc
-	for id := range ad.byJob[a.Job] {
-		if sibling := v.Alloc(id); sibling != nil {
-			siblings = append(siblings, sibling)
-		}
-	}
-	return siblings
-}
-
-// tend passes on to a tenant what has changed. Its alloc is nil if the job has been purged.
-func (ad *Admission) tend(ctx context.Context, tx *store.Tx, t *tenant, a *model.Alloc) {
-	if t.runner == nil {
-		ad.restore(ctx, tx, t, a)
-		return
-	}
-	if tx.Report(t.report.Alloc) != t.report {
-		ad.put(tx, t, *t.report)
-	}
-	switch {
+	switch a := wanted(s.records, l.id); {
 	case a == nil:
-		receipts := tx.Evaluations(t.report.Job)
-		ad.stop(tx, t, model.Stop{Cause: model.CauseJobStopped, NoDelay: len(receipts) > 0 && receipts[0].NoDelay})
-	case a.Stop != nil && (current(tx.View, a) || a.Stop.Cause == model.CauseAllocStopped):
-		ad.stop(tx, t, *a.Stop)
-	case a.Placement != t.given && current(tx.View, a):
-		t.given = a.Placement
-		t.runner.Update(a)
+		receipts := s.records.Evaluations(l.report.Job)
+		s.stop(l, model.Stop{Cause: model.CauseJobStopped, NoDelay: len(receipts) > 0 && receipts[0].NoDelay})
+	case a.Stop != nil && (current(s.records, a) || a.Stop.Cause == model.CauseAllocStopped):
+		s.stop(l, *a.Stop)
+	case a.Placement != l.given && current(s.records, a):
+		l.given = a.Placement
+		s.emit(updateRunner{a})
 	}
 }
 
-// restore gives a runner to an alloc that an earlier run of the agent accepted.
-func (ad *Admission) restore(ctx context.Context, tx *store.Tx, t *tenant, a *model.Alloc) {
-	// Tasks that are running are adopted at once. But after a reboot, what the node remembers may have been
-	// stopped or replaced long ago, so nothing starts until a peer has had its say.
-	rebooted := t.report.BootID != ad.BootID
-	if !ad.settled && (rebooted || a == nil) {
-		return
+// stop takes up an order to stop, and says so in the report before anything else can happen. Otherwise a new steward
+// could read the node, find the alloc running with no cause, and count on an alloc that is about to die.
+func (s *step) stop(l *localAlloc, stop model.Stop) {
+	if l.report.Cause == "" {
+		l.report = new(*l.report)
+		l.report.Cause = stop.Cause
+		s.put(l.report)
 	}
-	if a == nil {
-		ad.abandon(ctx, t)
-		return
-	}
-	if ad.beingEnded(a.ID) {
-		// Its records came after its tasks were taken for strays. A runner would take their death for a failure.
-		return
-	}
-	if stored := tx.Report(a.ID); stored != nil && stored != t.report {
-		t.report = stored
-		if !stored.Live() {
-			ad.post(func(in *inbox) { in.released = append(in.released, a.ID) })
-			return
+	s.emit(stopRunner{l.id, stop})
+}
+
+// takeStoredReport has an alloc without a runner go by the report in the records, which a peer may have brought. If
+// that has been deleted, the alloc keeps the one that it has: its tasks still take up what that one grants.
+func (s *step) takeStoredReport(l *localAlloc) {
+	switch stored := s.storedReport(l.id); {
+	case stored == nil || stored == l.report:
+	case !stored.Live():
+		s.account(l, nil)
+	default:
+		if l.report == nil {
+			l.origin = fromPeer
+			if s.knowledge == starting {
+				l.origin = fromDisk
+			}
 		}
+		s.account(l, stored)
 	}
-	ad.rebind(tx, t)
-	restored := *a
-	restored.Report = t.report
-	ad.prepare(t, &restored)
-	ad.tend(ctx, tx, t, a)
-	if rebooted && replaced(tx.View, a) || ad.crowdedOut(tx.View, t, a) {
-		ad.stop(tx, t, model.Stop{Cause: model.CauseInterrupted})
+}
+
+// resume finds someone to answer for the tasks of a waiting alloc, as soon as the records can be trusted that far.
+func (s *step) resume(l *localAlloc) {
+	switch a := wanted(s.records, l.id); {
+	case l.report == nil:
+		// An offer alone accounts for no task: its grant went with the report. But a node that has lost its state
+		// finds nothing but strays, and would kill all its work if it did not wait for a peer.
+		if s.knowledge == complete {
+			s.remove(l)
+		}
+	case a == nil:
+		// Without the job there can be no runner.
+		if s.knowledge >= partial {
+			s.remove(l)
+		}
+	case l.report.BootID == s.bootID || s.knowledge >= partial:
+		// Tasks that are running are adopted at once. But after a reboot, what the node remembers may have been
+		// stopped or replaced long ago, so nothing starts until a peer has had its say.
+		s.adopt(l, a)
 	}
-	ad.launch(ctx, t)
+}
+
+func (s *step) remove(l *localAlloc) {
+	l.phase = removing
+	s.emit(removeTasks{l.id})
+}
+
+// adopt gives a runner to an alloc that an earlier agent accepted.
+func (s *step) adopt(l *localAlloc, a *model.Alloc) {
+	s.rebindPorts(l)
+	s.supervise(l, a)
+	s.passOn(l)
+	rebooted := l.report.BootID != s.bootID
+	if rebooted && replaced(s.records, a) || s.crowdedOut(l, a) {
+		s.stop(l, model.Stop{Cause: model.CauseInterrupted})
+	}
+}
+
+func (s *step) supervise(l *localAlloc, a *model.Alloc) {
+	l.phase, l.given = supervised, a.Placement
+	s.emit(startRunner{
+		alloc:    &model.Alloc{Placement: a.Placement, Spec: a.Spec, Report: l.report},
+		accepted: l.origin == acceptedHere,
+	})
+}
+
+// rebindPorts moves an alloc's ports to the addresses that the node has now.
+func (s *step) rebindPorts(l *localAlloc) {
+	report, networks := *l.report, s.records.Node(s.node).HostNetworks
+	report.Grant.Ports = slices.Clone(report.Grant.Ports)
+	for i, port := range report.Grant.Ports {
+		report.Grant.Ports[i].IP = cmp.Or(networks[port.HostNetwork], port.IP)
+	}
+	if !slices.Equal(report.Grant.Ports, l.report.Grant.Ports) {
+		s.account(l, &report)
+		s.put(&report)
+	}
 }
 
 // replaced reports whether another alloc has been started in the place of one.
-func replaced(v *store.View, a *model.Alloc) bool {
-	return slices.ContainsFunc(v.Allocs(a.Job), func(other *model.Alloc) bool {
+func replaced(r records, a *model.Alloc) bool {
+	return slices.ContainsFunc(r.Allocs(a.Job), func(other *model.Alloc) bool {
 		return other.Previous == a.ID && other.Report != nil && other.Listed()
 	})
 }
 
-// crowdedOut reports whether the node gave a tenant's room away while it had forgotten the tenant. An alloc that has
-// yet to start is always in doubt: it may be an earlier run that forgot it, and this one that found it on disk.
-func (ad *Admission) crowdedOut(v *store.View, t *tenant, a *model.Alloc) bool {
-	if !t.forgotten && t.report.Status() != model.AllocPending {
+// crowdedOut reports whether the node gave an alloc's room away while it had forgotten the alloc.
+//
+// The node accepts A, tells a peer, and crashes before that is on its own disk. It comes back alone, and gives A's
+// port to B. When the peer brings A's report back, A must not start. If the agent crashes once more just then, the
+// next one finds both reports on its disk, so an alloc that has yet to start is always in doubt.
+func (s *step) crowdedOut(l *localAlloc, a *model.Alloc) bool {
+	if l.origin != fromPeer && l.report.Status() != model.AllocPending {
 		return false
 	}
-	node := *v.Node(ad.Node)
-	node.Usage = ad.usage.Without(t.grant)
-	return !scheduler.Readmit(a, t.grant, &node)
-}
-
-// stop takes up an order to stop, and says so in the report before anything else can happen.
-func (ad *Admission) stop(tx *store.Tx, t *tenant, stop model.Stop) {
-	if t.report.Cause == "" {
-		report := *t.report
-		report.Cause = stop.Cause
-		ad.put(tx, t, report)
-	}
-	t.runner.Stop(stop)
+	node := *s.records.Node(s.node)
+	node.Usage = s.usage.Without(l.report.Grant)
+	return !scheduler.Readmit(a, l.report.Grant, &node)
 }
