@@ -8,8 +8,9 @@ import (
 	"maps"
 	"reflect"
 	"slices"
-	"strconv"
 	"strings"
+
+	"github.com/go-viper/mapstructure/v2"
 
 	"caravan/internal/suggest"
 )
@@ -43,128 +44,125 @@ func (d decoder) decode(config json.RawMessage, target any) error {
 	if err := parser.Decode(&tree); err != nil {
 		return fmt.Errorf("config is not valid JSON: %w", err)
 	}
-	return d.value("config", tree, reflect.ValueOf(target).Elem())
+	keys, err := fill(target, tree, d.convert)
+	if err != nil {
+		// mapstructure lists no keys for a block that has a bad value, so go again and skip those values.
+		keys, _ = fill(target, tree, func(from, to reflect.Value) (any, error) {
+			value, _ := d.convert(from, to)
+			return value, nil
+		})
+	}
+	return errors.Join(append(badValues(err), unknownKeys(keys)...)...)
 }
 
-func (d decoder) value(path string, from any, to reflect.Value) error {
-	if from == nil {
-		return nil
+func fill(target, tree any, convert mapstructure.DecodeHookFuncValue) (keys mapstructure.Metadata, err error) {
+	filler, err := mapstructure.NewDecoder(&mapstructure.DecoderConfig{
+		Result: target, Metadata: &keys, DecodeHook: convert, RootName: "config", TagName: "json", Squash: true,
+		MatchName: func(key, field string) bool { return key == field },
+	})
+	if err == nil {
+		err = filler.Decode(tree)
 	}
-	switch to.Kind() {
-	case reflect.Pointer:
-		if to.IsNil() {
-			to.Set(reflect.New(to.Type().Elem()))
-		}
-		return d.value(path, from, to.Elem())
-	case reflect.Interface:
-		to.Set(reflect.ValueOf(from))
-		return nil
-	case reflect.Struct:
-		return d.block(path, from, to)
-	case reflect.Map:
-		return d.mapping(path, from, to)
-	case reflect.Slice:
-		return d.list(path, from, to)
+	return keys, err
+}
+
+// convert gives a value the shape that its field needs. With an error the value is nil, which is skipped.
+func (d decoder) convert(from, to reflect.Value) (any, error) {
+	value := from.Interface()
+	items, isList := value.([]any)
+	_, isObject := value.(map[string]any)
+	switch kind := to.Kind(); {
+	case kind == reflect.Pointer, kind == reflect.Interface, kind == reflect.Slice && isList:
+		return value, nil
+	case kind == reflect.Slice && isObject:
+		return []any{value}, nil
+	case kind == reflect.Slice:
+		return nil, errors.New("must be a list, in square brackets")
+	case kind == reflect.Struct && len(items) > 1:
+		return nil, errors.New("may be given only once")
+	case kind == reflect.Struct:
+		return merged(value, "block")
+	case kind == reflect.Map:
+		return merged(value, "map")
+	case isList || isObject:
+		return nil, errors.New("must be a single value, not a list or block")
 	default:
-		return d.scalar(path, from, to)
+		return d.scalar(fmt.Sprint(value), to.Type())
 	}
 }
 
-func (d decoder) block(path string, from any, to reflect.Value) error {
-	if blocks, ok := from.([]any); ok && len(blocks) > 1 {
-		return fmt.Errorf("%s may be given only once", path)
+// scalar is stricter than mapstructure's own conversions, which turn true into "1" and wrap a number that is too large.
+func (d decoder) scalar(text string, to reflect.Type) (any, error) {
+	if to.Kind() == reflect.String {
+		return text, nil
 	}
-	object, ok := merged(from)
-	if !ok {
-		return fmt.Errorf("%s must be a block", path)
+	if d.unresolved && HasReference(text) {
+		return nil, nil
 	}
-	fields := map[string][]int{}
-	for _, field := range reflect.VisibleFields(to.Type()) {
-		if name, _, _ := strings.Cut(field.Tag.Get("json"), ","); name != "" && name != "-" {
-			fields[name] = field.Index
-		}
-	}
-	var errs []error
-	for _, key := range slices.Sorted(maps.Keys(object)) {
-		if index, ok := fields[key]; ok {
-			errs = append(errs, d.value(path+"."+key, object[key], to.FieldByIndex(index)))
-		} else {
-			errs = append(errs, unknownKey(path, key, slices.Sorted(maps.Keys(fields))))
-		}
-	}
-	return errors.Join(errs...)
-}
-
-func (d decoder) mapping(path string, from any, to reflect.Value) error {
-	object, ok := merged(from)
-	if !ok {
-		return fmt.Errorf("%s must be a map", path)
-	}
-	to.Set(reflect.MakeMapWithSize(to.Type(), len(object)))
-	var errs []error
-	for _, key := range slices.Sorted(maps.Keys(object)) {
-		item := reflect.New(to.Type().Elem()).Elem()
-		errs = append(errs, d.value(path+"."+key, object[key], item))
-		to.SetMapIndex(reflect.ValueOf(key).Convert(to.Type().Key()), item)
-	}
-	return errors.Join(errs...)
-}
-
-func (d decoder) list(path string, from any, to reflect.Value) error {
-	items, ok := from.([]any)
-	if _, single := from.(map[string]any); single {
-		items, ok = []any{from}, true
-	}
-	if !ok {
-		return fmt.Errorf("%s must be a list, in square brackets", path)
-	}
-	to.Set(reflect.MakeSlice(to.Type(), len(items), len(items)))
-	var errs []error
-	for i, item := range items {
-		errs = append(errs, d.value(path+"["+strconv.Itoa(i)+"]", item, to.Index(i)))
-	}
-	return errors.Join(errs...)
-}
-
-func (d decoder) scalar(path string, from any, to reflect.Value) error {
-	switch from.(type) {
-	case []any, map[string]any:
-		return fmt.Errorf("%s must be a single value, not a list or block", path)
-	}
-	text := fmt.Sprint(from)
+	value := reflect.New(to)
+	err := json.Unmarshal([]byte(text), value.Interface())
 	switch {
-	case to.Kind() == reflect.String:
-		to.SetString(text)
-	case d.unresolved && HasReference(text):
-	case json.Unmarshal([]byte(text), to.Addr().Interface()) == nil:
+	case err == nil:
+		return value.Elem().Interface(), nil
 	case to.Kind() == reflect.Bool:
-		return fmt.Errorf("%s must be true or false, not %q", path, text)
-	case to.CanFloat():
-		return fmt.Errorf("%s must be a number, not %q", path, text)
+		return nil, fmt.Errorf("must be true or false, not %q", text)
+	case value.Elem().CanFloat():
+		return nil, fmt.Errorf("must be a number, not %q", text)
 	default:
-		return fmt.Errorf("%s must be a whole number that fits %s, not %q", path, to.Kind(), text)
+		return nil, fmt.Errorf("must be a whole number that fits %s, not %q", to.Kind(), text)
 	}
-	return nil
 }
 
 // merged returns an object as it is, and a list of objects as one.
-func merged(from any) (map[string]any, bool) {
-	blocks, ok := from.([]any)
-	if !ok {
-		object, ok := from.(map[string]any)
-		return object, ok
+func merged(value any, want string) (any, error) {
+	blocks, isList := value.([]any)
+	if !isList {
+		blocks = []any{value}
 	}
 	all := map[string]any{}
 	for _, block := range blocks {
 		object, ok := block.(map[string]any)
 		if !ok {
-			return nil, false
+			return nil, errors.New("must be a " + want)
 		}
 		maps.Copy(all, object)
 	}
-	return all, true
+	return all, nil
 }
 
-func unknownKey(path, key string, valid []string) error {
-	return fmt.Errorf("%s has no setting %q%s", path, key, suggest.Hint(key, slices.Values(valid)))
+// badValues takes mapstructure's tree of errors apart, into one sentence for each setting.
+func badValues(err error) (all []error) {
+	switch err := err.(type) { //nolint:errorlint // Each level of the tree is visited in turn.
+	case nil:
+	case *mapstructure.DecodeError:
+		all = append(all, fmt.Errorf("%s %w", err.Name(), err.Unwrap()))
+	case interface{ Unwrap() []error }:
+		for _, inner := range err.Unwrap() {
+			all = append(all, badValues(inner)...)
+		}
+	case interface{ Unwrap() error }:
+		all = badValues(err.Unwrap())
+	default:
+		all = append(all, err)
+	}
+	slices.SortFunc(all, func(a, b error) int { return strings.Compare(a.Error(), b.Error()) })
+	return all
+}
+
+// unknownKeys offers, for each key that no field took, the nearest setting of its block that was left out.
+func unknownKeys(keys mapstructure.Metadata) (all []error) {
+	split := func(path string) (block, key string) {
+		dot := strings.LastIndex(path, ".")
+		return path[:dot], path[dot+1:]
+	}
+	unset := map[string][]string{}
+	for _, path := range slices.Sorted(slices.Values(keys.Unset)) {
+		block, key := split(path)
+		unset[block] = append(unset[block], key)
+	}
+	for _, path := range slices.Sorted(slices.Values(keys.Unused)) {
+		block, key := split(path)
+		all = append(all, fmt.Errorf("%s has no setting %q%s", block, key, suggest.Hint(key, slices.Values(unset[block]))))
+	}
+	return all
 }

@@ -19,6 +19,9 @@ import (
 // maxOutput bounds what is kept of a reply, since every node holds a copy.
 const maxOutput = 1024
 
+// maxHeader bounds what is read of a reply's headers.
+const maxHeader = 64 << 10
+
 // Target is where a check is aimed.
 type Target struct {
 	// Address is a host and port, for all checks but scripts.
@@ -79,7 +82,7 @@ func probeTCP(ctx context.Context, target Target) (Outcome, error) {
 }
 
 func probeHTTP(ctx context.Context, spec model.Check, target Target) (Outcome, error) {
-	request, err := newRequest(ctx, spec, target, spec.Method, spec.Path, spec.Body)
+	request, err := newRequest(ctx, spec, target)
 	if err != nil {
 		return Outcome{}, err
 	}
@@ -125,13 +128,13 @@ func stayOnTarget(next *http.Request, earlier []*http.Request) error {
 	}
 }
 
-func newRequest(ctx context.Context, spec model.Check, target Target, method, path, body string) (*http.Request, error) {
+func newRequest(ctx context.Context, spec model.Check, target Target) (*http.Request, error) {
 	scheme := "http://"
 	if spec.TLS {
 		scheme = "https://"
 	}
-	url := scheme + target.Address + "/" + strings.TrimPrefix(path, "/")
-	return http.NewRequestWithContext(ctx, method, url, strings.NewReader(body))
+	url := scheme + target.Address + "/" + strings.TrimPrefix(spec.Path, "/")
+	return http.NewRequestWithContext(ctx, spec.Method, url, strings.NewReader(spec.Body))
 }
 
 // newTransport returns a transport for one probe: a kept connection would hide a listener that has gone.
@@ -146,9 +149,13 @@ func newTransport(ctx context.Context, spec model.Check) *http.Transport {
 			return conn, err
 		},
 		DisableKeepAlives:      true,
-		MaxResponseHeaderBytes: 64 << 10,
-		TLSClientConfig:        &tls.Config{ServerName: spec.TLSServerName, InsecureSkipVerify: spec.TLSSkipVerify},
+		MaxResponseHeaderBytes: maxHeader,
+		TLSClientConfig:        tlsConfig(spec),
 	}
+}
+
+func tlsConfig(spec model.Check) *tls.Config {
+	return &tls.Config{ServerName: spec.TLSServerName, InsecureSkipVerify: spec.TLSSkipVerify}
 }
 
 func probeScript(ctx context.Context, spec model.Check, target Target) (Outcome, error) {

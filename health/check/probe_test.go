@@ -153,7 +153,7 @@ func TestGRPC(t *testing.T) {
 		expect(t, ask("other"), target, model.CheckFailing, "unknown service")
 	}
 	expect(t, model.Check{Type: model.GRPCCheck, TLS: true, TLSSkipVerify: true},
-		Target{Address: plainHTTP.Listener.Addr().String()}, model.CheckFailing, "not gRPC")
+		Target{Address: plainHTTP.Listener.Addr().String()}, model.CheckFailing, "unexpected HTTP status code")
 }
 
 func TestScript(t *testing.T) {
