@@ -33,14 +33,9 @@ const exitInterrupted = 130
 // Run runs the program with the arguments of its process, and returns its exit code.
 func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	if len(args) > 1 && args[1] == plugin.Verb {
-		go daemon.ReserveDescriptors()
 		return report(ctx, screen.New(stderr, false), agent.ServePlugin())
 	}
-	commands := allCommands
-	if len(args) > 1 && args[1] == daemon.StartVerb {
-		commands = daemon.Commands // a node would hold the rest, over half a megabyte, for as long as it runs
-	}
-	root := newRoot(commands())
+	root := newRoot(allCommands())
 	root.Reader, root.Writer, root.ErrWriter = stdin, stdout, stderr
 	err := root.Run(ctx, args)
 	return report(ctx, screen.New(stderr, screen.WantsColour(stderr)), err)
