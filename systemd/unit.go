@@ -1,4 +1,4 @@
-// Package systemd is both ends of the agent's life as a service: the unit and the commands that control it, and
+// Package systemd has what it takes to run the agent as a service: the unit and the commands that control it, and
 // what the running agent tells the service manager and the journal.
 package systemd
 
