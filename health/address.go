@@ -2,62 +2,85 @@ package health
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"net"
 	"net/netip"
 	"slices"
 	"strings"
+
+	"github.com/vishvananda/netlink"
+	"golang.org/x/sys/unix"
 )
 
 // Address returns an address of this machine: on the named interface if there is a name, and within the
 // prefix if that is valid. It prefers the interface of the default route, then IPv4, and takes loopback last.
 func Address(name string, within netip.Prefix) (netip.Addr, error) {
-	all, err := localAddresses()
+	all, err := LocalAddresses()
 	if err != nil {
 		return netip.Addr{}, fmt.Errorf("list the network interfaces: %w", err)
 	}
-	return chooseAddress(all, name, within, defaultInterface(readText("/proc/net/route")))
+	preferred := cmp.Or(defaultInterface(readText("/proc/thread-self/net/route")), defaultInterface6(readText("/proc/thread-self/net/ipv6_route")))
+	return chooseAddress(all, name, within, preferred)
 }
 
-type localAddress struct {
-	device string
-	ip     netip.Addr
+// LocalAddress is one of this machine's addresses.
+type LocalAddress struct {
+	Device string
+	IP     netip.Addr
+	// Temporary is set for an IPv6 address that is meant to go away: a privacy address, or one of an old prefix.
+	Temporary bool
 }
 
-// localAddresses returns those of the interfaces that are up, except link-local IPv6, which needs a zone.
-func localAddresses() ([]localAddress, error) {
+// String returns the address with its device.
+func (a LocalAddress) String() string { return fmt.Sprintf("%s (%s)", a.IP, a.Device) }
+
+// OnGuestBridge reports whether the device's name is that of a bridge for containers or virtual machines. Those have
+// the same address on every machine, so a peer that dialled one would reach itself.
+func (a LocalAddress) OnGuestBridge() bool {
+	prefixes := []string{"docker", "br-", "veth", "virbr", "lxcbr", "lxdbr", "incusbr", "podman", "cni", "caravan", "nomad"}
+	return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(a.Device, prefix) })
+}
+
+// LocalAddresses returns those of the interfaces that are up. It leaves out link-local IPv6, which needs a zone, and
+// 192.0.0.0/29, which an IPv6-only host gives itself so that its own programs can use IPv4 (RFC 7335).
+func LocalAddresses() ([]LocalAddress, error) {
 	devices, err := net.Interfaces()
 	if err != nil {
 		return nil, err
 	}
-	var all []localAddress
+	up := map[int]string{}
 	for _, device := range devices {
-		if device.Flags&net.FlagUp == 0 {
-			continue
+		if device.Flags&net.FlagUp != 0 {
+			up[device.Index] = device.Name
 		}
-		addrs, err := device.Addrs()
-		if err != nil {
-			return nil, err
-		}
-		for _, addr := range addrs {
-			prefix, err := netip.ParsePrefix(addr.String())
-			if ip := prefix.Addr(); err == nil && (ip.Is4() || !ip.IsLinkLocalUnicast()) {
-				all = append(all, localAddress{device.Name, ip})
-			}
+	}
+	addrs, err := netlink.AddrList(nil, netlink.FAMILY_ALL)
+	// The list is interrupted whenever a container starts meanwhile, and is then as good as one of a moment before.
+	if err != nil && !errors.Is(err, netlink.ErrDumpInterrupted) {
+		return nil, err
+	}
+	var all []LocalAddress
+	translated := netip.MustParsePrefix("192.0.0.0/29")
+	for _, addr := range addrs {
+		ip, _ := netip.AddrFromSlice(addr.IP)
+		ip = ip.Unmap()
+		if device, isUp := up[addr.LinkIndex]; isUp && !translated.Contains(ip) && (ip.Is4() || !ip.IsLinkLocalUnicast()) {
+			all = append(all, LocalAddress{device, ip, ip.Is6() && addr.Flags&(unix.IFA_F_TEMPORARY|unix.IFA_F_DEPRECATED) != 0})
 		}
 	}
 	return all, nil
 }
 
-func chooseAddress(all []localAddress, name string, within netip.Prefix, preferred string) (netip.Addr, error) {
-	fitting := slices.DeleteFunc(slices.Clone(all), func(a localAddress) bool {
-		return name != "" && a.device != name || within.IsValid() && !within.Contains(a.ip)
+func chooseAddress(all []LocalAddress, name string, within netip.Prefix, preferred string) (netip.Addr, error) {
+	fitting := slices.DeleteFunc(slices.Clone(all), func(a LocalAddress) bool {
+		return name != "" && a.Device != name || within.IsValid() && !within.Contains(a.IP)
 	})
 	switch {
 	case len(fitting) > 0:
-		return slices.MinFunc(fitting, func(a, b localAddress) int {
+		return slices.MinFunc(fitting, func(a, b LocalAddress) int {
 			return cmp.Compare(a.drawbacks(preferred), b.drawbacks(preferred))
-		}).ip, nil
+		}).IP, nil
 	case name == "" && !within.IsValid():
 		return netip.AddrFrom4([4]byte{127, 0, 0, 1}), nil
 	}
@@ -70,15 +93,17 @@ func chooseAddress(all []localAddress, name string, within netip.Prefix, preferr
 	}
 	have := make([]string, len(all))
 	for i, a := range all {
-		have[i] = a.device + " " + a.ip.String()
+		have[i] = a.Device + " " + a.IP.String()
 	}
 	return netip.Addr{}, fmt.Errorf("this machine has no address%s; it has %s", wanted, cmp.Or(strings.Join(have, ", "), "none"))
 }
 
 // drawbacks is lower for the better address.
-func (a localAddress) drawbacks(preferred string) int {
+func (a LocalAddress) drawbacks(preferred string) int {
 	score := 0
-	for _, drawback := range []bool{a.ip.IsLoopback(), a.device != preferred, a.ip.IsLinkLocalUnicast(), !a.ip.Is4()} {
+	for _, drawback := range []bool{ // the worst first
+		a.IP.IsLoopback(), a.Device != preferred, a.OnGuestBridge(), a.IP.IsLinkLocalUnicast(), !a.IP.Is4(), a.Temporary,
+	} {
 		score *= 2
 		if drawback {
 			score++
@@ -92,6 +117,17 @@ func defaultInterface(routes string) string {
 	const device, destination, mask = 0, 1, 7
 	for line := range strings.Lines(routes) {
 		if f := strings.Fields(line); len(f) > mask && f[destination] == "00000000" && f[mask] == "00000000" {
+			return f[device]
+		}
+	}
+	return ""
+}
+
+// defaultInterface6 does the same for /proc/net/ipv6_route, where the route that rejects everything is on loopback.
+func defaultInterface6(routes string) string {
+	const prefixLength, device = 1, 9
+	for line := range strings.Lines(routes) {
+		if f := strings.Fields(line); len(f) > device && f[prefixLength] == "00" && f[device] != "lo" {
 			return f[device]
 		}
 	}

@@ -51,9 +51,9 @@ func TestCoresWithoutAFrequencyStillCount(t *testing.T) {
 }
 
 func TestChooseAddress(t *testing.T) {
-	all := []localAddress{
-		{"lo", netip.MustParseAddr("127.0.0.1")}, {"docker0", netip.MustParseAddr("172.17.0.1")},
-		{"eth0", netip.MustParseAddr("2001:db8::1")}, {"eth0", netip.MustParseAddr("192.0.2.11")},
+	all := []LocalAddress{
+		{Device: "lo", IP: netip.MustParseAddr("127.0.0.1")}, {Device: "docker0", IP: netip.MustParseAddr("172.17.0.1")},
+		{Device: "eth0", IP: netip.MustParseAddr("2001:db8::1")}, {Device: "eth0", IP: netip.MustParseAddr("192.0.2.11")},
 	}
 	preferred := defaultInterface("Iface Destination Gateway Flags RefCnt Use Metric Mask\n" +
 		"docker0 000011AC 00000000 0001 0 0 0 0000FFFF\neth0 00000000 010200C0 0003 0 0 0 00000000\n")

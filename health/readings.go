@@ -67,10 +67,12 @@ func (s Supply) percent(p float64) float64 { return float64(s.Used+s.Free) * p /
 type Sampler func() Sample
 
 // HostSampler returns the sampler of the real host. What it cannot read it leaves at zero: not every kernel
-// reports stalls, and a data folder that is gone shows as a failing store.
+// reports stalls, and a data folder that is gone shows as a failing store. It is for one goroutine.
 func HostSampler(dataDir string) Sampler {
+	var disks diskLoad
 	return func() Sample {
-		s := Sample{MemoryStall: readStall("/proc/pressure/memory"), IOStall: readStall("/proc/pressure/io")}
+		s := Sample{MemoryStall: readStall("/proc/pressure/memory")}
+		s.IOStall = disks.confirm(readStall("/proc/pressure/io"), time.Now(), func() string { return readText("/proc/diskstats") })
 		if d, err := disk.Usage(dataDir); err == nil {
 			s.Disk = Supply{d.Used, d.Free}
 			if d.InodesTotal > 0 {

@@ -3,54 +3,23 @@ package install
 import (
 	"context"
 	"fmt"
-	"net"
 	"net/netip"
 	"slices"
 	"strings"
 
 	"caravan/cmd/agent/internal/screen"
 	"caravan/cmd/agent/internal/verb"
+	"caravan/health"
 )
-
-// hostAddress is one of the machine's addresses.
-type hostAddress struct {
-	ip     netip.Addr
-	device string
-}
-
-func (a hostAddress) String() string { return fmt.Sprintf("%s (%s)", a.ip, a.device) }
-
-// hostAddresses lists the addresses of the interfaces that are up.
-func hostAddresses() ([]hostAddress, error) {
-	devices, err := net.Interfaces()
-	if err != nil {
-		return nil, err
-	}
-	var found []hostAddress
-	for _, device := range devices {
-		addrs, err := device.Addrs()
-		if err != nil {
-			return nil, err
-		}
-		for _, addr := range addrs {
-			if prefix, err := netip.ParsePrefix(addr.String()); err == nil && device.Flags&net.FlagUp != 0 {
-				found = append(found, hostAddress{prefix.Addr(), device.Name})
-			}
-		}
-	}
-	return found, nil
-}
 
 // likely returns the addresses that peers are most likely meant to use: IPv4 before IPv6, and then private before
 // public. One is a clear choice.
-func likely(all []hostAddress) []hostAddress {
-	// The bridges of containers and virtual machines have the same address on every machine.
-	inward := []string{"docker", "br-", "veth", "virbr", "lxcbr", "lxdbr", "incusbr", "podman", "cni", "caravan", "nomad"}
-	left := slices.DeleteFunc(slices.Clone(all), func(a hostAddress) bool {
-		return !a.ip.IsGlobalUnicast() || slices.ContainsFunc(inward, func(name string) bool { return strings.HasPrefix(a.device, name) })
+func likely(all []health.LocalAddress) []health.LocalAddress {
+	left := slices.DeleteFunc(slices.Clone(all), func(a health.LocalAddress) bool {
+		return !a.IP.IsGlobalUnicast() || a.OnGuestBridge() || a.Temporary
 	})
 	for _, prefer := range []func(netip.Addr) bool{netip.Addr.Is4, netip.Addr.IsPrivate} {
-		if better := slices.DeleteFunc(slices.Clone(left), func(a hostAddress) bool { return !prefer(a.ip) }); len(better) > 0 {
+		if better := slices.DeleteFunc(slices.Clone(left), func(a health.LocalAddress) bool { return !prefer(a.IP) }); len(better) > 0 {
 			left = better
 		}
 	}
@@ -66,12 +35,12 @@ func bindFlag(c *verb.Call) (netip.Addr, error) {
 }
 
 func ownAddress(text string) (netip.Addr, error) {
-	all, err := hostAddresses()
+	all, err := health.LocalAddresses()
 	if err != nil {
 		return netip.Addr{}, err
 	}
 	ip, _ := netip.ParseAddr(text)
-	if !ip.IsUnspecified() && !slices.ContainsFunc(all, func(a hostAddress) bool { return a.ip == ip }) {
+	if !ip.IsUnspecified() && !slices.ContainsFunc(all, func(a health.LocalAddress) bool { return a.IP == ip }) {
 		return ip, fmt.Errorf("%q is not an address of this machine\n  Give -bind one of: %s", text, list(all))
 	}
 	return ip, nil
@@ -83,14 +52,14 @@ func chooseBind(ctx context.Context, c *verb.Call, route netip.Addr) (netip.Addr
 		c.Out.Printf("Peers will reach this node at %s, its address on the way to them. To choose another, pass -bind.\n", route)
 		return route, nil
 	}
-	all, err := hostAddresses()
+	all, err := health.LocalAddresses()
 	if err != nil {
 		return netip.Addr{}, err
 	}
 	choices := likely(all)
 	if len(choices) == 1 {
 		c.Out.Printf("Peers will reach this node at %s. To choose another, pass -bind.\n", choices[0])
-		return choices[0].ip, nil
+		return choices[0].IP, nil
 	}
 	if len(choices) == 0 {
 		choices = all
@@ -105,7 +74,7 @@ func chooseBind(ctx context.Context, c *verb.Call, route netip.Addr) (netip.Addr
 	return ownAddress(answer)
 }
 
-func list(addresses []hostAddress) string {
+func list(addresses []health.LocalAddress) string {
 	var words []string
 	for _, a := range addresses {
 		words = append(words, a.String())

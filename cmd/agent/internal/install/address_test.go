@@ -4,6 +4,8 @@ import (
 	"net/netip"
 	"strings"
 	"testing"
+
+	"caravan/health"
 )
 
 func TestLikelyAddresses(t *testing.T) {
@@ -15,10 +17,10 @@ func TestLikelyAddresses(t *testing.T) {
 		"eth0=2001:db8::1 docker0=172.17.0.1":                     "2001:db8::1 (eth0)",
 		"br0=192.168.1.2 wlan0=192.168.1.3 tailscale0=100.64.0.1": "192.168.1.2 (br0), 192.168.1.3 (wlan0)",
 	} {
-		var all []hostAddress
+		var all []health.LocalAddress
 		for pair := range strings.FieldsSeq(machine) {
 			device, ip, _ := strings.Cut(pair, "=")
-			all = append(all, hostAddress{netip.MustParseAddr(ip), device})
+			all = append(all, health.LocalAddress{IP: netip.MustParseAddr(ip), Device: device})
 		}
 		if got := list(likely(all)); got != want {
 			t.Errorf("%s: got %q, want %q", machine, got, want)
