@@ -122,7 +122,7 @@ func hostParts(cfg *config.Config, log *slog.Logger) (Parts, error) {
 	return parts, nil
 }
 
-// ServePlugin is the whole life of a driver's process. A program that opens an agent must call it, and exit, when
+// ServePlugin is the main function of a driver's process. A program that opens an agent must call it, and exit, when
 // it is started with plugin.Verb as its first argument.
 func ServePlugin() error { return plugin.Serve(builtin.Drivers()...) }
 

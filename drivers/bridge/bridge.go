@@ -1,7 +1,7 @@
 // Package bridge gives an alloc that has no container a network namespace of its own, with mapped ports.
 //
 // Each namespace is joined to the host by a veth pair and a route, and its ports are entries in one nftables
-// map. The kernel holds all the state: a namespace is a mount, and an address is claimed by making the link
+// map. The kernel holds all the state: a namespace is a mount, and an address is taken by making the link
 // that is named after it. So nothing is lost when the agent restarts, and agents that share a machine need
 // not know of each other.
 package bridge

@@ -61,7 +61,7 @@ func (n *namespace) uplink() (*link, error) {
 func (n *namespace) connect() (*link, error) {
 	l, err := n.uplink()
 	if err == nil && l == nil {
-		l, err = n.claim()
+		l, err = n.addLink()
 	}
 	if err != nil {
 		return nil, err
@@ -78,9 +78,9 @@ func (n *namespace) connect() (*link, error) {
 	)
 }
 
-// claim makes a link in a free slot. It starts at random, so that few tries are needed and an address is
+// addLink makes a link in a free slot. It starts at random, so that few tries are needed and an address is
 // seldom reused soon.
-func (n *namespace) claim() (*link, error) {
+func (n *namespace) addLink() (*link, error) {
 	start := rand.N(slots)
 	for i := range slots {
 		attrs := netlink.NewLinkAttrs()

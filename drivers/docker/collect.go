@@ -36,7 +36,7 @@ func (d *Driver) Garbage(ctx context.Context) ([]drivers.Garbage, error) {
 	inUse := map[string]bool{}
 	for _, c := range containers {
 		inUse[c.ImageID] = true
-		if name, unlock := d.claimStray(c.ID, c.Labels); unlock != nil {
+		if name, unlock := d.lockStray(c.ID, c.Labels); unlock != nil {
 			unlock()
 			garbage = append(garbage, drivers.Garbage{
 				ID: strayPrefix + c.ID, Description: "stray container " + name,
@@ -70,15 +70,15 @@ func (d *Driver) Collect(ctx context.Context, id string) error {
 	} else if err != nil {
 		return err
 	}
-	if _, unlock := d.claimStray(c.ID, c.Config.Labels); unlock != nil {
+	if _, unlock := d.lockStray(c.ID, c.Config.Labels); unlock != nil {
 		defer unlock()
 		return e.remove(ctx, c.ID)
 	}
 	return nil
 }
 
-// claimStray locks the name of a container if it is a stray of this node's, and otherwise returns a nil unlock.
-func (d *Driver) claimStray(id string, labels map[string]string) (name string, unlock func()) {
+// lockStray locks the name of a container if it is a stray of this node's, and otherwise returns a nil unlock.
+func (d *Driver) lockStray(id string, labels map[string]string) (name string, unlock func()) {
 	if !d.settings.collectStrays || labels[labelNode] != string(d.node) {
 		return "", nil
 	}

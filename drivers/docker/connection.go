@@ -10,6 +10,7 @@ import (
 	"github.com/docker/docker/api/types/filters"
 
 	"caravan/drivers"
+	"caravan/internal/retry"
 	"caravan/model"
 )
 
@@ -22,7 +23,8 @@ const (
 
 // Run keeps the driver connected to the engine, whenever there is one, until ctx ends. Containers go on.
 func (d *Driver) Run(ctx context.Context) error {
-	for pause := firstRedial; ; pause = min(2*pause, slowestRedial) {
+	pauses := retry.Backoff(firstRedial, slowestRedial)
+	for {
 		began := time.Now()
 		err := d.serve(ctx)
 		if ctx.Err() != nil {
@@ -33,11 +35,13 @@ func (d *Driver) Run(ctx context.Context) error {
 			Description: fmt.Sprintf("Docker does not answer at %s: %v", d.settings.Endpoint, err),
 		})
 		if time.Since(began) > slowestRedial {
-			pause = firstRedial
+			pauses.Reset()
 		}
-		sleep(ctx, pause)
+		if retry.Sleep(ctx, pauses.NextBackOff()) != nil {
+			return nil
+		}
 		if socketMissing(d.settings.Endpoint) {
-			pause = firstRedial
+			pauses.Reset()
 			if err := AwaitEngine(ctx, d.settings.NodeConfig); err != nil && ctx.Err() == nil {
 				return err
 			}
@@ -153,11 +157,4 @@ func (d *Driver) detected() bool {
 
 func (d *Driver) engineAway() error {
 	return model.Unavailable.Errorf("Docker does not answer at %s: check that the engine is running", d.settings.Endpoint)
-}
-
-func sleep(ctx context.Context, pause time.Duration) {
-	select {
-	case <-time.After(pause):
-	case <-ctx.Done():
-	}
 }

@@ -18,7 +18,7 @@ const (
 	labelTask   = labelPrefix + "task"
 
 	// nomadLabelPrefix starts the labels that log shippers and dashboards know from Nomad. Nomad's own
-	// alloc_id label is left out, since it claims the container for a Nomad on the same engine.
+	// alloc_id label is left out, since a Nomad on the same engine would take the container for its own.
 	nomadLabelPrefix = "com.hashicorp.nomad."
 )
 

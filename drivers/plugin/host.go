@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"caravan/drivers"
+	"caravan/internal/retry"
 	"caravan/model"
 )
 
@@ -74,7 +75,8 @@ func NewHost(config Config) *Host {
 func (h *Host) Run(ctx context.Context) error {
 	defer h.disconnect()
 	h.awaitUse(ctx)
-	for pause := time.Duration(0); sleep(ctx, pause) == nil && !h.shut.Load(); {
+	pauses := retry.Backoff(firstPause, lastPause)
+	for ctx.Err() == nil && !h.shut.Load() {
 		began := time.Now()
 		s, err := h.connect(ctx, true)
 		if err == nil {
@@ -87,9 +89,10 @@ func (h *Host) Run(ctx context.Context) error {
 		if ctx.Err() == nil && !h.shut.Load() {
 			h.config.Log.Warn("restarting a driver's plugin", "error", err)
 		}
-		pause = nextPause(pause)
 		if time.Since(began) > time.Second {
-			pause = 0
+			pauses.Reset() // it had been working, so its successor starts at once
+		} else if retry.Sleep(ctx, pauses.NextBackOff()) != nil {
+			break
 		}
 	}
 	<-ctx.Done()
@@ -132,12 +135,12 @@ func (h *Host) connect(ctx context.Context, launch bool) (*session, error) {
 }
 
 func (h *Host) reach(ctx context.Context, launch bool) (s *session, err error) {
-	o, err := h.config.orders()
+	o, err := h.config.launchConfig()
 	if err != nil {
 		return nil, err
 	}
 	for attempt := range connectAttempts {
-		if err := sleep(ctx, time.Duration(attempt*attempt)*time.Millisecond); err != nil {
+		if err := retry.Sleep(ctx, time.Duration(attempt*attempt)*time.Millisecond); err != nil {
 			return nil, err
 		}
 		s, err = o.dial(ctx)
@@ -167,16 +170,4 @@ func (h *Host) disconnect() {
 		s.conn.Close()
 	}
 	h.fifos.releaseAll()
-}
-
-func nextPause(pause time.Duration) time.Duration { return min(max(2*pause, firstPause), lastPause) }
-
-func sleep(ctx context.Context, pause time.Duration) error {
-	if pause > 0 {
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
-		}
-	}
-	return ctx.Err()
 }

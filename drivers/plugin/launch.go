@@ -28,22 +28,22 @@ const (
 // errAbsent means that no plugin is running.
 var errAbsent = errors.New("the plugin is not running")
 
-// orders returns what to tell a plugin. Its version changes with the program's file and with the options.
-func (c *Config) orders() (orders, error) {
+// launchConfig returns what to tell a plugin. Its version changes with the program's file and with the options.
+func (c *Config) launchConfig() (launchConfig, error) {
 	options, err := json.Marshal(c.Options)
 	if err != nil {
-		return orders{}, err
+		return launchConfig{}, err
 	}
 	dir, err := filepath.Abs(c.Dir)
 	if err != nil {
-		return orders{}, err
+		return launchConfig{}, err
 	}
 	program, err := os.Stat(self)
 	if err != nil {
-		return orders{}, err
+		return launchConfig{}, err
 	}
 	version := fmt.Sprintf("%d-%d-%x", program.Size(), program.ModTime().UnixNano(), sha256.Sum256(options))
-	return orders{Name: c.Name, Dir: dir, Version: version, Linger: c.Linger, Options: options}, nil
+	return launchConfig{Name: c.Name, Dir: dir, Version: version, Linger: c.Linger, Options: options}, nil
 }
 
 // atSocket gives use a short name for the plugin's socket, since an address holds at most 108 bytes.
@@ -58,7 +58,7 @@ func atSocket[T any](dir string, use func(*net.UnixAddr) (T, error)) (T, error) 
 }
 
 // dial opens a session with the running plugin, or returns errAbsent.
-func (o *orders) dial(ctx context.Context) (*session, error) {
+func (o *launchConfig) dial(ctx context.Context) (*session, error) {
 	conn, err := atSocket(o.Dir, func(addr *net.UnixAddr) (*net.UnixConn, error) { return net.DialUnix("unix", nil, addr) })
 	if errors.Is(err, syscall.ENOENT) || errors.Is(err, syscall.ECONNREFUSED) {
 		return nil, errAbsent
@@ -72,7 +72,7 @@ func (o *orders) dial(ctx context.Context) (*session, error) {
 }
 
 // launch starts a plugin in a session of its own, with no tie to this process's streams.
-func (o *orders) launch() error {
+func (o *launchConfig) launch() error {
 	input, err := json.Marshal(o)
 	if err != nil {
 		return err
@@ -99,7 +99,7 @@ func (o *orders) launch() error {
 }
 
 // listen makes the plugin's socket, in a folder that only its owner can enter.
-func (o *orders) listen() (*os.File, error) {
+func (o *launchConfig) listen() (*os.File, error) {
 	if err := os.MkdirAll(filepath.Dir(o.Dir), 0o755); err != nil {
 		return nil, err
 	}
@@ -118,7 +118,7 @@ func (o *orders) listen() (*os.File, error) {
 	})
 }
 
-func (o *orders) openLog() (*os.File, error) {
+func (o *launchConfig) openLog() (*os.File, error) {
 	path, flags := filepath.Join(o.Dir, logFile), os.O_WRONLY|os.O_CREATE|os.O_APPEND
 	if info, err := os.Stat(path); err == nil && info.Size() > maxLogSize {
 		flags |= os.O_TRUNC

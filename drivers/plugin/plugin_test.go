@@ -20,7 +20,7 @@ import (
 )
 
 // Package rawexec runs the driver contract through a real plugin. The probe here shows what that cannot:
-// optional interfaces, faults, and the life of a plugin that is no parent.
+// optional interfaces, faults, and the start and end of a plugin that is no parent.
 type probe struct {
 	drivers.Driver
 	dir string

@@ -6,6 +6,7 @@ import (
 	"syscall"
 
 	"caravan/drivers"
+	"caravan/internal/retry"
 	"caravan/model"
 )
 
@@ -17,8 +18,8 @@ type unreachableError struct{ error }
 
 func (e unreachableError) Unwrap() error { return e.error }
 
-// retry repeats a call on a new session if the plugin dies under it, which every driver must allow.
-func retry[V any](ctx context.Context, h *Host, try func(*session) (V, error)) (value V, err error) {
+// resend repeats a call on a new session if the plugin dies under it, which every driver must allow.
+func resend[V any](ctx context.Context, h *Host, try func(*session) (V, error)) (value V, err error) {
 	for range callAttempts {
 		var s *session
 		if err = ctx.Err(); err == nil {
@@ -39,17 +40,18 @@ func retry[V any](ctx context.Context, h *Host, try func(*session) (V, error)) (
 }
 
 func call[V, A any](ctx context.Context, h *Host, method string, args A) (V, error) {
-	return retry(ctx, h, func(s *session) (V, error) { return send[V](ctx, s, method, s.nextCall(), args) })
+	return resend(ctx, h, func(s *session) (V, error) { return send[V](ctx, s, method, s.nextCall(), args) })
 }
 
 // persist is call for a question that only the plugin can answer, however long it stays away.
 func persist[V, A any](ctx context.Context, h *Host, method string, args A) (V, error) {
-	for pause := firstPause; ; pause = nextPause(pause) {
+	pauses := retry.Backoff(firstPause, lastPause)
+	for {
 		value, err := call[V](ctx, h, method, args)
 		if !unreachable(err) || h.shut.Load() {
 			return value, err
 		}
-		if err := sleep(ctx, pause); err != nil {
+		if err := retry.Sleep(ctx, pauses.NextBackOff()); err != nil {
 			return value, err
 		}
 	}
@@ -91,7 +93,7 @@ func (h *Host) Status(ctx context.Context, known model.DriverStatus) (model.Driv
 // Start implements [drivers.Driver].
 func (h *Host) Start(ctx context.Context, spec drivers.TaskSpec, progress func(string)) (drivers.Run, error) {
 	sent := false
-	started, err := retry(ctx, h, func(s *session) (Started, error) {
+	started, err := resend(ctx, h, func(s *session) (Started, error) {
 		sent = true
 		id := s.nextCall()
 		defer s.callbacks.attach(id, progress, drivers.Command{})()

@@ -53,8 +53,8 @@ func NewFactory[Options any, D Driver](construct func(dir string, options Option
 	}
 }
 
-// orders is what a host tells a new plugin on its standard input.
-type orders struct {
+// launchConfig is what a host tells a new plugin on its standard input.
+type launchConfig struct {
 	Name    model.DriverName
 	Dir     string
 	Version string
@@ -62,16 +62,16 @@ type orders struct {
 	Options json.RawMessage
 }
 
-// Serve is the whole life of a process that a [Host] has started with [Verb] as its first argument.
+// Serve is the main function of a process that a [Host] has started with [Verb] as its first argument.
 // The process must exit when it returns. SIGTERM retires the plugin, and never touches a task.
 func Serve(descriptors ...Descriptor) error {
 	listener, err := inheritListener()
 	if err != nil {
 		return fmt.Errorf("plugins are started by the agent, not by hand: %w", err)
 	}
-	var o orders
+	var o launchConfig
 	if err := json.NewDecoder(os.Stdin).Decode(&o); err != nil {
-		return fmt.Errorf("reading the agent's orders: %w", err)
+		return fmt.Errorf("reading the launch config from the agent: %w", err)
 	}
 	at := slices.IndexFunc(descriptors, func(d Descriptor) bool { return d.Name == o.Name })
 	if at < 0 {

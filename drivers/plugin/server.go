@@ -19,8 +19,8 @@ const acceptPause = 100 * time.Millisecond
 
 // server takes agents' connections until the plugin retires.
 type server struct {
-	driver Driver
-	orders orders
+	driver       Driver
+	launchConfig launchConfig
 
 	serving context.Context
 	retire  context.CancelFunc
@@ -34,15 +34,15 @@ type server struct {
 	idle   *time.Timer // runs only while no agent is connected
 }
 
-func newServer(ctx context.Context, driver Driver, o orders) *server {
-	s := &server{driver: driver, orders: o}
+func newServer(ctx context.Context, driver Driver, o launchConfig) *server {
+	s := &server{driver: driver, launchConfig: o}
 	s.serving, s.retire = context.WithCancel(ctx)
 	return s
 }
 
 // serve returns when the plugin has retired and no call is running.
 func (s *server) serve(listener net.Listener) {
-	s.idle = time.AfterFunc(s.orders.Linger, s.retireIfUnneeded)
+	s.idle = time.AfterFunc(s.launchConfig.Linger, s.retireIfUnneeded)
 	defer s.idle.Stop()
 	go s.retireWithFolder()
 	// Agents are cut off only after the socket has closed, so the next dial cannot reach this plugin.
@@ -84,7 +84,7 @@ func (s *server) countAgent(change int) {
 	defer s.mu.Unlock()
 	s.agents += change
 	if s.agents == 0 {
-		s.idle.Reset(s.orders.Linger)
+		s.idle.Reset(s.launchConfig.Linger)
 	} else {
 		s.idle.Stop()
 	}
@@ -110,9 +110,9 @@ func (s *server) retireWithFolder() {
 	events := os.NewFile(uintptr(fd), "inotify")
 	defer events.Close()
 	// The folder's own deletion is not reported while the socket pins it, so watch what is in it.
-	_, err = unix.InotifyAddWatch(fd, s.orders.Dir, unix.IN_DELETE|unix.IN_MOVE_SELF)
+	_, err = unix.InotifyAddWatch(fd, s.launchConfig.Dir, unix.IN_DELETE|unix.IN_MOVE_SELF)
 	for buf := make([]byte, 4096); ; _, err = events.Read(buf) {
-		if _, err := os.Stat(filepath.Join(s.orders.Dir, lockFile)); os.IsNotExist(err) {
+		if _, err := os.Stat(filepath.Join(s.launchConfig.Dir, lockFile)); os.IsNotExist(err) {
 			s.retire()
 			return
 		}

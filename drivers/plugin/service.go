@@ -74,7 +74,7 @@ func (s *service) Cancel(call CallID, found *bool) error {
 }
 
 func (s *service) Hello(hello Hello, welcome *Welcome) error {
-	if hello.Version != s.orders.Version {
+	if hello.Version != s.launchConfig.Version {
 		welcome.Retiring = true
 		s.retire()
 		return nil
@@ -154,7 +154,7 @@ func (s *service) CreateSandbox(r Request[drivers.SandboxSpec], reply *Reply[dri
 	if sandboxer, ok := s.driver.(drivers.Sandboxer); ok {
 		return answer(s, r.Call, reply, bind(sandboxer.CreateSandbox, r.Args))
 	}
-	reply.Failure = failureOf(fmt.Errorf("driver %s makes no networks: %w", s.orders.Name, errors.ErrUnsupported))
+	reply.Failure = failureOf(fmt.Errorf("driver %s makes no networks: %w", s.launchConfig.Name, errors.ErrUnsupported))
 	return nil
 }
 

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"caravan/drivers/process"
+	"caravan/internal/retry"
 )
 
 // Between these bounds grows the pause before another look at a record that its parent is about to settle.
@@ -44,7 +45,7 @@ func (d *Driver) adoptAll(ctx context.Context) error {
 		}
 	}
 	if d.tree != nil {
-		d.tree.Sweep(cgroups)
+		return d.tree.Sweep(cgroups)
 	}
 	return nil
 }
@@ -116,7 +117,8 @@ func (d *Driver) follow(following, parent context.Context, r *run) {
 		_ = r.main.Wait(parent) // the loop below tells which of them ended
 	}
 	rec := r.record
-	for pause := firstLook; following.Err() == nil; pause = min(2*pause, lastLook) {
+	pauses := retry.Backoff(firstLook, lastLook)
+	for following.Err() == nil {
 		orphaned := parent.Err() != nil // asked first, so that the record is the parent's last word
 		if latest, err := readRecord(d.recordPath(rec.ID)); err == nil {
 			rec = latest
@@ -129,10 +131,7 @@ func (d *Driver) follow(following, parent context.Context, r *run) {
 			d.takeOver(r, rec)
 			return
 		}
-		select {
-		case <-time.After(pause):
-		case <-parent.Done():
-		}
+		_ = retry.Sleep(parent, pauses.NextBackOff()) // the next look tells whether the parent has ended
 	}
 	r.letGo()
 }

@@ -220,21 +220,43 @@ func cgroupOf(t *testing.T, task *drivertest.Task) string {
 	return rec.Cgroup.Name
 }
 
-func TestOnlyAnUntouchedCgroupIsUsedAgain(t *testing.T) {
+func TestATaskDoesNotInheritAnothersPeakMemory(t *testing.T) {
 	n := newNode(t, Settings{})
 	n.needLimits()
-	run := func(script string, memoryMB int) string {
-		task := n.Task(t, script)
-		task.Spec.Resources.MemoryMB = memoryMB
-		output(t, task)
-		return cgroupOf(t, task)
+	const bufferMB = 3
+	output(t, n.Task(t, fmt.Sprintf("exec dd if=/dev/zero of=/dev/null bs=%dM count=1", bufferMB)))
+	task := n.Task(t, "exec sleep 600")
+	task.Start()
+	stats, err := n.Driver.Stats(t.Context(), task.Spec.ID)
+	must(t, err)
+	if stats.PeakMemory >= bufferMB<<20 {
+		t.Fatalf("an idle task has a peak of %d bytes", stats.PeakMemory)
 	}
-	light := run("true", 64)
-	drivertest.Equal(t, "used with other limits", run("true", 65) == light, false)
-	drivertest.Equal(t, "used by a heavy task", run("dd if=/dev/zero of=/dev/null bs=16M count=1", 64), light)
-	next := run("true", 64)
-	drivertest.Equal(t, "used after a heavy task", next == light, false)
-	n.Restart() // the node's cleanup finds any spare that the next plugin does not remove
+}
+
+func TestTheTreeIsProtectedAsMuchAsItsTasks(t *testing.T) {
+	n := newNode(t, Settings{})
+	if n.status().Attributes["driver.raw_exec.limits"] != "cgroup v2" {
+		t.Skip("TestElsewhereOnCgroupV2 runs this")
+	}
+	start := func(memoryMB, maxMB int) *drivertest.Task {
+		task := n.Task(t, drivertest.Idle)
+		task.Spec.Resources = model.TaskResources{MemoryMB: memoryMB, MemoryMaxMB: maxMB}
+		task.Start()
+		return task
+	}
+	expect := func(mb int) {
+		t.Helper()
+		low, err := os.ReadFile(filepath.Join(n.cgroups()[0], "memory.low"))
+		must(t, err)
+		drivertest.Equal(t, "the tree's memory.low", string(low), fmt.Sprintln(mb<<20))
+	}
+	first := start(32, 48)
+	start(16, -1)
+	start(64, 0)
+	expect(48)
+	must(t, n.Driver.Destroy(t.Context(), first.Spec.ID))
+	expect(16)
 }
 
 func TestNoProcessIsLeft(t *testing.T) {

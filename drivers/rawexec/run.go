@@ -96,7 +96,7 @@ func (r *run) letGo() {
 // supervise sees a run to its end, unless the driver stops first. rec is what is on disk of it.
 func (d *Driver) supervise(r *run, rec record) {
 	defer r.letGo()
-	if r.main != nil && r.main.Wait(d.life) != nil {
+	if r.main != nil && r.main.Wait(d.running) != nil {
 		return
 	}
 	if rec.Exit == nil {
@@ -105,26 +105,21 @@ func (d *Driver) supervise(r *run, rec record) {
 		d.save(rec)
 	}
 	r.entry.Lock() // for good
-	spare, err := d.clear(r)
-	if d.life.Err() != nil {
+	err := d.clear(r)
+	if d.running.Err() != nil {
 		return
 	} else if err != nil {
 		d.log.Error("a task's processes or cgroup could not be removed", "task", fileName(rec.ID), "error", err)
 	}
 	rec.Settled = true
-	// While the record says that the run is not settled, a successor would kill whatever is in its cgroup.
-	if d.save(rec) && spare != nil {
-		d.tree.Keep(spare)
-	}
+	d.save(rec)
 	r.finish(rec)
 }
 
-func (d *Driver) save(rec record) bool {
-	err := rec.write(d.recordPath(rec.ID))
-	if err != nil {
+func (d *Driver) save(rec record) {
+	if err := rec.write(d.recordPath(rec.ID)); err != nil {
 		d.log.Error("a task's record could not be written", "task", fileName(rec.ID), "error", err)
 	}
-	return err == nil
 }
 
 func (r *run) collect() model.Exit {
@@ -141,21 +136,17 @@ func (r *run) collect() model.Exit {
 }
 
 // clear ends what is left of a run's processes, stores the last of their output, and removes its FIFOs.
-// It returns the run's cgroup if that can serve another task.
-func (d *Driver) clear(r *run) (spare *cgroup.Group, err error) {
+func (d *Driver) clear(r *run) (err error) {
 	switch {
 	case r.cgroup != nil:
-		spare = r.cgroup.Spare()
-		if spare == nil {
-			err = r.cgroup.Destroy(d.life)
-		}
+		err = r.cgroup.Destroy(d.running)
 	case r.main == nil || syscall.Kill(-r.main.PID, 0) == nil:
-		err = process.KillAll(d.life, r.memberPIDs)
+		err = process.KillAll(d.running, r.memberPIDs)
 	}
-	if d.life.Err() == nil {
+	if d.running.Err() == nil {
 		d.closeOutput(r)
 	}
-	return spare, err
+	return err
 }
 
 // members finds the processes of a run that has no cgroup. Without a handle on the main process, the

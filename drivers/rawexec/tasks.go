@@ -13,9 +13,9 @@ import (
 	"caravan/drivers"
 )
 
-// claim waits until nothing else is starting or destroying a task, and returns its latest run, or nil.
+// acquire waits until nothing else is starting or destroying a task, and returns its latest run, or nil.
 // The caller has the task to itself until it calls release with the run that is then the latest.
-func (d *Driver) claim(ctx context.Context, id drivers.TaskID) (*run, error) {
+func (d *Driver) acquire(ctx context.Context, id drivers.TaskID) (*run, error) {
 	for turn := d.ready; ; {
 		if err := await(ctx, turn); err != nil {
 			return nil, err
@@ -45,7 +45,7 @@ func (d *Driver) release(id drivers.TaskID, latest *run) {
 
 // latest returns a task's latest run, counting one that is being started.
 func (d *Driver) latest(ctx context.Context, id drivers.TaskID) (*run, error) {
-	r, err := d.claim(ctx, id)
+	r, err := d.acquire(ctx, id)
 	if err != nil {
 		return nil, err
 	}
@@ -90,7 +90,7 @@ func (d *Driver) Kill(ctx context.Context, id drivers.TaskID) error {
 
 // Destroy implements [drivers.Driver].
 func (d *Driver) Destroy(ctx context.Context, id drivers.TaskID) error {
-	r, err := d.claim(ctx, id)
+	r, err := d.acquire(ctx, id)
 	if err != nil {
 		return err
 	}

@@ -21,9 +21,9 @@ type Host struct {
 	// Addr is the address of its eth0, from the next boot on.
 	Addr netip.Addr
 
-	lan    *LAN
-	number uint8
-	space  atomic.Pointer[space]
+	lan        *LAN
+	number     uint8
+	namespaces atomic.Pointer[namespaces]
 }
 
 // The kernel's boot ID and stall figures would be the same on every host, so the first is replaced and the others
@@ -44,7 +44,7 @@ func (h *Host) Boot() error {
 	if h.On() {
 		return errors.New("the host is on already")
 	}
-	s, err := newSpace(syscall.CLONE_NEWNET|syscall.CLONE_NEWPID|syscall.CLONE_NEWNS, bootScript)
+	s, err := newNamespaces(syscall.CLONE_NEWNET|syscall.CLONE_NEWPID|syscall.CLONE_NEWNS, bootScript)
 	if err != nil {
 		return err
 	}
@@ -58,7 +58,7 @@ func (h *Host) Boot() error {
 		s.close()
 		return err
 	}
-	h.space.Store(s)
+	h.namespaces.Store(s)
 	return nil
 }
 
@@ -66,12 +66,12 @@ func (h *Host) Boot() error {
 func (h *Host) port() string { return "port" + strconv.Itoa(int(h.number)) }
 
 // On reports whether the host is switched on.
-func (h *Host) On() bool { return h.space.Load() != nil }
+func (h *Host) On() bool { return h.namespaces.Load() != nil }
 
 // PowerOff ends every process on the host and undoes its mounts. The cable goes first, so that its peers hear
 // nothing more, not even a reset. What was written but not synced is kept, unlike in a real power cut.
 func (h *Host) PowerOff() error {
-	s := h.space.Swap(nil)
+	s := h.namespaces.Swap(nil)
 	if s == nil {
 		return nil
 	}
@@ -79,8 +79,8 @@ func (h *Host) PowerOff() error {
 	return h.lan.hub.shell(`ip link delete "$1"`, h.port())
 }
 
-func (h *Host) with(use func(*space) error) error {
-	if s := h.space.Load(); s != nil {
+func (h *Host) with(use func(*namespaces) error) error {
+	if s := h.namespaces.Load(); s != nil {
 		return use(s)
 	}
 	return ErrOff
@@ -92,17 +92,17 @@ func (h *Host) Start(cmd *exec.Cmd) error { return h.Do(cmd.Start) }
 
 // Do calls f on the host: the files and sockets that f opens are the host's. Goroutines that it starts are not.
 func (h *Host) Do(f func() error) error {
-	return h.with(func(s *space) error { return s.do(f) })
+	return h.with(func(s *namespaces) error { return s.do(f) })
 }
 
 // Shell runs a script on the host, until its first command that fails.
 func (h *Host) Shell(script string, args ...string) error {
-	return h.with(func(s *space) error { return s.shell(script, args...) })
+	return h.with(func(s *namespaces) error { return s.shell(script, args...) })
 }
 
 // DialContext connects from the host to an IP address and port. It suits an http.Transport.
 func (h *Host) DialContext(ctx context.Context, network, address string) (conn net.Conn, err error) {
-	err = h.with(func(s *space) error {
+	err = h.with(func(s *namespaces) error {
 		conn, err = s.dial(ctx, network, address)
 		return err
 	})
@@ -111,7 +111,7 @@ func (h *Host) DialContext(ctx context.Context, network, address string) (conn n
 
 // Path returns the name by which an absolute path is reached through the host's own mounts, for this boot.
 func (h *Host) Path(path string) string {
-	if s := h.space.Load(); s != nil {
+	if s := h.namespaces.Load(); s != nil {
 		return fmt.Sprintf("/proc/%d/root%s", s.pid(), path)
 	}
 	return path
@@ -119,7 +119,7 @@ func (h *Host) Path(path string) string {
 
 // Processes returns what runs on the host, apart from the two processes that keep it in being.
 func (h *Host) Processes() []Process {
-	s := h.space.Load()
+	s := h.namespaces.Load()
 	if s == nil {
 		return nil
 	}

@@ -21,13 +21,13 @@ func Address(number uint8) netip.Addr { return netip.AddrFrom4([4]byte{192, 0, 2
 
 // LAN is a switch, in a network namespace of its own, and the hosts that are plugged into it.
 type LAN struct {
-	hub   *space
+	hub   *namespaces
 	hosts []*Host
 }
 
 // NewLAN makes an empty network.
 func NewLAN() (*LAN, error) {
-	hub, err := newSpace(syscall.CLONE_NEWNET, `
+	hub, err := newNamespaces(syscall.CLONE_NEWNET, `
 		ip link set lo up
 		ip link add switch up address 02:00:00:00:01:00 type bridge
 		ip address add "$1/24" dev switch`, Address(254).String())

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"caravan/drivers/process"
+	"caravan/internal/retry"
 	"caravan/model"
 )
 
@@ -22,43 +23,38 @@ import (
 const removePatience = 5 * time.Second
 
 // Ref is what must be stored to find a task's cgroup again.
-type Ref struct {
-	Name string
-	// UserCPU and SystemCPU were spent in it by earlier tasks.
-	UserCPU, SystemCPU time.Duration
-}
+type Ref struct{ Name string }
 
-// Group is the cgroup of one task.
+// Group is the cgroup of one run of a task. It is never used again, since its peak memory cannot be reset everywhere.
 type Group struct {
 	Ref
-	tree      *Tree
-	dirs      dirs
-	resources model.TaskResources // zero if it was found again
-	made      bool
+	tree *Tree
+	dirs dirs
 }
 
-// Create makes a reserved cgroup and sets its limits, unless it is a spare one.
-func (g *Group) Create() error {
-	if g.made {
-		return nil
-	}
+// Create makes the cgroup and sets its limits.
+func (g *Group) Create(resources model.TaskResources) error {
 	err := makeAll(g.dirs)
-	if errors.Is(err, fs.ErrNotExist) { // the plugin of an earlier version removed the empty tree as it left
+	if errors.Is(err, fs.ErrNotExist) { // the plugin that this one replaced removed the empty tree as it left
 		err = errors.Join(g.tree.prepare(), makeAll(g.dirs))
 	}
 	if err != nil {
 		return err
 	}
-	for _, s := range g.settings(g.resources) {
-		if err := process.WriteKernelFile(s.path, s.value); err != nil && (!s.optional || !errors.Is(err, fs.ErrNotExist)) {
+	for _, s := range g.settings(resources) {
+		err := process.WriteKernelFile(s.path, s.value)
+		if err != nil && (!s.optional || !errors.Is(err, fs.ErrNotExist)) {
 			return err
 		}
+	}
+	if g.protected() > 0 {
+		return g.tree.sumProtection()
 	}
 	return nil
 }
 
-// Birthplace says how to start a process in the cgroup.
-func (g *Group) Birthplace() (place process.Cgroup) {
+// Entry says how to start a process in the cgroup.
+func (g *Group) Entry() (place process.Cgroup) {
 	if g.tree.unified {
 		return process.Cgroup{Dir: g.dirs.memory}
 	}
@@ -71,13 +67,18 @@ func (g *Group) Birthplace() (place process.Cgroup) {
 
 // Destroy kills every process in the cgroup, waits for them, and removes it.
 func (g *Group) Destroy(ctx context.Context) error {
+	protected := g.protected()
 	for _, dir := range g.dirs.distinct() {
 		// Most tasks leave nothing behind, and only an empty cgroup can be removed.
-		if err := unix.Rmdir(dir); err != nil && !errors.Is(err, unix.ENOENT) {
+		err := unix.Rmdir(dir)
+		if err != nil && !errors.Is(err, unix.ENOENT) {
 			if err := evict(ctx, dir); err != nil {
 				return err
 			}
 		}
+	}
+	if protected > 0 {
+		return g.tree.sumProtection()
 	}
 	return nil
 }
@@ -85,7 +86,8 @@ func (g *Group) Destroy(ctx context.Context) error {
 func evict(ctx context.Context, dir string) error {
 	// Where the kernel has this file, no fork can outrun the kill.
 	_ = process.WriteKernelFile(dir+"/cgroup.kill", "1")
-	for pause := 100 * time.Microsecond; ; pause *= 2 {
+	pauses, deadline := retry.Backoff(100*time.Microsecond, time.Second), time.Now().Add(removePatience)
+	for {
 		if err := process.KillAll(ctx, func() ([]int, error) { return members(dir) }); err != nil {
 			return err
 		}
@@ -95,21 +97,18 @@ func evict(ctx context.Context, dir string) error {
 		}
 		if err == nil || errors.Is(err, unix.ENOENT) {
 			return nil
-		} else if pause > removePatience/2 {
+		} else if time.Now().After(deadline) {
 			return fmt.Errorf("removing %s: %w", dir, err)
 		}
-		time.Sleep(pause)
+		time.Sleep(pauses.NextBackOff())
 	}
 }
 
 // subtree lists a cgroup and those that its task made inside it, parents first.
 func subtree(dir string) []string {
 	all := []string{dir}
-	entries, _ := os.ReadDir(dir) // what has vanished has no children
-	for _, entry := range entries {
-		if entry.IsDir() {
-			all = append(all, subtree(filepath.Join(dir, entry.Name()))...)
-		}
+	for _, name := range children(dir) {
+		all = append(all, subtree(filepath.Join(dir, name))...)
 	}
 	return all
 }

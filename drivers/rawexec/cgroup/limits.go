@@ -1,8 +1,11 @@
 package cgroup
 
 import (
+	"errors"
+	"io/fs"
 	"strconv"
 
+	"caravan/drivers/process"
 	"caravan/model"
 )
 
@@ -41,4 +44,34 @@ func (g *Group) settings(r model.TaskResources) []setting {
 		settings = append(settings, setting{path: memory + soft, value: strconv.Itoa(r.MemoryMB) + "M"})
 	}
 	return settings
+}
+
+// protected returns how many bytes of the cgroup's memory are to be spared from reclaim, on cgroup v2.
+func (g *Group) protected() uint64 {
+	if !g.tree.unified {
+		return 0
+	}
+	return new(reader).number(g.dirs.memory + "/memory.low")
+}
+
+// sumProtection gives the tree as much protection from reclaim as its tasks have together.
+//
+// The kernel protects no cgroup beyond what its parent has, so with the default of 0 here a task's memory.low would
+// do nothing. Nor will "max" do: systemd mounts with memory_recursiveprot, under which the tasks share whatever their
+// parent has to spare, so the host's own services would be reclaimed before a task that is far past its reservation.
+func (t *Tree) sumProtection() error {
+	if !t.unified {
+		return nil
+	}
+	t.summing.Lock()
+	defer t.summing.Unlock()
+	var sum uint64
+	for _, name := range children(t.dirs.memory) {
+		sum += t.Group(Ref{Name: name}).protected()
+	}
+	err := process.WriteKernelFile(t.dirs.memory+"/memory.low", strconv.FormatUint(sum, 10))
+	if errors.Is(err, fs.ErrNotExist) { // another plugin has removed the tree, which was therefore empty
+		return nil
+	}
+	return err
 }

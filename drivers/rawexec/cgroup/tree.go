@@ -2,12 +2,15 @@
 package cgroup
 
 import (
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
+	"sync"
 
 	"golang.org/x/sys/unix"
 
@@ -22,7 +25,7 @@ const mount = "/sys/fs/cgroup"
 type Tree struct {
 	unified bool
 	dirs    dirs
-	spares  spares
+	summing sync.Mutex // held while sumProtection reads and writes
 }
 
 // dirs is the folder of one cgroup for each controller. On v2 they are all the same.
@@ -101,9 +104,34 @@ func (t *Tree) String() string {
 }
 
 // Close removes the tree, unless it still holds a task's cgroup.
-func (t *Tree) Close() {
-	t.DropSpares()
-	t.dirs.removeIfEmpty()
+func (t *Tree) Close() { t.dirs.removeIfEmpty() }
+
+// Sweep removes the empty cgroups that are not in use, such as those of a task whose record was damaged.
+func (t *Tree) Sweep(inUse map[string]bool) error {
+	for _, dir := range t.dirs.distinct() {
+		for _, name := range children(dir) {
+			if !inUse[name] {
+				t.dirs.join(name).removeIfEmpty()
+			}
+		}
+	}
+	return t.sumProtection()
+}
+
+// children names the cgroups right under one.
+func children(dir string) (names []string) {
+	entries, _ := os.ReadDir(dir) // what has vanished has no children
+	for _, entry := range entries {
+		if entry.IsDir() {
+			names = append(names, entry.Name())
+		}
+	}
+	return names
+}
+
+// NewGroup names a cgroup for a task. Nothing is made until its Create is called.
+func (t *Tree) NewGroup() *Group {
+	return t.Group(Ref{Name: "task-" + strings.ToLower(rand.Text()[:16])})
 }
 
 // Group finds a cgroup again, whether or not it exists.

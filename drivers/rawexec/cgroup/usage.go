@@ -26,7 +26,7 @@ func (g *Group) Usage() (drivers.Stats, error) {
 	dir := g.dirs.memory
 	user, system := g.cpuTimes(&r)
 	stats := drivers.Stats{ // without Throttled: a weight never throttles
-		Time: time.Now(), UserCPU: max(user-g.UserCPU, 0), SystemCPU: max(system-g.SystemCPU, 0), PeakMemory: g.peakMemory(&r),
+		Time: time.Now(), UserCPU: user, SystemCPU: system, PeakMemory: g.peakMemory(&r),
 	}
 	if memory := r.table(dir + "/memory.stat"); g.tree.unified {
 		stats.Memory = r.number(dir + "/memory.current")

@@ -14,15 +14,15 @@ import (
 	"caravan/internal/thread"
 )
 
-// space is a set of namespaces. A shell holds them until its input ends, as it does when this process dies.
-type space struct {
+// namespaces is a set of namespaces. A shell holds them until its input ends, as it does when this process dies.
+type namespaces struct {
 	kinds  int // CLONE_NEW flags
 	holder *exec.Cmd
 	input  io.Closer
 }
 
-// newSpace makes namespaces, and prepares them with a script.
-func newSpace(kinds int, script string, args ...string) (*space, error) {
+// newNamespaces makes namespaces, and prepares them with a script.
+func newNamespaces(kinds int, script string, args ...string) (*namespaces, error) {
 	// While the shell waits for cat it collects orphans, which is the duty of a PID namespace's first process.
 	holder := shellCommand(script+"\necho\ncat\nexit", args)
 	holder.SysProcAttr = &syscall.SysProcAttr{Cloneflags: uintptr(kinds), Setsid: true}
@@ -37,25 +37,25 @@ func newSpace(kinds int, script string, args ...string) (*space, error) {
 		err = holder.Wait()
 		return nil, fmt.Errorf("cannot prepare namespaces: %w: %s", err, &complaint)
 	}
-	return &space{kinds, holder, input}, nil
+	return &namespaces{kinds, holder, input}, nil
 }
 
 func shellCommand(script string, args []string) *exec.Cmd {
 	return exec.Command("sh", append([]string{"-ec", script, "sh"}, args...)...)
 }
 
-func (s *space) pid() int { return s.holder.Process.Pid }
+func (s *namespaces) pid() int { return s.holder.Process.Pid }
 
-func (s *space) close() {
+func (s *namespaces) close() {
 	s.input.Close()
 	_ = s.holder.Process.Kill() // it may be frozen
 	_ = s.holder.Wait()
 }
 
 // do calls f on a thread that has entered the namespaces. The thread ends with the call.
-func (s *space) do(f func() error) error { return thread.RunInside(s.pid(), s.kinds, f) }
+func (s *namespaces) do(f func() error) error { return thread.RunInside(s.pid(), s.kinds, f) }
 
-func (s *space) shell(script string, args ...string) error {
+func (s *namespaces) shell(script string, args ...string) error {
 	cmd := shellCommand(script, args)
 	var output bytes.Buffer
 	cmd.Stdout, cmd.Stderr = &output, &output
@@ -69,7 +69,7 @@ func (s *space) shell(script string, args ...string) error {
 	return nil
 }
 
-func (s *space) dial(ctx context.Context, network, address string) (conn net.Conn, err error) {
+func (s *namespaces) dial(ctx context.Context, network, address string) (conn net.Conn, err error) {
 	// A name would be looked up and dialled by other threads, which are outside.
 	if _, err := netip.ParseAddrPort(address); err != nil {
 		return nil, err

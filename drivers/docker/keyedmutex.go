@@ -5,13 +5,13 @@ import (
 	"sync"
 )
 
-// turns is a lock for each key, which a waiter can give up on. The zero value is ready for use.
-type turns[K comparable] struct {
+// keyedMutex is a lock for each key, which a waiter can give up on. The zero value is ready for use.
+type keyedMutex[K comparable] struct {
 	mu   sync.Mutex
 	held map[K]chan struct{} // closed on unlock
 }
 
-func (t *turns[K]) lock(ctx context.Context, key K) (unlock func(), err error) {
+func (t *keyedMutex[K]) lock(ctx context.Context, key K) (unlock func(), err error) {
 	for {
 		unlock, released := t.try(key)
 		if unlock != nil {
@@ -26,7 +26,7 @@ func (t *turns[K]) lock(ctx context.Context, key K) (unlock func(), err error) {
 }
 
 // try takes the lock if it is free, and otherwise returns a channel that is closed when its holder lets go.
-func (t *turns[K]) try(key K) (unlock func(), released <-chan struct{}) {
+func (t *keyedMutex[K]) try(key K) (unlock func(), released <-chan struct{}) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if held := t.held[key]; held != nil {
