@@ -8,12 +8,10 @@ import (
 	"syscall"
 
 	"caravan/cmd/agent/internal/app"
-	"caravan/cmd/agent/internal/heap"
 )
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	go heap.Tend(ctx)
 	code := app.Run(ctx, os.Args, os.Stdin, os.Stdout, os.Stderr)
 	stop()
 	os.Exit(code)
