@@ -8,8 +8,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Spec describes a process to start. It names files by path, since the thread that forks shares no
-// descriptors with the caller.
+// Spec describes a process to start.
 type Spec struct {
 	Argv        []string // the first is the program's path
 	Env         []string
@@ -37,8 +36,6 @@ type Cgroup struct {
 	// child instead would take a machine-wide lock, and come too late for what it forks at once.
 	Enter, Leave []string
 }
-
-func (s *Spec) changesThread() bool { return s.NetNS != "" || len(s.Cores) > 0 }
 
 // fork starts the process from the calling thread. If there is a PID, there is a child, even with an error.
 func (s *Spec) fork() (pid int, err error) {

@@ -6,7 +6,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// These keep to raw system calls, which the spawner's threads need and which are far fewer than package os makes.
+// These keep to raw system calls, which are far fewer than package os makes.
 
 func open(path string, flags int) (int, error) {
 	fd, err := unix.Open(path, flags|unix.O_CLOEXEC, 0)

@@ -21,6 +21,7 @@ const (
 
 func TestElsewhereWithoutRoot(t *testing.T) {
 	t.Parallel()
+	rig.Slow(t)
 	rig.NeedRoot(t)
 	program, err := os.Open("/proc/self/exe") // its folder is closed to other users
 	must(t, err)
@@ -51,6 +52,7 @@ poweroff -f
 
 func TestElsewhereOnCgroupV2(t *testing.T) {
 	t.Parallel()
+	rig.Slow(t)
 	kernel := os.Getenv("CARAVAN_TEST_KERNEL")
 	if kernel == "" {
 		rig.Missing(t, "the path of an amd64 Linux kernel in CARAVAN_TEST_KERNEL")

@@ -54,6 +54,7 @@ type SharedDocker struct {
 // Get returns the engine, and starts it if it is not running.
 func (s *SharedDocker) Get(tb testing.TB) *Docker {
 	tb.Helper()
+	Slow(tb)
 	NeedRoot(tb)
 	for _, program := range []string{"dockerd", "busybox", "nsenter"} {
 		NeedProgram(tb, program)

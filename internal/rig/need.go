@@ -33,3 +33,11 @@ func NeedProgram(tb testing.TB, name string) string {
 	}
 	return path
 }
+
+// Slow skips a test under -short.
+func Slow(tb testing.TB) {
+	tb.Helper()
+	if testing.Short() {
+		tb.Skip("slow")
+	}
+}
