@@ -2,6 +2,9 @@ package expr
 
 import (
 	"fmt"
+	"maps"
+	"math"
+	"slices"
 	"strings"
 	"testing"
 
@@ -18,7 +21,7 @@ func outcome(body *hclsyntax.Body, diags hcl.Diagnostics) string {
 	}
 	scope := &hcl.EvalContext{Variables: map[string]cty.Value{"v": cty.StringVal("value")}}
 	var text strings.Builder
-	for _, name := range []string{"a", "b"} {
+	for _, name := range slices.Sorted(maps.Keys(body.Attributes)) {
 		attribute := body.Attributes[name]
 		value, diags := attribute.Expr.Value(scope)
 		fmt.Fprintf(&text, "%#v %v %#v\n", value, diags.Errs(), attribute.SrcRange)
@@ -44,11 +47,47 @@ func TestAHeredocInADirectiveLeavesWhatFollowsIt(t *testing.T) {
 	compareWithHCL(t, "<<END\n", "%{if true}${<<IN\ninner\nIN\n}after%{endif}")
 }
 
+// FuzzHeredoc holds that any content gives the same values, places and errors as it does with HCL's parser alone.
+func FuzzHeredoc(f *testing.F) {
+	for _, content := range []string{
+		"  plain\n\n    text", "  ${v} $${v} %%{v} $x 5%\n  ${ 1 +\n2 }", "%{if true}a%{endif}\n${~v~}", "${<<-IN\n  inner\nIN\n}",
+		"\t é\u00a0\r\n\ufeff", "one\nEND\nc = <<END\ntwo", "${unknown} ${",
+	} {
+		f.Add(false, content)
+		f.Add(true, content)
+	}
+	f.Fuzz(func(t *testing.T, indented bool, content string) {
+		opener := map[bool]string{false: "<<END\n", true: "<<-END\n"}[indented]
+		tokens, _ := hclsyntax.LexConfig([]byte("a = "+opener+content), "f", hcl.InitialPos)
+		if NewSandbox().admit("f", nil, tokens).HasErrors() {
+			t.Skip("neither parser would be shown it")
+		}
+		compareWithHCL(t, opener, content)
+	})
+}
+
 func compareWithHCL(t rapid.TB, opener, content string) {
 	source := []byte("a = " + opener + content + "\n  END\nb = v\n")
 	tokens, _ := hclsyntax.LexConfig(source, "f", hcl.InitialPos)
 	file, diags := hclsyntax.ParseConfig(source, "f", hcl.InitialPos)
 	if got, want := outcome(parseConfig("f", source, tokens, 1)), outcome(file.Body.(*hclsyntax.Body), diags); got != want {
 		t.Fatalf("%q gives\n%s\nand HCL\n%s", source, got, want)
+	}
+}
+
+// BenchmarkHeredoc reads a dashboard that is embedded in a job file, with and without the shortcut.
+func BenchmarkHeredoc(b *testing.B) {
+	for _, lines := range []int{1_000, 10_000, 30_000} {
+		source := []byte("a = <<END\n" + strings.Repeat(`      "expr": "rate(requests{job=\"$job\"}[5m])",`+"\n", lines) + "END\n")
+		for name, long := range map[string]int{"joined here": longHeredoc, "joined by HCL": math.MaxInt} {
+			b.Run(fmt.Sprint(lines, " lines ", name), func(b *testing.B) {
+				for b.Loop() {
+					tokens, _ := hclsyntax.LexConfig(source, "f", hcl.InitialPos)
+					if _, diags := parseConfig("f", source, tokens, long); diags.HasErrors() {
+						b.Fatal(diags)
+					}
+				}
+			})
+		}
 	}
 }
