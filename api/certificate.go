@@ -46,7 +46,7 @@ func (c *certificates) get(*tls.ClientHelloInfo) (*tls.Certificate, error) {
 
 func newCertificate(cfg *config.Config, keyring *cluster.Keyring) (tls.Certificate, error) {
 	if cfg.TLS.CertFile != "" {
-		certificate, err := tls.LoadX509KeyPair(cfg.TLS.CertFile, cfg.TLS.KeyFile)
+		certificate, err := cfg.TLS.LoadCertificate()
 		if err != nil {
 			err = fmt.Errorf("load the certificate %s: %w", cfg.TLS.CertFile, err)
 		}

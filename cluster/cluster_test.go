@@ -122,7 +122,7 @@ func TestAnotherKeyIsNamedAndKeptOut(t *testing.T) {
 func TestTheKeyRotatesWhileNodesComeAndGo(t *testing.T) {
 	t.Parallel()
 	old, fresh := NewKey(), NewKey()
-	stages := []string{old, old + "\n" + fresh, fresh + "\r\n" + old + "\r\n", "\ufeff" + fresh}
+	stages := []string{old, old + "\n" + fresh, fresh + "\r\n" + old + "\r\n", fresh}
 	a := startNode(t, "a", ring(t, old), nil)
 	for i, stage := range stages[1:] {
 		// The newcomer is one stage ahead of the node that it joins.

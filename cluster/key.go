@@ -35,7 +35,7 @@ type key struct {
 // ParseKeyring reads the text of a key file: one key a line.
 func ParseKeyring(text string) (*Keyring, error) {
 	ring := new(Keyring)
-	for i, word := range strings.Fields(strings.TrimPrefix(text, "\ufeff")) {
+	for i, word := range strings.Fields(text) {
 		secret, err := base64.StdEncoding.DecodeString(word)
 		if err != nil || len(secret) != keySize {
 			return nil, fmt.Errorf("key %d is not %d bytes in base64, as `agent keygen` prints them", i+1, keySize)

@@ -32,6 +32,8 @@ type Options struct {
 	VarFiles []VarFile
 	// Environ is the environment, as os.Environ gives it. Only NOMAD_VAR_* entries count.
 	Environ []string
+	// AllowUndeclared lets Vars and VarFiles name variables that the job does not declare. Those are skipped.
+	AllowUndeclared bool
 	// Sandbox is for files from callers of the API: no file can be read, and the limits are tighter.
 	Sandbox bool
 }
@@ -84,16 +86,15 @@ func parseHCL(name string, source []byte, opts Options) (*File, error) {
 	if err != nil {
 		return nil, err
 	}
-	evaluator := opts.evaluator(name)
-	result, diags := hcljob.Read(evaluator, hcljob.Source{Name: name, Text: source}, inputs)
+	result, diags := hcljob.Read(opts.evaluator(name), hcljob.Source{Name: name, Text: source}, inputs)
 	if diags.HasErrors() {
-		return nil, describe(diags, evaluator)
+		return nil, describe(diags, name, source)
 	}
 	submission := &api.JobSubmission{Source: string(source), Format: "hcl2", VariableFlags: result.Flags}
 	for _, file := range inputs.Files {
 		submission.Variables += string(file.Text) + "\n"
 	}
-	return &File{result.Job, submission, result.Positions, describe(diags, evaluator)}, nil
+	return &File{result.Job, submission, result.Positions, describe(diags, name, source)}, nil
 }
 
 func parseJSON(name string, source []byte, opts Options) (*File, error) {
@@ -152,7 +153,7 @@ func (o Options) evaluator(name string) *expr.Evaluator {
 }
 
 func (o Options) inputs() (hcljob.Inputs, error) {
-	inputs := hcljob.Inputs{Environment: map[string]string{}, Flags: map[string]string{}}
+	inputs := hcljob.Inputs{Environment: map[string]string{}, Flags: map[string]string{}, AllowUndeclared: o.AllowUndeclared}
 	for _, entry := range o.Environ {
 		if assignment, ours := strings.CutPrefix(entry, "NOMAD_VAR_"); ours {
 			name, value, _ := strings.Cut(assignment, "=")
@@ -176,8 +177,9 @@ func (o Options) inputs() (hcljob.Inputs, error) {
 	return inputs, nil
 }
 
-// describe turns HCL's diagnostics into problems that quote the offending line.
-func describe(diags hcl.Diagnostics, evaluator *expr.Evaluator) Problems {
+// describe turns HCL's diagnostics into problems that quote the offending line of the job file. The lines of its
+// variables are not quoted, since they may hold secrets.
+func describe(diags hcl.Diagnostics, name string, source []byte) Problems {
 	var problems Problems
 	for _, diag := range diags {
 		p := Problem{Message: diag.Summary}
@@ -185,7 +187,10 @@ func describe(diags hcl.Diagnostics, evaluator *expr.Evaluator) Problems {
 			p.Message += ": " + diag.Detail
 		}
 		if where := diag.Subject; where != nil {
-			p.Position, p.Excerpt = position(*where), excerpt(evaluator.Source(where.Filename), where.Start.Byte)
+			p.Position = position(*where)
+			if where.Filename == name {
+				p.Excerpt = excerpt(source, where.Start.Byte)
+			}
 		}
 		problems = append(problems, p)
 	}

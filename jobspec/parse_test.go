@@ -3,6 +3,7 @@ package jobspec_test
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"testing"
@@ -164,6 +165,16 @@ func TestHowAVarFileWasSavedDoesNotMatter(t *testing.T) {
 	}
 	_, err := jobspec.Parse("job.hcl", job, jobspec.Options{Vars: []string{"user=p\xe4ssword"}})
 	mentions(t, err, "-var user: the value is not UTF-8")
+}
+
+func TestAnErrorInAVarFileQuotesNoValue(t *testing.T) {
+	job := parts{top: `variable "password" { default = "" }`}.source()
+	options := jobspec.Options{VarFiles: []jobspec.VarFile{{Name: "vars", Source: []byte(`pasword = "hunter2"`)}}}
+	_, err := jobspec.Parse("job.hcl", job, options)
+	equal(t, fmt.Sprint(err), `vars:1: the job declares no variable "pasword"; did you mean "password"?`)
+
+	options.AllowUndeclared = true
+	parse(t, job, options)
 }
 
 func TestAJobInLatin1OrWithASecondObjectIsRefused(t *testing.T) {

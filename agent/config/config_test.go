@@ -1,6 +1,8 @@
 package config
 
 import (
+	"crypto/x509"
+	"encoding/pem"
 	"os"
 	"path/filepath"
 	"slices"
@@ -10,7 +12,9 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"caravan/cluster"
 	"caravan/drivers/rawexec"
+	"caravan/internal/text/texttest"
 	"caravan/model"
 )
 
@@ -65,12 +69,9 @@ func TestWhatIsGivenAppliesAndTheRestKeepsItsDefault(t *testing.T) {
 	want.Client.Reserved.Ports = "22, 8000-8080"
 	want.Client.HostVolumes = []HostVolume{{Name: "data", Path: "/srv/data"}}
 	want.Health.QueuedStarts, want.Drivers["raw_exec"] = 9, &rawexec.Settings{Enabled: new(false)}
-	for name, text := range map[string]string{
-		"clean":           sample,
-		"as Notepad does": "\ufeff" + strings.ReplaceAll(strings.ReplaceAll(sample, "  ", "\t"), "\n", "\r\n"),
-	} {
-		if diff := cmp.Diff(want, parse(t, text)); diff != "" {
-			t.Errorf("%s: %s", name, diff)
+	for form, file := range texttest.Saved(sample) {
+		if diff := cmp.Diff(want, parse(t, string(file))); diff != "" {
+			t.Errorf("%s: %s", form, diff)
 		}
 	}
 	c := parse(t, sample)
@@ -86,6 +87,7 @@ func TestMistakesAreNamedAllAtOnce(t *testing.T) {
 	for text, wants := range map[string][]string{
 		"namme = \"x\"\nclient {\n  gc_max_alocs = 1\n}":  {`agent.hcl:1`, `Did you mean "name"`, `agent.hcl:3`, `"gc_max_allocs"`},
 		`server { enabled = true }`:                       {`"server"`},
+		"\nname = \"caf\xe9\"":                            {`agent.hcl:2: this line is not UTF-8`},
 		`plugin "podman" {}`:                              {`not "podman"`},
 		"plugin \"docker\" {\n config {\n nope = 1\n}\n}": {`agent.hcl:3`, `"nope"`},
 		`ports { http = 70000 }`:                          {`agent.hcl:1`, `65535`},
@@ -148,4 +150,47 @@ func FuzzParse(f *testing.F) {
 			t.Errorf("accepted %+v", c)
 		}
 	})
+}
+
+func TestAKeyOfMetaMayBeQuoted(t *testing.T) {
+	c := parse(t, "client {\n  meta { \"rack.id\" = 1 }\n}")
+	if diff := cmp.Diff(map[string]string{"rack.id": "1"}, c.Client.Meta); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestHowKeysAndCertificatesWereSavedDoesNotMatter(t *testing.T) {
+	save := func(file []byte) string {
+		path := filepath.Join(t.TempDir(), "file")
+		if err := os.WriteFile(path, file, 0o600); err != nil {
+			t.Fatal(err)
+		}
+		return path
+	}
+	keys := cluster.NewKey() + "\n" + cluster.NewKey() + "\n"
+	ring, _ := cluster.ParseKeyring(keys)
+	c := Default()
+	for form, file := range texttest.Saved(keys) {
+		c.Cluster.KeyFile = save(file)
+		loaded, err := c.LoadKeyring()
+		if err == nil {
+			_, _, err = loaded.Unseal(ring.Seal(nil))
+		}
+		if err != nil {
+			t.Errorf("a key file in %s: %v", form, err)
+		}
+	}
+	c.Cluster.KeyFile = save(texttest.Latin1(keys + "clé\n"))
+	if _, err := c.LoadKeyring(); err == nil || !strings.Contains(err.Error(), ":3: this line is not UTF-8") {
+		t.Errorf("a key file in Latin-1: %v", err)
+	}
+
+	issued := ring.Authority().Issue("localhost")
+	private, _ := x509.MarshalPKCS8PrivateKey(issued.PrivateKey)
+	key := texttest.Saved(string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: private})))
+	for form, file := range texttest.Saved(string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: issued.Certificate[0]}))) {
+		if _, err := (&TLS{CertFile: save(file), KeyFile: save(key[form])}).LoadCertificate(); err != nil {
+			t.Errorf("a certificate in %s: %v", form, err)
+		}
+	}
 }

@@ -1,28 +1,24 @@
 package config
 
 import (
+	"crypto/tls"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
-	"os"
 	"path/filepath"
 	"slices"
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/gohcl"
-	"github.com/hashicorp/hcl/v2/hclsyntax"
 
 	"caravan/cluster"
+	"caravan/internal/text"
 	"caravan/jobspec/expr"
 	"caravan/model"
 )
 
-// Limits on a configuration file. HCL's parser recurses, so nesting is bounded before it is called.
-const (
-	maxSize    = 256 << 10
-	maxNesting = 64
-)
+// maxSize is the size in bytes of the largest config, key or certificate file.
+const maxSize = 256 << 10
 
 type pluginBlock struct {
 	Name   string     `hcl:"name,label"`
@@ -32,7 +28,7 @@ type pluginBlock struct {
 
 // Load reads and checks a configuration file. Relative paths in it are taken from the file's folder.
 func Load(path string) (*Config, error) {
-	source, err := readFile(path)
+	source, err := text.ReadFile(path, maxSize)
 	if err != nil {
 		return nil, fmt.Errorf("cannot read the config: %w", err)
 	}
@@ -52,16 +48,12 @@ func Load(path string) (*Config, error) {
 
 // Parse reads and checks the text of a configuration file, and reports all that is wrong with it.
 func Parse(name string, source []byte) (*Config, error) {
-	tokens, _ := hclsyntax.LexConfig(source, name, hcl.InitialPos) // the parser reports the same errors
-	if where := expr.DeeperThan(maxNesting, tokens); where != nil {
-		return nil, fmt.Errorf("%s: nested more than %d deep", where, maxNesting)
-	}
-	file, diagnostics := hclsyntax.ParseConfig(source, name, hcl.InitialPos)
-	if diagnostics.HasErrors() {
-		return nil, errors.Join(diagnostics.Errs()...)
+	body, err := expr.ParseSettings(name, source)
+	if err != nil {
+		return nil, err
 	}
 	config := Default()
-	diagnostics = gohcl.DecodeBody(file.Body, nil, config)
+	diagnostics := gohcl.DecodeBody(body, nil, config)
 	diagnostics = diagnostics.Extend(config.decodePlugins()).Extend(config.Client.decodeMeta())
 	if diagnostics.HasErrors() {
 		return nil, errors.Join(diagnostics.Errs()...)
@@ -74,28 +66,25 @@ func Parse(name string, source []byte) (*Config, error) {
 
 // LoadKeyring reads the file that holds the cluster key.
 func (c *Config) LoadKeyring() (*cluster.Keyring, error) {
-	text, err := readFile(c.Cluster.KeyFile)
+	keys, err := text.ReadFile(c.Cluster.KeyFile, maxSize)
 	if err != nil {
 		return nil, fmt.Errorf("cannot read the cluster key: %w; copy it from another node, or make a new one with `agent keygen`", err)
 	}
-	ring, err := cluster.ParseKeyring(string(text))
+	ring, err := cluster.ParseKeyring(string(keys))
 	if err != nil {
 		return nil, fmt.Errorf("the key file %s is malformed: %w", c.Cluster.KeyFile, err)
 	}
 	return ring, nil
 }
 
-func readFile(path string) ([]byte, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, err
+// LoadCertificate reads the API's own certificate and its key.
+func (t *TLS) LoadCertificate() (tls.Certificate, error) {
+	certificate, certificateErr := text.ReadFile(t.CertFile, maxSize)
+	key, keyErr := text.ReadFile(t.KeyFile, maxSize)
+	if err := errors.Join(certificateErr, keyErr); err != nil {
+		return tls.Certificate{}, err
 	}
-	defer file.Close()
-	text, err := io.ReadAll(io.LimitReader(file, maxSize+1))
-	if len(text) > maxSize {
-		return nil, fmt.Errorf("%s is larger than %d KiB", path, maxSize>>10)
-	}
-	return text, err
+	return tls.X509KeyPair(certificate, key)
 }
 
 func (c *Config) decodePlugins() (diagnostics hcl.Diagnostics) {

@@ -15,6 +15,8 @@ import (
 	"time"
 
 	"github.com/rogpeppe/go-internal/testscript"
+
+	"caravan/internal/text/texttest"
 )
 
 // patience bounds every wait for a line of output. Only a failing test spends it.
@@ -36,7 +38,7 @@ func TestScripts(t *testing.T) {
 			return nil
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
-			"cluster": cluster, "await": await, "exits": exits, "capture": capture,
+			"cluster": cluster, "await": await, "exits": exits, "capture": capture, "save": save,
 		},
 	})
 }
@@ -106,4 +108,15 @@ func capture(ts *testscript.TestScript, _ bool, args []string) {
 		ts.Fatalf("no match for %q in the standard output", args[1])
 	}
 	ts.Setenv(args[0], match[1])
+}
+
+// save writes a file again in each form that an editor may give it, as FILE.bom and so on.
+func save(ts *testscript.TestScript, _ bool, args []string) {
+	clean := ts.ReadFile(args[0])
+	forms := texttest.Saved(clean)
+	for suffix, file := range map[string][]byte{
+		"bom": forms["BOM"], "crlf": forms["CRLF"], "utf16": forms["UTF-16LE and CRLF"], "latin1": texttest.Latin1(clean),
+	} {
+		ts.Check(os.WriteFile(ts.MkAbs(args[0]+"."+suffix), file, 0o600))
+	}
 }

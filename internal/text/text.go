@@ -6,6 +6,8 @@ package text
 import (
 	"bytes"
 	"fmt"
+	"io"
+	"os"
 
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
@@ -21,6 +23,23 @@ type Error struct {
 // Error returns the file, the line and the remedy.
 func (e *Error) Error() string {
 	return fmt.Sprintf("%s:%d: this line is not UTF-8 text; save the file as UTF-8", e.Name, e.Line)
+}
+
+// ReadFile returns the text of a file of at most limit bytes, as [Decode] does.
+func ReadFile(path string, limit int64) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	content, err := io.ReadAll(io.LimitReader(file, limit+1))
+	switch {
+	case err != nil:
+		return nil, err
+	case int64(len(content)) > limit:
+		return nil, fmt.Errorf("%s is larger than %d KiB", path, limit>>10)
+	}
+	return Decode(path, content)
 }
 
 // Decode returns a file's text in UTF-8, with no byte-order mark and with LF line ends. The file may be in UTF-8, or

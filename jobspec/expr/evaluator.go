@@ -44,9 +44,6 @@ func (e *Evaluator) Scope(variables map[string]cty.Value) *hcl.EvalContext {
 	return &hcl.EvalContext{Variables: variables, Functions: e.functions}
 }
 
-// Source returns the text of a file that this evaluator has parsed.
-func (e *Evaluator) Source(name string) []byte { return e.sources[name] }
-
 // Value evaluates an expression that this evaluator has parsed. With a nil scope it must be a constant.
 // It rewrites the expression's tree, after which its Variables method no longer sees all references.
 func (e *Evaluator) Value(expression hcl.Expression, scope *hcl.EvalContext) (cty.Value, hcl.Diagnostics) {

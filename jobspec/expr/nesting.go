@@ -5,8 +5,8 @@ import (
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 )
 
-// DeeperThan returns where some tokens first nest more than so many levels deep, or nil. It counts as [MaxDepth] does.
-func DeeperThan(levels int, tokens hclsyntax.Tokens) *hcl.Range {
+// deeperThan returns where some tokens first nest more than so many levels deep, or nil. It counts as [MaxDepth] does.
+func deeperThan(levels int, tokens hclsyntax.Tokens) *hcl.Range {
 	depth := newNesting()
 	for i, token := range tokens {
 		if depth.step(token) > levels {

@@ -32,6 +32,8 @@ type Inputs struct {
 	Environment map[string]string // may name variables that the job does not declare
 	Files       []Source
 	Flags       map[string]string
+	// AllowUndeclared lets Files and Flags do so too.
+	AllowUndeclared bool
 }
 
 // Result is a job file that has been read.

@@ -116,7 +116,7 @@ func (d *decoder) set(v *variable, value cty.Value, where hcl.Range) {
 
 func (d *decoder) applyInputs(all map[string]*variable, inputs Inputs) {
 	find := func(name string, where hcl.Range) *variable {
-		if all[name] == nil {
+		if all[name] == nil && !inputs.AllowUndeclared {
 			d.errorf(where, "the job declares no variable %q%s", name, suggest.Lazy(name, maps.Keys(all)))
 		}
 		return all[name]

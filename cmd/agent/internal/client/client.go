@@ -43,7 +43,7 @@ type Client struct {
 
 // New returns a client for the agent that the [Flags] or the environment name. It sends nothing yet.
 func New(cmd *cli.Command) (*Client, error) {
-	address := cmp.Or(cmd.String("address"), os.Getenv("NOMAD_ADDR"), DefaultAddress)
+	address := strings.TrimSpace(cmp.Or(cmd.String("address"), os.Getenv("NOMAD_ADDR"), DefaultAddress))
 	if scheme, _, _ := strings.Cut(address, "://"); scheme != "unix" && scheme != "http" && scheme != "https" {
 		return nil, fmt.Errorf("the address %q must begin with unix://, http:// or https://", address)
 	}
@@ -55,7 +55,16 @@ func New(cmd *cli.Command) (*Client, error) {
 		"ca-cert": &tls.CACert, "ca-path": &tls.CAPath, "tls-server-name": &tls.TLSServerName,
 		"client-cert": &tls.ClientCert, "client-key": &tls.ClientKey,
 	} {
-		*setting = cmp.Or(cmd.String(flag), *setting)
+		// A script that was saved with CRLF leaves a CR at the end of each variable that it exports.
+		*setting = strings.TrimSpace(cmp.Or(cmd.String(flag), *setting))
+	}
+	if err := cleanToken(&config.SecretID); err != nil {
+		return nil, err
+	}
+	if strings.HasPrefix(address, "https://") {
+		if err := readPEMFiles(tls); err != nil {
+			return nil, err
+		}
 	}
 	if cmd.IsSet("tls-skip-verify") {
 		tls.Insecure = cmd.Bool("tls-skip-verify")

@@ -58,7 +58,7 @@ func givenKey(ctx context.Context, c *verb.Call) (ring *cluster.Keyring, text st
 		if _, isKey := cluster.ParseKeyring(c.String("key-file")); isKey == nil {
 			return nil, "", errors.New("-key-file takes the name of a file, never the key, which other users could read in a command")
 		}
-		given, err = c.Input(ctx, c.String("key-file"), maxKeyFile)
+		given, err = c.Text(ctx, c.String("key-file"), maxKeyFile)
 	case onTerminal:
 		c.Err.Printf("The cluster key (`sudo cat %s` on a node; it is not shown here): ", config.DefaultKeyFile)
 		given, err = readSecret(ctx, fd)

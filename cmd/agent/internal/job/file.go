@@ -14,6 +14,7 @@ import (
 	"caravan/cmd/agent/internal/screen"
 	"caravan/cmd/agent/internal/verb"
 	"caravan/jobspec"
+	"caravan/jobspec/expr"
 )
 
 // fileFlags adds to a command's own flags those that readFile honours.
@@ -21,20 +22,21 @@ func fileFlags(flags ...cli.Flag) []cli.Flag {
 	return append(flags,
 		verb.Strings("var", "set a variable of the file, as NAME=VALUE"),
 		verb.Strings("var-file", "set variables from this file"),
+		&cli.BoolFlag{Name: "hcl2-strict", Value: true, Usage: "refuse values for variables that the file does not declare (the default)"},
 		verb.Bool("json", "insist that the file is JSON, which is otherwise told from its contents"))
 }
 
 // readFile parses the job file that the first argument names.
 func readFile(ctx context.Context, c *verb.Call) (*jobspec.File, error) {
 	name := c.Arg(0)
-	source, err := c.Input(ctx, name, jobspec.MaxFileSize)
+	source, err := c.Text(ctx, name, jobspec.MaxFileSize)
 	if err != nil {
 		return nil, err
 	}
 	if name == "-" {
 		name = "stdin"
 	}
-	options := jobspec.Options{Vars: c.StringSlice("var"), Environ: os.Environ()}
+	options := jobspec.Options{Vars: c.StringSlice("var"), Environ: os.Environ(), AllowUndeclared: !c.Bool("hcl2-strict")}
 	for _, path := range c.StringSlice("var-file") {
 		values, err := c.Input(ctx, path, jobspec.MaxFileSize)
 		if err != nil {
@@ -42,10 +44,8 @@ func readFile(ctx context.Context, c *verb.Call) (*jobspec.File, error) {
 		}
 		options.VarFiles = append(options.VarFiles, jobspec.VarFile{Name: path, Source: values})
 	}
-	if c.Bool("json") {
-		if _, err := jobspec.DecodeJSON(source); err != nil {
-			return nil, fmt.Errorf("%s: %w", name, err)
-		}
+	if c.Bool("json") && !expr.IsJSON(source) {
+		return nil, fmt.Errorf("%s is not a job in JSON, which begins with a brace; for HCL, leave out -json", name)
 	}
 	return jobspec.Parse(name, source, options)
 }

@@ -1,27 +1,23 @@
 package variable
 
 import (
-	"bytes"
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
 	"strings"
 	"unicode/utf8"
 
-	"github.com/hashicorp/hcl/v2"
-	"github.com/hashicorp/hcl/v2/gohcl"
-	"github.com/hashicorp/hcl/v2/hclsyntax"
 	nomad "github.com/hashicorp/nomad/api"
 	"github.com/urfave/cli/v3"
 
 	"caravan/cmd/agent/internal/client"
 	"caravan/cmd/agent/internal/verb"
+	"caravan/cmd/agent/internal/view"
 )
 
-// maxInput bounds what is read for a variable. The agent's own limit is far lower, and is the one that counts.
+// maxInput bounds what is read for a value. The agent's own limit is far lower, and is the one that counts.
 const maxInput = 4 << 20
 
 func putCommand() *cli.Command {
@@ -32,7 +28,8 @@ A VALUE of @FILE or "-" is read likewise, which keeps a secret out of the shell'
 
 A variable that exists is replaced only with -force, or if it is still at the index that -check-index or the file gives.`,
 		Examples: []string{"var put nomad/jobs/web user=web password=@secret.txt", "var put -force @web.json"},
-		Flags: outputFlags("none on a terminal, else json; or table, hcl, go-template",
+		Flags: outputFlags("none on a terminal, else json without the values; or json, table, hcl, go-template",
+			verb.Bool("verbose", "also say on the standard error where it was written"),
 			verb.Number("check-index", "write only if the variable is still at this index; 0 if it must be new"),
 			verb.Bool("force", "write whatever is there"),
 			verb.String("in", "the file's format, json or hcl, which is otherwise told from its contents")),
@@ -50,7 +47,8 @@ func put(ctx context.Context, c *verb.Call) error {
 	if err != nil {
 		return err
 	}
-	wanted.Namespace = cmp.Or(c.API.Namespace(), wanted.Namespace)
+	// As in Nomad, the flag overrides the file, which overrides the environment.
+	wanted.Namespace = cmp.Or(c.String("namespace"), wanted.Namespace, c.API.Namespace())
 	if wanted.Namespace != "" {
 		c.API.Enter(wanted.Namespace)
 	}
@@ -58,10 +56,22 @@ func put(ctx context.Context, c *verb.Call) error {
 	if err != nil {
 		return explainConflict(wanted.Path, err)
 	}
-	if format == none && !c.IsSet("out") {
-		c.Out.Printf("Variable %q is written, at index %d\n", written.Path, written.ModifyIndex)
+	news := fmt.Sprintf("Variable %q is written%s, at index %d", written.Path, view.InNamespace(written.Namespace), written.ModifyIndex)
+	switch {
+	case !askedForOutput(c) && format == none:
+		c.Out.Printf("%s\n", news)
+		return nil
+	case c.Bool("verbose"):
+		c.Err.Printf("%s\n", news)
+	}
+	if !askedForOutput(c) { // a pipe may well lead to the log of a CI run
+		return c.Out.JSON(written.Metadata())
 	}
 	return format.printVariable(c, written)
+}
+
+func askedForOutput(c *verb.Call) bool {
+	return c.String("out") != "" || c.IsSet("template") || c.Bool("json")
 }
 
 func write(ctx context.Context, c *verb.Call, v *nomad.Variable) (written *nomad.Variable, err error) {
@@ -90,11 +100,15 @@ func fromArgs(ctx context.Context, c *verb.Call) (v *nomad.Variable, err error) 
 	v = &nomad.Variable{}
 	if len(args) > 0 {
 		if file, isFile := fileNamed(args[0]); isFile {
-			if v, err = fromFile(ctx, c, file); err != nil {
+			v, err = fromFile(ctx, c, file)
+			if err != nil {
 				return nil, err
 			}
 			args = args[1:]
 		}
+	}
+	if c.IsSet("in") && v.Items == nil {
+		return nil, c.Misusef("-in needs a file")
 	}
 	items, err := itemsOf(ctx, c, args)
 	if err != nil {
@@ -104,7 +118,8 @@ func fromArgs(ctx context.Context, c *verb.Call) (v *nomad.Variable, err error) 
 		v.Items = nomad.VariableItems{}
 	}
 	maps.Copy(v.Items, items)
-	switch v.Path = strings.Trim(cmp.Or(path, v.Path), "/"); {
+	v.Path = strings.Trim(cmp.Or(path, v.Path), "/")
+	switch {
 	case v.Path == "":
 		return nil, c.Misusef("the variable has no path")
 	case client.InPath(v.Path) != v.Path || strings.Contains(v.Path, "="):
@@ -143,32 +158,8 @@ func itemsOf(ctx context.Context, c *verb.Call, words []string) (map[string]stri
 	return items, nil
 }
 
-func fromFile(ctx context.Context, c *verb.Call, path string) (*nomad.Variable, error) {
-	source, err := c.Input(ctx, path, maxInput)
-	if err != nil {
-		return nil, err
-	}
-	switch in := format(c.String("in")); {
-	case in == jsonText || in == "" && bytes.HasPrefix(bytes.TrimSpace(source), []byte("{")):
-		return fromJSON(path, source)
-	case in == hclText || in == "":
-		return fromHCL(path, source)
-	default:
-		return nil, c.Misusef("-in is json or hcl, not %q", in)
-	}
-}
-
-func fromJSON(path string, source []byte) (*nomad.Variable, error) {
-	decoder, v := json.NewDecoder(bytes.NewReader(source)), &nomad.Variable{}
-	decoder.DisallowUnknownFields()
-	if err := decoder.Decode(v); err != nil {
-		return nil, fmt.Errorf("%s is not a variable in JSON: %w", path, err)
-	}
-	return v, nil
-}
-
-// hclVariable is a variable in HCL, whose items Nomad accepts both as an attribute and as a block.
-type hclVariable struct {
+// spec is a variable in a file. In HCL, Nomad accepts its items both as an attribute and as a block.
+type spec struct {
 	Namespace   string            `hcl:"namespace,optional"`
 	Path        string            `hcl:"path,optional"`
 	CreateIndex uint64            `hcl:"create_index,optional"`
@@ -178,22 +169,23 @@ type hclVariable struct {
 	Items       map[string]string `hcl:"items,optional"`
 	Block       *struct {
 		Items map[string]string `hcl:",remain"`
-	} `hcl:"items,block"`
+	} `hcl:"items,block" json:"-"`
+	Lock *nomad.VariableLock
 }
 
-func fromHCL(path string, source []byte) (*nomad.Variable, error) {
-	file, problems := hclsyntax.ParseConfig(source, path, hcl.InitialPos)
-	if problems.HasErrors() {
-		return nil, problems
+func fromFile(ctx context.Context, c *verb.Call, path string) (*nomad.Variable, error) {
+	syntax := verb.Syntax(c.String("in"))
+	if syntax != verb.EitherSyntax && syntax != verb.JSON && syntax != verb.HCL {
+		return nil, c.Misusef("-in is json or hcl, not %q", syntax)
 	}
-	var v hclVariable
-	if problems := gohcl.DecodeBody(file.Body, nil, &v); problems.HasErrors() {
-		return nil, problems
+	v, err := verb.ReadSpec[spec](ctx, c, path, syntax)
+	if err != nil {
+		return nil, err
 	}
 	items := nomad.VariableItems{}
 	maps.Copy(items, v.Items)
 	if v.Block != nil {
 		maps.Copy(items, v.Block.Items)
 	}
-	return &nomad.Variable{Namespace: v.Namespace, Path: v.Path, ModifyIndex: v.ModifyIndex, Items: items}, nil
+	return &nomad.Variable{Namespace: v.Namespace, Path: v.Path, ModifyIndex: v.ModifyIndex, Items: items, Lock: v.Lock}, nil
 }

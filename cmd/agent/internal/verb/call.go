@@ -14,6 +14,7 @@ import (
 
 	"caravan/cmd/agent/internal/client"
 	"caravan/cmd/agent/internal/screen"
+	"caravan/internal/text"
 	"caravan/model"
 )
 
@@ -24,7 +25,8 @@ type Call struct {
 	API      *client.Client
 	Out, Err *screen.Screen
 
-	answers *bufio.Reader
+	answers   *bufio.Reader
+	inputUsed bool
 }
 
 func newCall(cmd *cli.Command) (*Call, error) {
@@ -103,18 +105,23 @@ func List[T any](ctx context.Context, c *Call, read client.Reader[[]T]) ([]T, er
 }
 
 // Content prints a stored text exactly, so that it can be saved or piped, except that a terminal gets it escaped.
-func (c *Call) Content(text string) {
+func (c *Call) Content(stored string) {
 	if c.OnTerminal() {
-		c.Out.Printf("%s\n", screen.Prose(strings.TrimSuffix(text, "\n")))
+		c.Out.Printf("%s\n", screen.Prose(strings.TrimSuffix(stored, "\n")))
 		return
 	}
-	_, _ = io.WriteString(c.Out, text) // the screen keeps the error
+	_, _ = io.WriteString(c.Out, stored) // the screen keeps the error
 }
 
 // Input returns the contents of a file or, for "-", of the standard input, if that is at most limit bytes.
 func (c *Call) Input(ctx context.Context, path string, limit int64) ([]byte, error) {
 	var source io.Reader = c.answers
-	if path != "-" {
+	switch {
+	case path == "-" && c.inputUsed: // a second read would get nothing, which could pass for an empty value
+		return nil, c.Misusef(`only one "-" can be read from the standard input`)
+	case path == "-":
+		c.inputUsed = true
+	default:
 		file, err := os.Open(path)
 		if err != nil {
 			return nil, err
@@ -127,6 +134,15 @@ func (c *Call) Input(ctx context.Context, path string, limit int64) ([]byte, err
 		return nil, fmt.Errorf("%s is larger than the limit of %s", path, screen.Bytes(limit))
 	}
 	return data, err
+}
+
+// Text is [Call.Input] for a file that a person writes. It gives the same text however the file was saved.
+func (c *Call) Text(ctx context.Context, path string, limit int64) ([]byte, error) {
+	file, err := c.Input(ctx, path, limit)
+	if err != nil {
+		return nil, err
+	}
+	return text.Decode(path, file)
 }
 
 // Ask returns the user's answer to a question, or "" if the input has ended.

@@ -1,8 +1,10 @@
 package verb
 
 import (
+	"errors"
 	"fmt"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/urfave/cli/v3"
 )
@@ -11,7 +13,17 @@ import (
 func Bool(name, usage string) cli.Flag { return &cli.BoolFlag{Name: name, Usage: usage} }
 
 // String returns a flag that takes a text.
-func String(name, usage string) cli.Flag { return &cli.StringFlag{Name: name, Usage: usage} }
+func String(name, usage string) cli.Flag {
+	return &cli.StringFlag{Name: name, Usage: usage, Validator: checkText}
+}
+
+// checkText refuses bytes that JSON would replace without a word, as a shell in a Latin-1 locale gives.
+func checkText(word string) error {
+	if !utf8.ValidString(word) {
+		return errors.New("it is not UTF-8 text")
+	}
+	return nil
+}
 
 // Strings returns a flag that may be given many times.
 func Strings(name, usage string) cli.Flag {
@@ -53,6 +65,9 @@ func Pairs(words []string) (map[string]string, error) {
 		if !ok || key == "" {
 			// The word is not quoted back, as it may be a secret that lost its key.
 			return nil, fmt.Errorf("pair %d of %d is not of the form KEY=VALUE", i+1, len(words))
+		}
+		if err := checkText(word); err != nil {
+			return nil, fmt.Errorf("pair %d of %d: %w", i+1, len(words), err)
 		}
 		pairs[key] = value
 	}
