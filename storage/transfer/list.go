@@ -139,7 +139,7 @@ func (l *lister) visitFile(it files.Item, n *node) error {
 			return err
 		}
 	}
-	if !isLaterName && hasOtherNames(it.Info) {
+	if !isLaterName && it.Info.HasOtherNames() {
 		l.firstNames[it.Info.ID] = firstName{it.Path(), changed}
 	}
 	return nil

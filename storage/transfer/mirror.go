@@ -95,7 +95,7 @@ func (m *mirror) keepOrRemove(dir files.File, name string, e entry) (kept bool, 
 	if !m.canUpdate(info, e) {
 		return false, dir.RemoveAll(name)
 	}
-	if hasOtherNames(info) {
+	if info.HasOtherNames() {
 		m.sources[info.ID] = e.Source
 	}
 	return true, dir.Unlock(name, info)
@@ -105,7 +105,7 @@ func (m *mirror) canUpdate(have files.Info, e entry) bool {
 	if have.Type != e.Metadata.Type || have.Type != files.Regular && have.Type != files.Dir {
 		return false
 	}
-	if !hasOtherNames(have) {
+	if !have.HasOtherNames() {
 		return true
 	}
 	// Say a and b were one file, and the task has replaced b. To write the new b in place would overwrite a.

@@ -3,6 +3,7 @@ package transfer
 import (
 	"context"
 	"errors"
+	"io"
 	"net"
 	"testing"
 	"time"
@@ -72,6 +73,14 @@ func (c *faultyConn) Write(p []byte) (int, error) {
 	c.Close()
 	return n, net.ErrClosed
 }
+
+// replayConn is a connection made of any reader and writer.
+type replayConn struct {
+	io.Reader
+	io.Writer
+}
+
+func (replayConn) SetDeadline(time.Time) error { return nil }
 
 // awaitTick returns when the clock of files is past every change made so far. It is the kernel's clock, so it can
 // only be polled, in a bubble too.

@@ -64,12 +64,10 @@ func Measure(ctx context.Context, tree Tree) (Size, error) {
 		if !counted[it.Info.ID] {
 			size.Bytes += it.Info.Allocated
 		}
-		if hasOtherNames(it.Info) {
+		if it.Info.HasOtherNames() {
 			counted[it.Info.ID] = true
 		}
 		return nil
 	}})
 	return size, err
 }
-
-func hasOtherNames(info files.Info) bool { return info.Type != files.Dir && info.Links > 1 }

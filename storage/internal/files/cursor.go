@@ -70,10 +70,20 @@ func (c *Cursor) closeFrom(depth int) {
 	c.names, c.dirs = c.names[:depth], c.dirs[:depth]
 }
 
+// maxDepth limits how deep folders may be nested. Each level holds a descriptor, and the agent must not run out.
+const maxDepth = 1000
+
+func errTooDeep(path string) error {
+	return fmt.Errorf("%.80q... is more than %d folders deep", path, maxDepth)
+}
+
 // CheckPath accepts "." and clean paths below it. Unlike fs.ValidPath it accepts names that are not UTF-8.
 func CheckPath(path string) error {
 	if path == "." {
 		return nil
+	}
+	if strings.Count(path, "/") > maxDepth {
+		return errTooDeep(path)
 	}
 	for name := range strings.SplitSeq(path, "/") {
 		if name == "" || name == "." || name == ".." {

@@ -73,6 +73,9 @@ func (f File) InfoOf(name string) (Info, error) {
 	}, nil
 }
 
+// HasOtherNames reports whether there are hard links to the file.
+func (i Info) HasOtherNames() bool { return i.Type != Dir && i.Links > 1 }
+
 // RefuseMount returns ErrMountPoint if the entry of this folder that info describes is the root of a mount.
 func (f File) RefuseMount(name string, info Info) error {
 	mounted := info.mountRoot

@@ -132,6 +132,9 @@ func (v Visitor) walk(ctx context.Context, it Item, only selection) error {
 	if it.Info.Type != Dir {
 		return v.Visit(it)
 	}
+	if strings.Count(it.Path(), "/") >= maxDepth {
+		return errTooDeep(it.Path())
+	}
 	dir, err := it.Parent.OpenDir(it.Name)
 	if err != nil {
 		return v.unlessVanished(it.Path(), err)
