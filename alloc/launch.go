@@ -54,6 +54,9 @@ func (r *Runner) scopeOf(t *task) taskenv.Scope {
 	scope := taskenv.Scope{Alloc: r.alloc, Node: r.host.State(), AllocDir: r.dir.Path(), Address: r.report.Address}
 	if t != nil {
 		scope.Task, scope.Rendered = t.spec, t.kit.env()
+		if driver, ok := t.driver.(drivers.Inheritor); ok {
+			scope.Inherited = driver.Inherited
+		}
 		if t.spec.Identity != (model.Identity{}) {
 			scope.Token = r.host.TaskToken(r.alloc, t.id.Name)
 		}
@@ -228,7 +231,7 @@ func (l *launch) taskSpec(sandbox *drivers.Sandbox) (drivers.TaskSpec, error) {
 		Sandbox:  sandbox,
 		AllocDir: l.scope.AllocDir,
 		Logs:     task.Logs,
-	}, err
+	}, errors.Join(env.Err(), err)
 }
 
 func expandDNS(env taskenv.Env, dns *model.DNS) *model.DNS {

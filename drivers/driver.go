@@ -65,3 +65,9 @@ type Command struct {
 
 // TerminalSize is a terminal's size in characters.
 type TerminalSize struct{ Width, Height uint16 }
+
+// Inheritor is a driver whose tasks have variables besides those of TaskSpec.Env, such as the agent's own HOME.
+type Inheritor interface {
+	// Inherited returns those variables as NAME=value, so that the task's settings and templates can refer to them.
+	Inherited(task *model.Task) []string
+}

@@ -107,10 +107,12 @@ type Parameterized struct {
 	MetaOptional []string
 }
 
-// Dispatch is what one dispatch supplied, apart from its meta.
+// Dispatch is what one dispatch supplied, apart from the values of its meta, which are in the child's own.
 type Dispatch struct {
 	Payload          []byte
 	IdempotencyToken string
+	// OmittedMeta has the optional keys that it did not supply. What the child has under those is a default.
+	OmittedMeta []string
 }
 
 // Submission is a job file and the variables that it was read with.

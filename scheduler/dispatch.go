@@ -39,6 +39,11 @@ func DispatchChild(parent *model.Job, req DispatchRequest, now time.Time, seed u
 	}
 	child := childOf(parent, model.DispatchMarker+suffix, now)
 	child.Dispatch = &model.Dispatch{Payload: req.Payload, IdempotencyToken: req.IdempotencyToken}
+	for _, key := range parent.Parameterized.MetaOptional {
+		if _, given := req.Meta[key]; !given {
+			child.Dispatch.OmittedMeta = append(child.Dispatch.OmittedMeta, key)
+		}
+	}
 	if req.Priority != 0 {
 		child.Priority = req.Priority
 	}

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"caravan/drivers/builtin"
 	"caravan/model"
@@ -27,32 +28,53 @@ type Scope struct {
 	Token string
 	// Rendered holds the variables that the task's templates define.
 	Rendered map[string]string
+	// Inherited, if set, returns the variables that the task's driver adds, as NAME=value.
+	Inherited func(*model.Task) []string
 }
 
 // Env is a task's environment.
 type Env struct {
 	vars map[string]string
 	node *model.NodeState
-	// contained is set if the task does not see the host's files.
-	contained bool
+	// inherited is asked only for a name that nothing else has, since it may have to read the node's list of users.
+	inherited func() map[string]string
+	err       error
 }
 
-// New returns the environment of a scope. The env block overrides what Caravan sets, and templates override both.
+// New returns the environment of a scope. Each of these overrides those before it, and may refer to them: what the
+// driver adds, what Caravan sets, meta, and the env block. What templates define overrides them all.
 func New(s Scope) Env {
-	e := Env{vars: make(map[string]string, 32), node: s.Node, contained: s.Task != nil && builtin.Traits(s.Task.Driver).OwnFiles}
+	e := Env{vars: make(map[string]string, 32), node: s.Node, inherited: inheritedBy(s)}
 	e.describeAlloc(s)
 	e.describePorts(s)
-	meta := []map[string]string{s.Alloc.Spec.Meta, s.Alloc.GroupSpec().Meta}
-	if s.Task == nil {
-		e.addMeta(meta)
-		return e
+	if s.Task != nil {
+		e.describeTask(s)
 	}
-	e.describeTask(s)
-	// What a dispatch supplied is in the job's meta, and beats the defaults of the group and the task.
-	e.addMeta(append(meta, s.Task.Meta, dispatchedMeta(s.Alloc.Spec)))
-	e.add(s.Task.Env)
+	e.err = e.addJobsOwn(s.Alloc.Spec, s.Alloc.GroupSpec(), s.Task)
 	maps.Copy(e.vars, s.Rendered)
 	return e
+}
+
+// Err returns an error if the job's variables cannot all be resolved. The task must then not start.
+func (e Env) Err() error { return e.err }
+
+// Check returns the error that [Env.Err] would have on every node, so that a job can be refused when it is submitted.
+func Check(job *model.Job, group *model.Group, task *model.Task) error {
+	nowhere := &model.NodeState{Node: &model.Node{}, Control: &model.NodeControl{}}
+	return Env{vars: map[string]string{}, node: nowhere, inherited: inheritedBy(Scope{})}.addJobsOwn(job, group, task)
+}
+
+func inheritedBy(s Scope) func() map[string]string {
+	return sync.OnceValue(func() map[string]string {
+		vars := map[string]string{}
+		if s.Task != nil && s.Inherited != nil {
+			for _, variable := range s.Inherited(s.Task) {
+				name, value, _ := strings.Cut(variable, "=")
+				vars[name] = value
+			}
+		}
+		return vars
+	})
 }
 
 func (e Env) describeAlloc(s Scope) {
@@ -75,7 +97,7 @@ func (e Env) describeAlloc(s Scope) {
 func (e Env) describeTask(s Scope) {
 	task := s.Task
 	allocDir, taskDir := s.AllocDir, filepath.Join(s.AllocDir, task.Name)
-	if e.contained {
+	if builtin.Traits(task.Driver).OwnFiles {
 		allocDir, taskDir = "", ""
 	}
 	e.vars["NOMAD_TASK_NAME"] = task.Name
@@ -110,65 +132,30 @@ func (e Env) describePorts(s Scope) {
 			label = p.Task + "_" + label
 		}
 		set := func(prefix, value string) { e.vars[cleanName(prefix+label)] = value }
+		// Nomad leaves the label as it is in some names, which a shell cannot read if it has a dash. Those get both.
+		setBoth := func(prefix, value string) {
+			set(prefix, value)
+			e.vars[prefix+label] = value
+		}
 		address := netip.AddrPortFrom(p.IP, uint16(p.Port)).String()
 		set("NOMAD_IP_", p.IP.String())
 		set("NOMAD_PORT_", strconv.Itoa(inside))
 		set("NOMAD_ADDR_", address)
-		set("NOMAD_HOST_IP_", p.IP.String())
+		setBoth("NOMAD_HOST_IP_", p.IP.String())
 		set("NOMAD_HOST_PORT_", strconv.Itoa(p.Port))
-		set("NOMAD_HOST_ADDR_", address)
-		set("NOMAD_ALLOC_PORT_", strconv.Itoa(inside))
+		setBoth("NOMAD_HOST_ADDR_", address)
+		setBoth("NOMAD_ALLOC_PORT_", strconv.Itoa(inside))
 		if p.IP.Is4() {
-			set("NOMAD_IPv4_", p.IP.String())
+			setBoth("NOMAD_IPv4_", p.IP.String())
 		} else {
-			set("NOMAD_IPv6_", p.IP.String())
+			setBoth("NOMAD_IPv6_", p.IP.String())
 		}
 		if s.Address.IsValid() {
-			set("NOMAD_ALLOC_INTERFACE_", "eth0")
-			set("NOMAD_ALLOC_IP_", s.Address.String())
-			set("NOMAD_ALLOC_ADDR_", netip.AddrPortFrom(s.Address, uint16(inside)).String())
+			setBoth("NOMAD_ALLOC_INTERFACE_", "eth0")
+			setBoth("NOMAD_ALLOC_IP_", s.Address.String())
+			setBoth("NOMAD_ALLOC_ADDR_", netip.AddrPortFrom(s.Address, uint16(inside)).String())
 		}
 	}
-}
-
-func dispatchedMeta(job *model.Job) map[string]string {
-	if job.Dispatch == nil || job.Parameterized == nil {
-		return nil
-	}
-	meta := map[string]string{}
-	for _, key := range slices.Concat(job.Parameterized.MetaRequired, job.Parameterized.MetaOptional) {
-		if value, ok := job.Meta[key]; ok {
-			meta[key] = value
-		}
-	}
-	return meta
-}
-
-// addMeta adds the meta of each layer over that of the one before, under its own names and in upper case.
-func (e Env) addMeta(layers []map[string]string) {
-	meta := map[string]string{}
-	for _, layer := range layers {
-		for _, key := range slices.Sorted(maps.Keys(layer)) {
-			name := e.Expand(key)
-			meta["NOMAD_META_"+strings.ToUpper(name)] = layer[key]
-			meta["NOMAD_META_"+name] = layer[key]
-		}
-	}
-	e.add(meta)
-}
-
-// add sets variables. They may refer to those that were set before and, one level deep, to each other.
-func (e Env) add(vars map[string]string) {
-	resolved := make(map[string]string, len(vars))
-	for name, value := range vars {
-		resolved[cleanName(e.Expand(name))] = expand(value, func(other string) (string, bool) {
-			if sibling, ok := vars[other]; ok && other != name {
-				return e.Expand(sibling), true
-			}
-			return e.lookup(other)
-		})
-	}
-	maps.Copy(e.vars, resolved)
 }
 
 // List returns the variables as NAME=value, in order.
@@ -181,9 +168,10 @@ func (e Env) List() []string {
 	return list
 }
 
-// WithProperties returns the variables together with the node's properties, as templates read them.
+// WithProperties returns all that the task will see, together with the node's properties, as templates read them.
 func (e Env) WithProperties() map[string]string {
-	all := maps.Clone(e.vars)
+	all := maps.Clone(e.inherited())
+	maps.Copy(all, e.vars)
 	for _, name := range []string{"unique.id", "unique.name", "datacenter", "class", "pool", "region"} {
 		all["node."+name], _ = e.node.Property("node." + name)
 	}
@@ -196,12 +184,13 @@ func (e Env) WithProperties() map[string]string {
 	return all
 }
 
-// cleanName replaces the characters that a variable's name may not have.
+// cleanName makes a name out of a port's label or a meta key. As in Nomad, it goes byte by byte.
 func cleanName(name string) string {
-	return strings.Map(func(r rune) rune {
-		if 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' || '0' <= r && r <= '9' || r == '.' {
-			return r
+	clean := []byte(name)
+	for i, c := range clean {
+		if isKept := 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z' || '0' <= c && c <= '9' || c == '.'; !isKept {
+			clean[i] = '_'
 		}
-		return '_'
-	}, name)
+	}
+	return string(clean)
 }

@@ -76,8 +76,8 @@ func TestPorts(t *testing.T) {
 }
 
 func TestWhatOverridesWhat(t *testing.T) {
-	t.Setenv("PATH", "/bin")
 	s := newScope()
+	s.Inherited = func(*model.Task) []string { return []string{"PATH=/bin"} }
 	job := s.Alloc.Spec
 	job.Parameterized, job.Dispatch, job.Parent = &model.Parameterized{MetaOptional: []string{"input"}}, &model.Dispatch{}, "parent"
 	job.Meta = map[string]string{"a": "job", "b": "job", "c": "job", "input": "dispatched", "my-key": "${attr.cpu.arch}"}
@@ -90,7 +90,74 @@ func TestWhatOverridesWhat(t *testing.T) {
 	s.Rendered = map[string]string{"T": "${NOMAD_DC}"}
 	expectVars(t, s, "NOMAD_META_a=job", "NOMAD_META_B=group", "NOMAD_META_c=task", "NOMAD_META_input=dispatched",
 		"NOMAD_META_MY_KEY=arm64", "NOMAD_JOB_PARENT_ID=parent", "NOMAD_REGION=mine", "URL=n1/task", "T=${NOMAD_DC}",
-		"PATH=/bin:/opt", "LEFT=${meta.none}${NOPE}", "my_var=1")
+		"PATH=/bin:/opt", "LEFT=${meta.none}${NOPE}", "my-var=1", "my_var=")
+}
+
+func TestWhatTheDriverAddsCanBeReferredTo(t *testing.T) {
+	s := newScope()
+	s.Inherited = func(*model.Task) []string { return []string{"HOME=/root", "LANG=C", "A=b=c"} }
+	s.Task.Env = map[string]string{"CACHE": "${HOME}/c", "LANG": "de", "WHERE": "${LANG}"}
+	expectVars(t, s, "CACHE=/root/c", "WHERE=de", "HOME=")
+	env := New(s)
+	if got := env.Expand("${HOME} ${A} ${LANG} ${HOME:-x}"); got != "/root b=c de ${HOME:-x}" {
+		t.Errorf("got %q", got)
+	}
+	if all := env.WithProperties(); all["HOME"] != "/root" || all["LANG"] != "de" {
+		t.Errorf("templates see %q", all)
+	}
+}
+
+func TestADispatchBeatsDefaultsOnlyWithWhatItSupplied(t *testing.T) {
+	s := newScope()
+	s.Inherited = func(*model.Task) []string { return []string{"HOME=/root"} }
+	job := s.Alloc.Spec
+	job.Parameterized = &model.Parameterized{MetaOptional: []string{"given", "default", "none"}}
+	job.Dispatch = &model.Dispatch{OmittedMeta: []string{"default", "none"}}
+	job.Meta = map[string]string{"given": "${NOMAD_META_given} ${NOMAD_META_default} ${HOME} ${NOMAD_DC}", "default": "job"}
+	s.Task.Meta = map[string]string{"given": "task", "default": "task", "uses": "<${NOMAD_META_none}${NOMAD_META_given}>"}
+	const given = "${NOMAD_META_given} ${NOMAD_META_default} ${HOME} dc1"
+	expectVars(t, s, "NOMAD_META_given="+given, "NOMAD_META_default=task", "NOMAD_META_uses=<"+given+">")
+	if env := New(s); env.Err() != nil || env.Expand("[${NOMAD_META_none}${NOMAD_META_NONE}]") != "[]" {
+		t.Errorf("got %v, %q", env.Err(), env.List())
+	}
+}
+
+// Each variable refers to the next, in any order of names. The last is plain, or refers to an earlier one.
+func TestAChainIsResolvedAndACycleRefused(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		s, block, prefix := newScope(), map[string]string{}, ""
+		if rapid.Bool().Draw(t, "meta") {
+			s.Task.Meta, prefix = block, metaPrefix
+		} else {
+			s.Task.Env = block
+		}
+		names := rapid.SliceOfNDistinct(rapid.StringMatching(`[a-z][a-z-]?`), 2, 9, rapid.ID).Draw(t, "names")
+		last := len(names) - 1
+		for i, name := range names[:last] {
+			block[name] = "${" + prefix + names[i+1] + "}+"
+		}
+		block[names[last]] = "${NOMAD_DC}"
+		if env := New(s); env.Err() != nil || env.Expand("${"+prefix+names[0]+"}") != "dc1"+strings.Repeat("+", last) {
+			t.Fatalf("got %q, %v", env.List(), env.Err())
+		}
+		block[names[last]] = "${" + prefix + rapid.SampledFrom(names[:last]).Draw(t, "back") + "}"
+		for _, err := range []error{New(s).Err(), Check(s.Alloc.Spec, s.Alloc.GroupSpec(), s.Task)} {
+			if err == nil || !strings.Contains(err.Error(), "cycle") {
+				t.Fatalf("got %v", err)
+			}
+		}
+	})
+}
+
+func TestReferencesCannotFillTheMemory(t *testing.T) {
+	s := newScope()
+	s.Task.Env = map[string]string{"V0": "x"}
+	for i := range 60 {
+		s.Task.Env[fmt.Sprint("V", i+1)] = fmt.Sprintf("${V%d}${V%[1]d}", i)
+	}
+	if err := New(s).Err(); err == nil || !strings.Contains(err.Error(), "more than 1 MB") {
+		t.Errorf("got %v", err)
+	}
 }
 
 func TestExpandConfig(t *testing.T) {

@@ -2,7 +2,6 @@ package taskenv
 
 import (
 	"encoding/json"
-	"os"
 	"strings"
 )
 
@@ -73,12 +72,12 @@ func (e Env) lookup(name string) (string, bool) {
 	if value, ok := e.vars[name]; ok {
 		return value, true
 	}
-	if name == "PATH" && !e.contained {
-		return os.LookupEnv(name) // which such a task inherits, and may want to extend
+	if strings.HasPrefix(name, "NOMAD_") { // ${NOMAD_PORT_my-port} is NOMAD_PORT_my_port
+		value, ok := e.vars[cleanName(name)]
+		return value, ok
 	}
-	// ${NOMAD_PORT_my-port} is NOMAD_PORT_my_port, but a shell's ${NAME-default} is left alone.
-	value, ok := e.vars[cleanName(name)]
-	return value, ok && strings.HasPrefix(name, "NOMAD_")
+	value, ok := e.inherited()[name]
+	return value, ok
 }
 
 // expand replaces each ${NAME} that lookup knows. What it puts in is not searched again.

@@ -39,6 +39,8 @@ type Config struct {
 	// Standby, if set instead, makes the launch lazy for a driver that is always of use: no process is started until
 	// a call needs one, or an earlier one has left something in the driver's folder. It gives the status meanwhile.
 	Standby func() model.DriverStatus
+	// Inherited, if set, returns the variables that the driver adds to those that a task is given.
+	Inherited func(task *model.Task) []string
 	// Linger is how long a plugin with no tasks waits for an agent. Zero means a minute.
 	Linger time.Duration
 	Log    *slog.Logger
@@ -69,6 +71,14 @@ func NewHost(config Config) *Host {
 		h.want()
 	}
 	return h
+}
+
+// Inherited implements [drivers.Inheritor].
+func (h *Host) Inherited(task *model.Task) []string {
+	if h.config.Inherited == nil {
+		return nil
+	}
+	return h.config.Inherited(task)
 }
 
 // Run keeps a plugin running until ctx ends, and then leaves it and its tasks as they are.

@@ -21,5 +21,5 @@ func Descriptor() plugin.Descriptor {
 // Plugin implements [plugin.Settings]. The plugin starts for the first task.
 func (s Settings) Plugin(node plugin.Node) plugin.Config {
 	options := Options{Node: node.ID, Settings: s}
-	return plugin.Config{Options: options, Standby: sync.OnceValue(options.Status)}
+	return plugin.Config{Options: options, Standby: sync.OnceValue(options.Status), Inherited: s.inherited}
 }

@@ -3,14 +3,32 @@ package rawexec
 import (
 	"fmt"
 	"os"
+	"os/user"
 	"path"
 	"slices"
 	"strings"
+
+	"caravan/drivers"
+	"caravan/model"
 )
 
-// inheritedEnv returns what tasks get of this process's environment.
+// inherited returns the variables that a task has besides those that it is given. It is called in the agent, whose
+// environment the plugin starts with. A task with a bad user or config fails when it starts, so errors can wait.
+func (s Settings) inherited(task *model.Task) []string {
+	var config taskConfig
+	_ = drivers.DecodeUnresolvedConfig(task.Config, &config)
+	account, _ := new(policy).account(task.User)
+	return without(layered(inheritedEnv(), account.env), slices.Concat(s.DeniedEnv, config.DeniedEnv))
+}
+
+// inheritedEnv returns what tasks get of this process's environment. systemd gives a service that runs as root no
+// HOME, and git, pip and many others fail without one, so that is filled in.
 func inheritedEnv() []string {
-	return without(os.Environ(), []string{
+	var home []string
+	if own, err := user.Current(); err == nil {
+		home = []string{"HOME=" + own.HomeDir}
+	}
+	return without(layered(home, os.Environ()), []string{
 		"NOMAD_*", "CARAVAN_*", "PLUGIN_*", "PWD", "OLDPWD",
 		// What systemd tells a service, which a task would take to be about itself.
 		"NOTIFY_SOCKET", "WATCHDOG_*", "LISTEN_PID", "LISTEN_PIDFDID", "LISTEN_FDS", "LISTEN_FDNAMES", "FDSTORE",
