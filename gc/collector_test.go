@@ -111,7 +111,7 @@ func TestAFolderWithAFileToKeepIsEmptiedOnceAndTakenLater(t *testing.T) {
 func TestBurstIsCollectedInOneLookAndIsNoBacklog(t *testing.T) {
 	bubble.Test(t, func(t *testing.T) {
 		config := DefaultConfig()
-		config.MaxAllocs = 3
+		config.MaxAllocs = 1
 		n := newNode(t, t.TempDir(), config, roomy)
 		n.start()
 		n.add("live", Live, "", 1)

@@ -8,7 +8,7 @@ import (
 
 // Config says when alloc folders are collected. Raising a threshold keeps logs longer and leaves less room.
 type Config struct {
-	MaxAllocs      int           // gc_max_allocs: folders on the node, those of live allocs included
+	MaxAllocs      int           // gc_max_allocs: folders of ended allocs
 	MaxAge         time.Duration // gc_max_age: since the alloc ended
 	DiskThreshold  float64       // gc_disk_usage_threshold, in percent
 	InodeThreshold float64       // gc_inode_usage_threshold, in percent

@@ -24,7 +24,7 @@ type Reason string
 const (
 	Orphaned   Reason = "belongs to no known alloc"
 	TooOld     Reason = "older than gc_max_age"
-	TooMany    Reason = "more allocs than gc_max_allocs"
+	TooMany    Reason = "more ended allocs than gc_max_allocs"
 	DiskFull   Reason = "disk past gc_disk_usage_threshold"
 	InodesFull Reason = "inodes past gc_inode_usage_threshold"
 	Unused     Reason = "no longer used"
@@ -63,7 +63,6 @@ type Item struct {
 // one step: delete them, observe again, and plan again.
 func Plan(config Config, o Observation) []Item {
 	var items []Item
-	all := len(o.Folders)
 	spare := rank(o.Folders)
 	// take moves to the plan those spare folders that the rule picks, asking in the order of their rank.
 	take := func(reason Reason, picks func(f Folder, spareLeft int) bool) {
@@ -73,16 +72,14 @@ func Plan(config Config, o Observation) []Item {
 				return false
 			}
 			items = append(items, Item{Alloc: f.ID, Description: f.describe(), Reason: reason})
-			all, left = all-1, left-1
+			left--
 			return true
 		})
 	}
 	take(Orphaned, func(f Folder, _ int) bool { return f.Standing == Orphan })
 	take(TooOld, func(f Folder, _ int) bool { return o.Now.Sub(f.Ended) >= config.MaxAge })
-	// A node that is full of live allocs would otherwise lose the logs of each failure as it happened.
-	take(TooMany, func(f Folder, spareLeft int) bool {
-		return all > config.MaxAllocs && (!f.freshFailure(o.Now) || spareLeft > config.MaxAllocs)
-	})
+	// Live allocs do not count: a node with many would lose the logs of each other alloc the moment that it ended.
+	take(TooMany, func(_ Folder, spareLeft int) bool { return spareLeft > config.MaxAllocs })
 	if o.Short.any() && len(items) == 0 {
 		step := max(1, len(spare)/stepPart)
 		take(o.Short.reason(), func(f Folder, _ int) bool {

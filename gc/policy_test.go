@@ -33,10 +33,10 @@ func TestPlan(t *testing.T) {
 		ended  []Folder
 		want   string
 	}{
-		"room for all":                    {max: 7, ended: []Folder{ok, older, crash, oldCrash}},
-		"successes first, oldest first":   {max: 4, ended: []Folder{crash, ok, oldCrash, older}, want: "older ok oldCrash"},
-		"live allocs spare a new failure": {max: 2, ended: []Folder{ok, crash}, want: "ok"},
-		"but not any number of them":      {max: 1, ended: []Folder{hog, crash}, want: "crash"},
+		"room for all":                  {max: 7, ended: []Folder{ok, older, crash, oldCrash}},
+		"successes first, oldest first": {max: 1, ended: []Folder{crash, ok, oldCrash, older}, want: "older ok oldCrash"},
+		"live allocs do not count":      {max: 2, ended: []Folder{ok, crash}},
+		"new failures do count":         {max: 1, ended: []Folder{hog, crash}, want: "crash"},
 		"age and orphans": {
 			max: 50, want: "stray aged",
 			ended: []Folder{ok, ended("aged", model.CauseTaskFailed, 25*time.Hour), {ID: "stray", Alloc: Alloc{Standing: Orphan}}},
