@@ -151,7 +151,11 @@ func TestTaskGoesOnWhenTheDiskIsFull(t *testing.T) {
 	_, err = fifo.WriteString("room again")
 	must(t, err)
 	pipe.Close()
-	if kept := files(t, alloc)[0]; len(kept) > 2<<20 || !bytes.HasSuffix(kept, []byte("room again")) {
-		t.Fatalf("kept %d bytes", len(kept))
+	before, after, _ := bytes.Cut(files(t, alloc)[0], []byte("\n"))
+	var dropped int
+	_, err = fmt.Sscanf(string(after), "[caravan: %d bytes of output could not be stored]", &dropped)
+	must(t, err)
+	if kept := len(before) + bytes.Count(after, []byte{0}); kept+dropped != 4<<20 || !bytes.HasSuffix(after, []byte("room again")) {
+		t.Fatalf("kept %d bytes, and owned up to dropping %d", kept, dropped)
 	}
 }

@@ -125,7 +125,7 @@ func (p *Pipe) drain() (moved int) {
 // splice has the kernel move up to limit bytes. It stops short of the file's end, where lines must be seen.
 func (p *Pipe) splice(limit int) int {
 	w := p.to
-	if !w.open() {
+	if w.dropped > 0 || !w.open() { // the writer must first mark the gap
 		return 0
 	}
 	room := w.maxSize - longestLine - w.size

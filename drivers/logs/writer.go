@@ -46,6 +46,7 @@ type Writer struct {
 	file     *os.File // nil while closed
 	size     int64
 	reserved int64 // how far the file has blocks set aside
+	dropped  int64 // bytes that could not be stored, and that the log does not mention yet
 }
 
 // NewWriter returns a writer that goes on where the last one for this stream stopped. It opens nothing yet.
@@ -60,22 +61,43 @@ func NewWriter(allocDir, task string, stream Stream, limits model.Logs) *Writer 
 }
 
 // Write appends p, and starts a new file at the end of a line where it can. It never fails: what cannot be
-// stored, as on a full disk, is dropped, so that the task goes on.
+// stored, as on a full disk, is dropped, so that the task goes on. Once there is room again, a line marks the gap.
 func (w *Writer) Write(p []byte) (int, error) {
-	for rest := p; len(rest) > 0 && w.open(); {
-		part := rest[:w.fitting(rest)]
-		n, err := w.file.WriteAt(part, w.size)
+	w.markGap()
+	lost := len(p)
+	if w.dropped == 0 {
+		lost = w.store(p)
+	}
+	w.dropped += int64(lost)
+	return len(p), nil
+}
+
+// markGap says in the log how much has been dropped, if there is room for that now.
+func (w *Writer) markGap() {
+	if w.dropped == 0 {
+		return
+	}
+	lost := w.store(fmt.Appendf(nil, "\n[caravan: %d bytes of output could not be stored]\n", w.dropped))
+	if lost == 0 {
+		w.dropped = 0
+	}
+}
+
+// store returns how many bytes of p did not reach the files.
+func (w *Writer) store(p []byte) (lost int) {
+	for len(p) > 0 && w.open() {
+		n, err := w.file.WriteAt(p[:w.fitting(p)], w.size)
 		w.size += int64(n)
+		p = p[n:]
 		if err != nil {
 			break
 		}
-		rest = rest[n:]
-		if len(rest) > 0 {
+		if len(p) > 0 {
 			_ = w.Close() // nothing is buffered
 			w.index++
 		}
 	}
-	return len(p), nil
+	return len(p)
 }
 
 // Close lets go of the current file. A later Write opens it again.

@@ -261,10 +261,7 @@ func TestTheTreeIsProtectedAsMuchAsItsTasks(t *testing.T) {
 
 func TestNoProcessIsLeft(t *testing.T) {
 	n := newNode(t, Settings{})
-	children := "sleep 600 & echo $!; (sleep 600 & echo $!); "
-	if n.Limits {
-		children += "(setsid sleep 600 & echo $!); "
-	}
+	children := "sleep 600 & echo $!; (sleep 600 & echo $!); (setsid sleep 600 & echo $!); "
 	task := n.Task(t, children+"echo ready")
 	output(t, task)
 	pids := printedPIDs(task)

@@ -137,10 +137,9 @@ func (r *run) collect() model.Exit {
 
 // clear ends what is left of a run's processes, stores the last of their output, and removes its FIFOs.
 func (d *Driver) clear(r *run) (err error) {
-	switch {
-	case r.cgroup != nil:
+	if r.cgroup != nil {
 		err = r.cgroup.Destroy(d.running)
-	case r.main == nil || syscall.Kill(-r.main.PID, 0) == nil:
+	} else {
 		err = process.KillAll(d.running, r.memberPIDs)
 	}
 	if d.running.Err() == nil {
@@ -149,12 +148,15 @@ func (d *Driver) clear(r *run) (err error) {
 	return err
 }
 
-// members finds the processes of a run that has no cgroup. Without a handle on the main process, the
-// number of its group may have passed to a stranger, so they are known by their environment instead.
+// members finds the processes of a run that has no cgroup, by their process group or their environment. A daemon
+// leaves the group. And without a handle on the main process, the group's number may have passed to a stranger.
 func (r *run) members() ([]process.Info, error) {
 	return process.Find(func(p process.Info) bool {
-		if r.main != nil {
-			return p.Group == r.main.PID
+		if r.main != nil && p.Group == r.main.PID {
+			return true
+		}
+		if p.Start < r.record.Main.Start {
+			return false
 		}
 		env, _ := process.Environ(p.PID) // one that we cannot read is not one that we can kill
 		return slices.Contains(env, r.record.marker())

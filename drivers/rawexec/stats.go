@@ -7,7 +7,7 @@ import (
 	"caravan/drivers"
 )
 
-// Stats implements [drivers.Driver]. Without a cgroup it adds up the task's process group.
+// Stats implements [drivers.Driver]. Without a cgroup it adds up the task's processes.
 func (d *Driver) Stats(ctx context.Context, id drivers.TaskID) (drivers.Stats, error) {
 	r, err := d.latest(ctx, id)
 	switch {
