@@ -18,6 +18,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"caravan/internal/bell"
+	"caravan/internal/retry"
 	"caravan/model"
 	"caravan/store"
 )
@@ -127,20 +128,22 @@ func (g *Gossip) Run(ctx context.Context, c *Cluster) error {
 	defer c.store.Watch(func(*store.View, store.Change) { g.rejoin.Ring() }, store.KindLiveness.Topic())()
 
 	// memberlist forgets a dead member and never looks for it again, so this loop does.
-	for wait := soonestRejoin; ; wait = min(2*wait, latestRejoin) {
+	pauses := retry.Backoff(soonestRejoin, latestRejoin)
+	for {
+		wait := pauses.NextBackOff()
 		joined := make(chan bool, 1)
 		go func() { joined <- g.joinMissing(ctx, c, list) }() // memberlist's Join cannot be interrupted
-		var retry <-chan time.Time
+		var again <-chan time.Time
 		select {
 		case all := <-joined:
 			if !all {
-				retry = time.After(wait)
+				again = time.After(wait)
 			}
 		case <-ctx.Done():
 			return nil
 		}
 		select {
-		case <-retry:
+		case <-again:
 		case <-g.rejoin:
 		case <-ctx.Done():
 			return nil

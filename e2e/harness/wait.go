@@ -5,6 +5,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"caravan/internal/retry"
 )
 
 // Patience bounds each wait. It is far more than anything takes, since no test is a measure of speed.
@@ -13,11 +15,12 @@ const Patience = 60 * time.Second
 // Poll calls holds until it returns nil. If the time runs out first, it returns the last error.
 func Poll(patience time.Duration, holds func() error) error {
 	deadline := time.Now().Add(patience)
-	for pause := 5 * time.Millisecond; ; pause = min(2*pause, 100*time.Millisecond) {
+	pauses := retry.Backoff(5*time.Millisecond, 100*time.Millisecond)
+	for {
 		if err := holds(); err == nil || time.Now().After(deadline) {
 			return err
 		}
-		time.Sleep(pause)
+		time.Sleep(pauses.NextBackOff())
 	}
 }
 
