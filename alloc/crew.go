@@ -4,6 +4,8 @@ import (
 	"context"
 	"sync"
 	"time"
+
+	backoff "caravan/internal/retry"
 )
 
 // crew is the helpers that do a runner's waiting for it. They touch none of its state, and report by posting a
@@ -48,15 +50,11 @@ const forever = -1
 
 // retry calls try until it succeeds, has been tried that often, or ctx ends. It returns the last error.
 func retry(ctx context.Context, tries int, try func() error) error {
-	for pause := 50 * time.Millisecond; ; pause = min(2*pause, 5*time.Second) {
+	pauses := backoff.Backoff(50*time.Millisecond, 5*time.Second)
+	for {
 		err := try()
 		tries--
-		if err == nil || tries == 0 {
-			return err
-		}
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
+		if err == nil || tries == 0 || backoff.Sleep(ctx, pauses.NextBackOff()) != nil {
 			return err
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"caravan/cluster"
+	"caravan/internal/retry"
 	"caravan/model"
 	"caravan/store"
 )
@@ -39,7 +40,8 @@ func (s *Steward) Do(ctx context.Context, request Request) (Receipt, error) {
 	if request.Eval == "" {
 		request.Eval = model.NewID[model.EvalID]()
 	}
-	for wait := soonestRetry; ; wait = min(2*wait, latestRetry) {
+	pauses := retry.Backoff(soonestRetry, latestRetry)
+	for {
 		reply, err := s.forward(ctx, request)
 		if err == nil && reply.Write != (store.Dot{}) {
 			s.Store.AwaitPush(ctx, reply.Write)
@@ -49,7 +51,7 @@ func (s *Steward) Do(ctx context.Context, request Request) (Receipt, error) {
 			return Receipt{}, err
 		}
 		select {
-		case <-time.After(wait):
+		case <-time.After(pauses.NextBackOff()):
 		case <-s.inbox.closed:
 			return Receipt{}, errStopping
 		case <-ctx.Done():
