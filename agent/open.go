@@ -61,7 +61,8 @@ func Open(cfg *config.Config, log *slog.Logger) (a *Agent, err error) {
 	}
 	undo = append(undo, network.Close)
 	parts.Network, parts.PeerAddr = network, netip.AddrPortFrom(advertise, network.Port())
-	if parts.Gossip, err = cluster.ListenGossip(netip.AddrPortFrom(bind, cfg.Ports.Gossip), advertise, log); err != nil {
+	parts.Gossip, err = cluster.ListenGossip(netip.AddrPortFrom(bind, cfg.Ports.Gossip), advertise, log)
+	if err != nil {
 		return nil, fmt.Errorf("%w; change ports.serf, or stop what holds the port", err)
 	}
 	undo = append(undo, parts.Gossip.Close)
@@ -69,7 +70,8 @@ func Open(cfg *config.Config, log *slog.Logger) (a *Agent, err error) {
 		return nil, err
 	}
 
-	if a, err = assemble(current, parts, log); err != nil {
+	a, err = assemble(current, parts, log)
+	if err != nil {
 		return nil, err
 	}
 	a.close = folder.Close
@@ -110,7 +112,8 @@ func hostParts(cfg *config.Config, log *slog.Logger) (Parts, error) {
 		return parts, err
 	}
 	parts.BootID, parts.Describe = machine.BootID, describer(cfg, machine)
-	if parts.ID, parts.Secret, parts.Known, err = identify(cfg.DataDir); err != nil {
+	parts.ID, parts.Secret, parts.Known, err = identify(cfg.DataDir)
+	if err != nil {
 		return parts, err
 	}
 	node := plugin.Node{ID: parts.ID, CoreMHz: machine.Total.CPU / max(machine.Total.Cores, 1)}

@@ -57,7 +57,8 @@ func Fingerprint(dataDir string, given Overrides) (*Machine, error) {
 		return nil, fmt.Errorf("read the boot ID: %w", err)
 	}
 	m.BootID = strings.TrimSpace(string(bootID))
-	if m.Address, err = Address(given.Interface, netip.Prefix{}); err != nil {
+	m.Address, err = Address(given.Interface, netip.Prefix{})
+	if err != nil {
 		return nil, err
 	}
 	m.Attributes["unique.network.ip-address"] = m.Address.String()

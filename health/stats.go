@@ -103,7 +103,8 @@ func (m *Meter) cpuStats(ctx context.Context) ([]CPUStats, error) {
 	m.mu.Unlock()
 	var err error
 	if time.Since(before.at) > longestWindow {
-		if before, err = readCPU(); err != nil {
+		before, err = readCPU()
+		if err != nil {
 			return nil, err
 		}
 	}

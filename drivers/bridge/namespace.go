@@ -34,7 +34,8 @@ func mountNamespace(path string) error {
 	}
 	var err error
 	thread.Run(func() {
-		if err = os.NewSyscallError("unshare", unix.Unshare(unix.CLONE_NEWNET)); err == nil {
+		err = os.NewSyscallError("unshare", unix.Unshare(unix.CLONE_NEWNET))
+		if err == nil {
 			err = os.NewSyscallError("mount", unix.Mount(threadNamespace, path, "", unix.MS_BIND, ""))
 		}
 	})

@@ -97,7 +97,8 @@ func (p *plan) addMount(m Mount) (err error) {
 	to := mount.Mount{Type: m.kind(), Source: m.Source, Target: path.Join("/", m.Target), ReadOnly: m.ReadOnly}
 	switch {
 	case to.Type == mount.TypeBind:
-		if to.Source, err = p.hostPath(m.Source, false); err != nil {
+		to.Source, err = p.hostPath(m.Source, false)
+		if err != nil {
 			return fmt.Errorf("mount: %w", err)
 		}
 	case to.Type == mount.TypeVolume && !p.settings.volumes.Enabled:

@@ -158,7 +158,8 @@ func (h *Host) reach(ctx context.Context, launch bool) (s *session, err error) {
 			if !launch {
 				break
 			}
-			if err = o.launch(); err == nil {
+			err = o.launch()
+			if err == nil {
 				s, err = o.dial(ctx)
 			}
 		}

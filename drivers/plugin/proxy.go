@@ -22,7 +22,8 @@ func (e unreachableError) Unwrap() error { return e.error }
 func resend[V any](ctx context.Context, h *Host, try func(*session) (V, error)) (value V, err error) {
 	for range callAttempts {
 		var s *session
-		if err = ctx.Err(); err == nil {
+		err = ctx.Err()
+		if err == nil {
 			s, err = h.connect(ctx, true)
 		}
 		if err != nil {

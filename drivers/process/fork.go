@@ -65,7 +65,8 @@ func (s *Spec) fork() (pid int, err error) {
 	if err := moveThread(s.Cgroup.Enter); err != nil {
 		return 0, err
 	}
-	if pid, err = syscall.ForkExec(s.Argv[0], s.Argv, attr); err != nil {
+	pid, err = syscall.ForkExec(s.Argv[0], s.Argv, attr)
+	if err != nil {
 		return 0, &ExecError{Program: s.Argv[0], Dir: s.Dir, Err: err}
 	}
 	return pid, nil

@@ -69,7 +69,8 @@ func (d *Driver) adopt(following context.Context, rec record, parents map[proces
 	}
 	parent := parents[rec.Parent]
 	if parent == nil {
-		if parent, err = d.lifetime(following, rec.Parent); err != nil {
+		parent, err = d.lifetime(following, rec.Parent)
+		if err != nil {
 			return err
 		}
 		parents[rec.Parent] = parent

@@ -161,7 +161,8 @@ func tlsConfig(spec model.Check) *tls.Config {
 func probeScript(ctx context.Context, spec model.Check, target Target) (Outcome, error) {
 	var output head
 	exit, err := target.Exec(ctx, append([]string{spec.Command}, spec.Args...), &output)
-	if err = errors.Join(err, ctx.Err()); err != nil {
+	err = errors.Join(err, ctx.Err())
+	if err != nil {
 		return Outcome{}, err
 	}
 	outcome := Outcome{Status: model.CheckFailing, Output: output.String()}

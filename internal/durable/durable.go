@@ -18,7 +18,8 @@ func Replace(path string, content io.Reader, mode fs.FileMode) (size int64, err 
 		return 0, err
 	}
 	size, err = io.Copy(draft, content)
-	if err = errors.Join(err, draft.Chmod(mode), draft.Sync(), draft.Close()); err == nil {
+	err = errors.Join(err, draft.Chmod(mode), draft.Sync(), draft.Close())
+	if err == nil {
 		err = os.Rename(draft.Name(), path)
 	}
 	if err != nil {

@@ -108,7 +108,8 @@ func (c *nspawned) boot(ctx context.Context) (err error) {
 	cmd := exec.Command("sh", append([]string{"-ec", nspawn, "sh", c.name, c.root, c.network}, c.cgroups...)...)
 	// On SIGTERM, nspawn shuts its container down, so a test that crashes leaves none running.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Unshareflags: syscall.CLONE_NEWNS, Pdeathsig: syscall.SIGTERM}
-	if c.child, err = startChild(cmd, filepath.Join(filepath.Dir(c.root), "nspawn.log")); err != nil {
+	c.child, err = startChild(cmd, filepath.Join(filepath.Dir(c.root), "nspawn.log"))
+	if err != nil {
 		return err
 	}
 	c.init = 0

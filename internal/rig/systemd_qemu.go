@@ -74,7 +74,8 @@ func (v *vm) boot(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if v.port, err = net.FileConn(ours); err != nil {
+	v.port, err = net.FileConn(ours)
+	if err != nil {
 		return err
 	}
 	v.answers = bufio.NewReader(v.port)

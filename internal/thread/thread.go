@@ -29,7 +29,8 @@ func Run(work func()) {
 // RunInside is [Run] in a process's namespaces of some kinds, which are CLONE_NEW flags.
 func RunInside(pid, kinds int, work func() error) (err error) {
 	Run(func() {
-		if err = enter(pid, kinds); err != nil {
+		err = enter(pid, kinds)
+		if err != nil {
 			err = fmt.Errorf("cannot enter the namespaces of process %d: %w", pid, err)
 			return
 		}

@@ -81,7 +81,8 @@ func dev(ctx context.Context, cmd *cli.Command) (err error) {
 
 // start returns a context that ends if a node fails.
 func (c *devCluster) start(ctx context.Context, size int, logs io.Writer) (running context.Context, err error) {
-	if c.dir, err = os.MkdirTemp("", "caravan-"); err != nil {
+	c.dir, err = os.MkdirTemp("", "caravan-")
+	if err != nil {
 		return nil, err
 	}
 	err = errors.Join(os.Chmod(c.dir, 0o711), os.WriteFile(filepath.Join(c.dir, "cluster.key"), []byte(cluster.NewKey()), 0o600))
