@@ -120,10 +120,7 @@ func metadataOf(header *tar.Header) (files.Metadata, error) {
 func xattrsOf(header *tar.Header) (map[string]string, error) {
 	xattrs := map[string]string{}
 	for key, value := range header.PAXRecords {
-		name, isXattr := strings.CutPrefix(key, xattrRecord)
-		namespace, _, _ := strings.Cut(name, ".")
-		// Linux has no place for others, such as the "com.apple.provenance" that macOS puts on every file.
-		if isXattr && slices.Contains([]string{"user", "trusted", "security", "system"}, namespace) {
+		if name, isXattr := strings.CutPrefix(key, xattrRecord); isXattr {
 			xattrs[unescapeXattr(name)] = value
 		}
 	}

@@ -110,13 +110,21 @@ func TestBadInputIsRefusedWithItsCause(t *testing.T) {
 		"compressed tar is damaged":   overwritten(compressed, len(compressed)-8, "????"),
 		"not an earlier member":       tarOf(t, hardLink("a", "b")),
 		"not supported":               tarOf(t, tar.Header{Name: "a", Typeflag: 'M'}),
-		"out of range":                tarOf(t, tar.Header{Name: "a", Uid: 1 << 32}),
+		"out of range":                tarOf(t, tar.Header{Name: "a", Uid: -1 << 30}),
 		"folders deep":                tarOf(t, file(strings.Repeat("a/", 5000)+"a")),
 		"--xattrs":                    tarOf(t, tar.Header{Name: "a", PAXRecords: map[string]string{"SCHILY.acl.access": "user:bob:r--,mask::r--"}}),
 	} {
 		t.Run(cause, func(t *testing.T) {
 			wantError(t, archive.Import(t.Context(), bytes.NewReader(input), t.TempDir()), cause)
 		})
+	}
+}
+
+func TestAttributesOfOtherSystemsAreLeftOut(t *testing.T) {
+	records := map[string]string{"SCHILY.xattr.com.apple.provenance": "x", "SCHILY.xattr.trusted.SGI_ACL_FILE": "x", "SCHILY.xattr.user.a": "b"}
+	got := treetest.Describe(t, imported(t, tarOf(t, tar.Header{Name: "a", PAXRecords: records})))["a"]
+	if !strings.Contains(got, `attributes=["user.a=b"]`) {
+		t.Errorf("got %s", got)
 	}
 }
 

@@ -103,7 +103,7 @@ func stampedDir(tb testing.TB) string {
 	var stat unix.Statfs_t
 	must(tb, unix.Statfs(dir, &stat))
 	if !keepsCtime(uint32(stat.Type)) {
-		rig.Missing(tb, "a TMPDIR on ext4, XFS, Btrfs or F2FS")
+		rig.Missing(tb, "a TMPDIR on ext4, XFS or Btrfs")
 	}
 	return dir
 }

@@ -21,6 +21,9 @@ import (
 //     on the filesystems in keepsCtime.
 //
 // A file that has no stamp is read and compared in the next round.
+//
+// One change can still go unseen: an O_DIRECT write that the disk holds up for longer than settleTime, and until after
+// we have read that place, if it is the last write that the file ever gets. Linux offers no way to wait for one.
 type stamp struct {
 	id           files.ID
 	size         int64
@@ -34,7 +37,7 @@ func stampOf(info files.Info) stamp { return stamp{info.ID, info.Size, info.Mtim
 
 func keepsCtime(filesystem uint32) bool {
 	switch filesystem {
-	case unix.EXT4_SUPER_MAGIC, unix.XFS_SUPER_MAGIC, unix.BTRFS_SUPER_MAGIC, unix.F2FS_SUPER_MAGIC:
+	case unix.EXT4_SUPER_MAGIC, unix.XFS_SUPER_MAGIC, unix.BTRFS_SUPER_MAGIC:
 		return true
 	default:
 		return false

@@ -12,7 +12,12 @@
 // A new Sender lists everything, and the hashes always come from the receiver's disk. So a broken transfer resumes
 // with no record of how far it got, and neither side keeps anything in memory for a block.
 //
-// A file that was renamed is sent again. Access times, SELinux labels and chattr(1) flags are not copied.
+// Memory grows with the number of files: the sender keeps about 170 bytes for each, and a round that lists them all
+// needs under 1 KB for each on the two sides together. Every round looks at every name, at about 2 µs each. On ext4,
+// XFS and Btrfs that is all that an unchanged file costs; elsewhere it is read and compared each time (see stamp).
+//
+// A file that was renamed is sent again. Room that was reserved by fallocate(2) and never written may become a hole.
+// Access times, SELinux labels and chattr(1) flags are not copied.
 package transfer
 
 import (

@@ -9,8 +9,19 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// selinuxLabel is neither read nor written. It comes from the policy of one machine, and cannot be removed.
-const selinuxLabel = "security.selinux"
+// portable reports whether an attribute belongs to the file, and not to the machine or filesystem that holds it. The
+// others are neither read nor written.
+func portable(name string) bool {
+	switch name {
+	case "security.selinux": // It comes from one machine's policy, and cannot be removed.
+		return false
+	case "trusted.SGI_ACL_FILE", "trusted.SGI_ACL_DEFAULT": // XFS shows root each ACL a second time, in its own format.
+		return false
+	}
+	// This leaves out "btrfs.compression", and the "com.apple.provenance" of every file in a tar from macOS.
+	namespace, _, _ := strings.Cut(name, ".")
+	return slices.Contains([]string{"user", "trusted", "security", "system"}, namespace)
+}
 
 // xattrs reads the extended attributes, which include ACLs and capabilities.
 func (f File) xattrs() (map[string]string, error) {
@@ -24,7 +35,7 @@ func (f File) xattrs() (map[string]string, error) {
 	}
 	all := map[string]string{}
 	for name := range strings.SplitSeq(strings.TrimSuffix(list, "\x00"), "\x00") {
-		if name == selinuxLabel {
+		if !portable(name) {
 			continue
 		}
 		value, err := readSized(func(buf []byte) (int, error) { return unix.Getxattr(self, name, buf) })
@@ -74,7 +85,7 @@ func (f File) setXattrs(want map[string]string) (changed bool, err error) {
 	}
 	// Backwards, "user.*" comes before the ACL in "system.*", which may take away the right to write them.
 	for _, name := range slices.Backward(slices.Sorted(maps.Keys(want))) {
-		if value, ok := have[name]; name == selinuxLabel || ok && value == want[name] {
+		if value, ok := have[name]; !portable(name) || ok && value == want[name] {
 			continue
 		}
 		if err := unix.Setxattr(f.procPath(), name, []byte(want[name]), 0); err != nil {

@@ -55,12 +55,12 @@ func Describe(tb testing.TB, root string) map[string]string {
 		}
 		line := fmt.Sprintf("%v %d:%d time=%v device=%d file=%q attributes=%q",
 			info.Mode(), stat.Uid, stat.Gid, stat.Mtim, stat.Rdev, firstNames[stat.Ino], xattrs(tb, path))
-		switch info.Mode().Type() {
-		case 0:
+		switch {
+		case info.Mode().IsRegular():
 			content, err := os.ReadFile(path)
 			Must(tb, err)
 			line += fmt.Sprintf(" size=%d sum=%.8x", len(content), sha256.Sum256(content))
-		case fs.ModeSymlink:
+		case info.Mode().Type() == fs.ModeSymlink:
 			target, err := os.Readlink(path)
 			Must(tb, err)
 			line += fmt.Sprintf(" target=%q", target)
