@@ -17,7 +17,9 @@ func UICommand() *cli.Command {
 	return verb.Verb{
 		Name: "ui", Summary: "Print a link that opens the dashboard, once",
 		Examples: []string{"ui"},
-		Flags:    verb.Reads(),
+		Flags: verb.Reads(
+			verb.Bool("show-url", "print the link, as is done anyway"),
+			verb.Bool("authenticate", "have the link sign in, as is done anyway")),
 		Run: func(ctx context.Context, c *verb.Call) error {
 			link, err := client.Put[wire.SignIn](ctx, c.API, wire.SignInPath, struct{}{})
 			if err != nil {

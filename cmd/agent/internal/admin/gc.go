@@ -87,7 +87,7 @@ func freed(p *wire.GCProgress) string {
 
 // SystemCommand returns "agent system".
 func SystemCommand() *cli.Command {
-	return verb.Group("system", "Collect the cluster's old records",
+	return verb.ClusterGroup("system", "Collect the cluster's old records",
 		verb.Verb{
 			Name: "gc", Summary: "Drop the records of dead jobs, deployments and evaluations now",
 			Examples: []string{"system gc"},

@@ -16,7 +16,7 @@ import (
 
 // SnapshotCommand returns "agent snapshot".
 func SnapshotCommand() *cli.Command {
-	return verb.Group("snapshot", "Back up jobs, variables and tokens",
+	return verb.ClusterGroup("snapshot", "Back up jobs, variables and tokens",
 		verb.Verb{
 			Name: "save", Args: "FILE", Summary: "Write a snapshot, encrypted under the cluster key",
 			Details:  "Keep the cluster key too: without it the snapshot cannot be read.",

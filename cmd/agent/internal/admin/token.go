@@ -16,7 +16,7 @@ import (
 
 // TokenCommand returns "agent token".
 func TokenCommand() *cli.Command {
-	return verb.Group("token", "Give laptops and pipelines access to the API",
+	return verb.ClusterGroup("token", "Give laptops and pipelines access to the API",
 		verb.Verb{
 			Name: "create", Args: "NAME", Summary: "Make a token, and print all that is needed to connect with it",
 			Details: `A read-only token sees jobs, allocs, nodes and logs. A deploy token also changes jobs and variables, and looks

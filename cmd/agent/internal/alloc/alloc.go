@@ -64,8 +64,11 @@ func taskNames(a *wire.Alloc) (names []string) {
 // namedTask returns the task that -task or an argument names, or "" if neither does.
 func namedTask(c *verb.Call, a *wire.Alloc, argument string) (string, error) {
 	task := cmp.Or(c.String("task"), argument)
-	if task == "" {
+	switch {
+	case task == "":
 		return "", nil
+	case argument != "" && argument != task:
+		return "", c.Misusef("-task names %q and the argument %q; give one of them", task, argument)
 	}
 	return task, client.CheckName("task", task, taskNames(a))
 }

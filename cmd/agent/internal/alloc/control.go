@@ -3,6 +3,7 @@ package alloc
 import (
 	"cmp"
 	"context"
+	"fmt"
 
 	"github.com/urfave/cli/v3"
 
@@ -39,24 +40,23 @@ func subject(c *verb.Call, a *wire.Alloc, task string) string {
 
 func restartCommand() *cli.Command {
 	return verb.Verb{
-		Name: "restart", Args: "ALLOC [TASK]", Summary: "Restart a task, or an alloc's running tasks, in place",
+		Name: "restart", Args: "ALLOC [TASK]", Summary: "Restart a task, or an alloc's running tasks, and wait until they run again",
 		Examples: []string{"alloc restart 8d3a"},
 		Flags:    []cli.Flag{taskFlag(), verb.Bool("all-tasks", "also run again the tasks that have ended, such as prestart ones"), verb.Verbose()},
 		Run: onAlloc(func(ctx context.Context, c *verb.Call, a *wire.Alloc) error {
 			task, err := namedTask(c, a, c.Arg(1))
-			switch {
-			case err != nil:
-			case !c.Bool("all-tasks"):
-				err = c.API.Allocations().Restart(&a.Allocation, task, client.Query(ctx))
-			case task == "":
-				err = c.API.Allocations().RestartAllTasks(&a.Allocation, client.Query(ctx))
-			default:
-				err = c.Misusef("-all-tasks cannot be used with the name of a task")
+			restart := monitor.Restart{FromTheTop: c.Bool("all-tasks")}
+			if err == nil && task != "" {
+				restart.Tasks, err = []string{task}, c.Unused("with the name of a task", "all-tasks")
 			}
-			if err == nil {
-				c.Out.Printf("Restarted %s\n", subject(c, a, task))
+			if err != nil {
+				return err
 			}
-			return err
+			if err := restart.Do(ctx, c, a); err != nil {
+				return fmt.Errorf("%s is not restarted: %w", subject(c, a, task), err)
+			}
+			c.Out.Printf("Restarted %s\n", subject(c, a, task))
+			return nil
 		}),
 	}.Command()
 }
@@ -66,13 +66,22 @@ func stopCommand() *cli.Command {
 		Name: "stop", Args: "ALLOC", Summary: "Stop an alloc, so that a new one takes its place",
 		Examples: []string{"alloc stop 8d3a"},
 		Flags:    monitor.Flags(verb.Bool("no-shutdown-delay", "skip shutdown_delay, at the cost of requests in flight")),
-		Run: onAlloc(func(ctx context.Context, c *verb.Call, a *wire.Alloc) error {
-			evalID, err := c.API.StopAlloc(ctx, a.ID, c.Bool("no-shutdown-delay"))
-			if err != nil {
-				return err
-			}
-			c.Out.Printf("Alloc %s is told to stop\n", c.ID(a.ID))
-			return monitor.Placement(ctx, c, evalID)
-		}),
+		Run:      onAlloc(stop),
 	}.Command()
+}
+
+func stop(ctx context.Context, c *verb.Call, a *wire.Alloc) error {
+	evalID, err := c.API.StopAlloc(ctx, a.ID, c.Bool("no-shutdown-delay"))
+	if err != nil {
+		return err
+	}
+	c.Out.Printf("Alloc %s is told to stop\n", c.ID(a.ID))
+	if !c.Bool("detach") {
+		ended, err := monitor.Ended(ctx, c, a.ID)
+		if err != nil {
+			return err
+		}
+		c.Out.Printf("Alloc %s is %s\n", c.ID(a.ID), screen.State(ended.ClientStatus))
+	}
+	return monitor.Placement(ctx, c, evalID)
 }

@@ -79,6 +79,9 @@ func fsCommand() *cli.Command {
 func files(ctx context.Context, c *verb.Call, a *wire.Alloc) error {
 	path := cmp.Or(c.Arg(1), "/")
 	info, _, err := c.API.AllocFS().Stat(&a.Allocation, path, client.Query(ctx))
+	if err == nil && (c.Bool("stat") || info.IsDir) {
+		err = c.Unused("with -stat, or for a folder", "f", "tail", "n", "c")
+	}
 	switch {
 	case err != nil:
 		return err

@@ -30,7 +30,10 @@ func statusCommand() *cli.Command {
 		Exclusive: [][]string{{"short", "stats"}},
 		Run: func(ctx context.Context, c *verb.Call) error {
 			if c.Args().Present() {
-				return onAlloc(status)(ctx, c)
+				return Status(ctx, c)
+			}
+			if err := c.Unused("without an ALLOC", "stats"); err != nil {
+				return err
 			}
 			allocs, err := verb.List(ctx, c, client.At[[]*wire.AllocStub](c.API, "/v1/allocations"))
 			if err != nil {
@@ -39,6 +42,14 @@ func statusCommand() *cli.Command {
 			return c.Show(allocs, func() { view.Allocs(c, allocs).PrintOr("No allocs") })
 		},
 	}.Command()
+}
+
+// Status shows the alloc that the first argument names.
+func Status(ctx context.Context, c *verb.Call) error {
+	if err := c.Unused("for one alloc", verb.PageFlags()...); err != nil {
+		return err
+	}
+	return onAlloc(status)(ctx, c)
 }
 
 func status(ctx context.Context, c *verb.Call, a *wire.Alloc) error {

@@ -22,7 +22,6 @@ func Flags() []cli.Flag {
 	return []cli.Flag{
 		&cli.StringFlag{Name: "address", Usage: "the agent, as unix://PATH or an HTTP URL ($NOMAD_ADDR, else " + DefaultAddress + ")"},
 		&cli.StringFlag{Name: "token", Usage: "the API token, which TCP needs ($NOMAD_TOKEN)"},
-		&cli.StringFlag{Name: "namespace", Usage: "the namespace, or * for all ($NOMAD_NAMESPACE)"},
 		&cli.StringFlag{Name: "ca-cert", Usage: "a PEM file of the authority to trust ($NOMAD_CACERT)"},
 		&cli.StringFlag{Name: "ca-path", Usage: "a folder of such files ($NOMAD_CAPATH)"},
 		&cli.StringFlag{Name: "client-cert", Usage: "a PEM certificate to present ($NOMAD_CLIENT_CERT)"},
@@ -39,6 +38,8 @@ type Client struct {
 	address   string // as the user gave it
 	namespace string
 	token     string
+	// confined is set if the flag names the namespace, so that IDs are not sought in others.
+	confined bool
 }
 
 // New returns a client for the agent that the [Flags] or the environment name. It sends nothing yet.
@@ -73,19 +74,7 @@ func New(cmd *cli.Command) (*Client, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot use the agent at %s: %w", address, err)
 	}
-	return &Client{Client: inner, address: address, namespace: config.Namespace, token: config.SecretID}, nil
-}
-
-// Namespace returns the namespace that requests go to, or "" if the user has chosen none.
-func (c *Client) Namespace() string { return c.namespace }
-
-// AllNamespaces reports whether lists span every namespace.
-func (c *Client) AllNamespaces() bool { return c.namespace == nomad.AllNamespacesNamespace }
-
-// Enter sends the requests that follow to a namespace.
-func (c *Client) Enter(namespace string) {
-	c.namespace = namespace
-	c.SetNamespace(namespace)
+	return &Client{Client: inner, address: address, namespace: config.Namespace, token: config.SecretID, confined: cmd.IsSet("namespace")}, nil
 }
 
 // Query returns the options of a read that ends with the context. Its Params are ready to be set.

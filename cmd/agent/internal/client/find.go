@@ -128,9 +128,12 @@ func (c *Client) JobCommand(verb, id string) string {
 }
 
 // findByID picks among things whose IDs are unique across namespaces.
-func findByID[T any](ctx context.Context, kind, typed string, list Reader[[]T], describe func(T) Candidate) (T, error) {
+func findByID[T any](ctx context.Context, c *Client, kind, typed string, list Reader[[]T], describe func(T) Candidate) (T, error) {
 	q := Query(ctx)
-	q.Namespace, q.Prefix = nomad.AllNamespacesNamespace, typed
+	q.Prefix = typed
+	if !c.confined {
+		q.Namespace = nomad.AllNamespacesNamespace
+	}
 	items, _, err := list(q)
 	if err != nil {
 		var none T
@@ -141,7 +144,7 @@ func findByID[T any](ctx context.Context, kind, typed string, list Reader[[]T], 
 
 // FindAlloc returns the alloc whose ID begins so, and enters its namespace.
 func (c *Client) FindAlloc(ctx context.Context, typed string) (*wire.Alloc, error) {
-	found, err := findByID(ctx, "alloc", typed, c.Allocations().List, func(a *nomad.AllocationListStub) Candidate {
+	found, err := findByID(ctx, c, "alloc", typed, c.Allocations().List, func(a *nomad.AllocationListStub) Candidate {
 		return Candidate{ID: a.ID, Note: a.Name + "  " + a.ClientStatus}
 	})
 	if err != nil {
@@ -153,7 +156,7 @@ func (c *Client) FindAlloc(ctx context.Context, typed string) (*wire.Alloc, erro
 
 // FindDeployment returns the deployment whose ID begins so, and enters its namespace.
 func (c *Client) FindDeployment(ctx context.Context, typed string) (*nomad.Deployment, error) {
-	found, err := findByID(ctx, "deployment", typed, c.Deployments().List, func(d *nomad.Deployment) Candidate {
+	found, err := findByID(ctx, c, "deployment", typed, c.Deployments().List, func(d *nomad.Deployment) Candidate {
 		return Candidate{ID: d.ID, Note: d.JobID + "  " + d.Status}
 	})
 	if err == nil {
@@ -164,7 +167,7 @@ func (c *Client) FindDeployment(ctx context.Context, typed string) (*nomad.Deplo
 
 // FindEval returns the evaluation whose ID begins so, and enters its namespace.
 func (c *Client) FindEval(ctx context.Context, typed string) (*nomad.Evaluation, error) {
-	found, err := findByID(ctx, "evaluation", typed, c.Evaluations().List, func(e *nomad.Evaluation) Candidate {
+	found, err := findByID(ctx, c, "evaluation", typed, c.Evaluations().List, func(e *nomad.Evaluation) Candidate {
 		return Candidate{ID: e.ID, Note: e.JobID + "  " + e.TriggeredBy}
 	})
 	if err != nil {

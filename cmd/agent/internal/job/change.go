@@ -16,6 +16,7 @@ import (
 	"caravan/cmd/agent/internal/rollout"
 	"caravan/cmd/agent/internal/screen"
 	"caravan/cmd/agent/internal/verb"
+	"caravan/cmd/agent/internal/view"
 )
 
 func stopCommand() *cli.Command {
@@ -52,7 +53,7 @@ func stop(ctx context.Context, c *verb.Call) error {
 		if err := monitor.Stopped(ctx, c, *job.ID); err != nil {
 			return err
 		}
-		c.Out.Printf("Job %q is stopped%s\n", *job.ID, screen.If(c.Bool("purge"), " and purged"))
+		c.Out.Printf("Job %q%s is stopped%s\n", *job.ID, view.InNamespace(*job.Namespace), screen.If(c.Bool("purge"), " and purged"))
 	}
 	return nil
 }

@@ -1,6 +1,7 @@
 package job
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -15,6 +16,7 @@ import (
 	"caravan/cmd/agent/internal/verb"
 	"caravan/jobspec"
 	"caravan/jobspec/expr"
+	"caravan/model"
 )
 
 // fileFlags adds to a command's own flags those that readFile honours.
@@ -51,28 +53,42 @@ func readFile(ctx context.Context, c *verb.Call) (*jobspec.File, error) {
 }
 
 // readValidFile is readFile, and also checks the job. The agent checks it again, but knows no file and line.
-// As in Nomad, a namespace that the user has chosen overrides the file's.
+// As in Nomad, the namespace that the user has chosen is only for a file that names none.
 func readValidFile(ctx context.Context, c *verb.Call) (*jobspec.File, jobspec.Problems, error) {
 	file, err := readFile(ctx, c)
 	if err != nil {
 		return nil, nil, err
 	}
-	if namespace := c.API.Namespace(); namespace != "" && !c.API.AllNamespaces() {
-		file.Job.Namespace = &namespace
+	if chosen, own := c.API.Namespace(), value(file.Job.Namespace); chosen != "" && !c.API.AllNamespaces() {
+		if own == "" {
+			file.Job.Namespace = &chosen
+		} else if own != chosen {
+			c.Err.Warn(fmt.Sprintf("the file names the namespace %q, so %q is not used", own, chosen))
+		}
 	}
-	job, warnings, err := file.Compile(agent.DriverChecks())
+	_, warnings, err := file.Compile(agent.DriverChecks())
+	return file, warnings, err
+}
+
+// readFileToSend is readValidFile, and also enters the job's namespace.
+func readFileToSend(ctx context.Context, c *verb.Call) (*jobspec.File, error) {
+	file, _, err := readValidFile(ctx, c) // the agent repeats the warnings
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
-	c.API.Enter(job.Key.Namespace)
-	return file, warnings, nil
+	if err := c.API.CheckNamespace(ctx); err != nil {
+		return nil, err
+	}
+	c.API.Enter(cmp.Or(value(file.Job.Namespace), model.DefaultNamespace))
+	return file, nil
 }
 
 func validateCommand() *cli.Command {
 	return verb.Verb{
 		Name: "validate", Args: "FILE", Summary: "Check a job file, with no need of an agent",
-		Examples: []string{"job validate web.nomad.hcl"},
-		Flags:    fileFlags(),
+		Examples:     []string{"job validate web.nomad.hcl"},
+		Flags:        fileFlags(),
+		AnyNamespace: true,
 		Run: func(ctx context.Context, c *verb.Call) error {
 			_, warnings, err := readValidFile(ctx, c)
 			if err != nil {

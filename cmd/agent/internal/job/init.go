@@ -22,9 +22,13 @@ var example string
 func initCommand() *cli.Command {
 	return verb.Verb{
 		Name: "init", Args: "[FILE]", Summary: "Write an example job file, which runs as it is",
-		Examples: []string{"job init", "job init -short web.nomad.hcl"},
-		Flags:    []cli.Flag{verb.Bool("short", "leave out the comments")},
+		Examples:     []string{"job init", "job init -short web.nomad.hcl"},
+		Flags:        []cli.Flag{verb.Bool("short", "leave out the comments")},
+		AnyNamespace: true,
 		Run: func(_ context.Context, c *verb.Call) error {
+			if err := c.Unused("here: the example names no namespace", "namespace"); err != nil {
+				return err
+			}
 			path, text := cmp.Or(c.Arg(0), "example.nomad.hcl"), example
 			if c.Bool("short") {
 				text = regexp.MustCompile(`(?m)^ *#.*\n`).ReplaceAllString(text, "")

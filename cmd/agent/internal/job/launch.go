@@ -3,6 +3,7 @@ package job
 import (
 	"context"
 	"fmt"
+	"math"
 
 	nomad "github.com/hashicorp/nomad/api"
 	"github.com/urfave/cli/v3"
@@ -21,6 +22,7 @@ func dispatchCommand() *cli.Command {
 		Flags: monitor.Flags(
 			verb.Strings("meta", "give the launch a KEY=VALUE"),
 			verb.String("idempotency-token", "launch nothing if a launch with this token exists"),
+			verb.Number("priority", "give the launch this priority, from 1 to 100, in place of the job's"),
 			verb.String("id-prefix-template", "put this into the launch's ID")),
 		Run: onJob(dispatch),
 	}.Command()
@@ -28,7 +30,9 @@ func dispatchCommand() *cli.Command {
 
 func dispatch(ctx context.Context, c *verb.Call, job *nomad.Job) (err error) {
 	options := &nomad.DispatchOptions{JobID: *job.ID, IdPrefixTemplate: c.String("id-prefix-template")}
-	if options.Meta, err = verb.Pairs(c.StringSlice("meta")); err != nil {
+	options.Priority = int(min(c.Uint64("priority"), math.MaxInt32))
+	options.Meta, err = verb.Pairs(c.StringSlice("meta"))
+	if err != nil {
 		return c.Misusef("-meta: %w", err)
 	}
 	if path := c.Arg(1); path != "" {

@@ -16,6 +16,7 @@ import (
 
 	"caravan/api/wire"
 	"caravan/cmd/agent/internal/client"
+	"caravan/cmd/agent/internal/monitor"
 	"caravan/cmd/agent/internal/screen"
 	"caravan/cmd/agent/internal/verb"
 	"caravan/cmd/agent/internal/view"
@@ -24,6 +25,8 @@ import (
 func restartCommand() *cli.Command {
 	return verb.Verb{
 		Name: "restart", Args: "JOB", Summary: "Restart a job's allocs, a batch at a time",
+		Details: `A batch is done when its allocs are healthy again by the group's update block: their tasks have run and their
+checks have passed for min_healthy_time. One that is not by healthy_deadline is an error.`,
 		Examples: []string{"job restart web", "job restart -reschedule -batch-size 25% -batch-wait 30s web"},
 		Flags: []cli.Flag{
 			verb.Strings("group", "restart only this group"),
@@ -33,7 +36,7 @@ func restartCommand() *cli.Command {
 			verb.Bool("no-shutdown-delay", "with -reschedule, skip shutdown_delay"),
 			verb.String("batch-size", "how many allocs at once, as a number or a percentage (default 1)"),
 			verb.String("batch-wait", `the pause between batches, as a duration or "ask"`),
-			verb.String("on-error", `after a batch with an error, "ask" whether to go on (the default) or "fail"`),
+			verb.String("on-error", `after a batch with an error, "ask" whether to go on, or "fail" (the default with -yes)`),
 			verb.Yes(), verb.Verbose(),
 		},
 		Exclusive: [][]string{{"task", "all-tasks", "reschedule"}},
@@ -60,7 +63,7 @@ func restart(ctx context.Context, c *verb.Call, job *nomad.Job) error {
 		if len(allocs) == 0 {
 			break
 		}
-		if err != nil && (c.String("on-error") == "fail" || c.Confirm(ctx, "Go on with the other allocs?") != nil) {
+		if err != nil && !goesOn(ctx, c) {
 			return err
 		}
 		if err := pause(ctx); err != nil {
@@ -68,6 +71,15 @@ func restart(ctx context.Context, c *verb.Call, job *nomad.Job) error {
 		}
 	}
 	return failure
+}
+
+// goesOn reports whether the user wants the other allocs restarted after an error. -yes alone does not say so: what
+// keeps one replica from coming back, such as a bad secret, would then take down all the others in turn.
+func goesOn(ctx context.Context, c *verb.Call) bool {
+	if c.String("on-error") == "fail" || c.Bool("yes") && !c.IsSet("on-error") {
+		return false
+	}
+	return c.Confirm(ctx, "Go on with the other allocs?") == nil
 }
 
 func checkRestartFlags(c *verb.Call) error {
@@ -149,45 +161,26 @@ func restartBatch(ctx context.Context, c *verb.Call, job *nomad.Job, batch []*wi
 	return nil
 }
 
-func restartOne(ctx context.Context, c *verb.Call, a *wire.AllocStub) (screen.Styled, error) {
-	target, restarted := &nomad.Allocation{ID: a.ID}, screen.Green.Paint("restarted")
-	switch {
-	case c.Bool("reschedule"):
-		successor, err := replace(ctx, c, a)
-		return screen.Green.Paint("replaced by " + successor), err
-	case c.Bool("all-tasks"):
-		return restarted, c.API.Allocations().RestartAllTasks(target, client.Query(ctx))
-	case !c.IsSet("task"):
-		return restarted, c.API.Allocations().Restart(target, "", client.Query(ctx))
-	}
-	for _, task := range c.StringSlice("task") {
-		if a.TaskStates[task] == nil {
-			continue
-		}
-		if err := c.API.Allocations().Restart(target, task, client.Query(ctx)); err != nil {
-			return restarted, err
-		}
-	}
-	return restarted, nil
-}
-
-// replace stops an alloc, waits until its successor has started, and says which that is.
-func replace(ctx context.Context, c *verb.Call, a *wire.AllocStub) (string, error) {
-	if _, err := c.API.StopAlloc(ctx, a.ID, c.Bool("no-shutdown-delay")); err != nil {
-		return "", err
-	}
-	old, err := c.API.Alloc(a.ID).Until(ctx, func(a *wire.Alloc) bool { return a.NextAllocation != "" })
+func restartOne(ctx context.Context, c *verb.Call, stub *wire.AllocStub) (outcome screen.Styled, err error) {
+	a, err := c.API.Alloc(stub.ID).Get(ctx) // the list is as old as the first batch
 	if err != nil {
-		return "", err
+		return outcome, err
 	}
-	next, err := c.API.Alloc(old.NextAllocation).Until(ctx, func(a *wire.Alloc) bool {
-		return a.ClientStatus != nomad.AllocClientStatusPending
-	})
-	if err != nil {
-		return "", err
+	if c.Bool("reschedule") {
+		next, err := monitor.Replace(ctx, c, a, c.Bool("no-shutdown-delay"))
+		if err != nil {
+			return outcome, err
+		}
+		return screen.Green.Paint("replaced by " + c.ID(next.ID) + " on " + next.NodeName), nil
 	}
-	if next.ClientStatus != nomad.AllocClientStatusRunning && next.ClientStatus != nomad.AllocClientStatusComplete {
-		return "", fmt.Errorf("its replacement %s is %s", c.ID(next.ID), next.ClientStatus)
+	restart := monitor.Restart{FromTheTop: c.Bool("all-tasks"), UntilHealthy: true}
+	for task := range a.TaskStates {
+		if slices.Contains(c.StringSlice("task"), task) {
+			restart.Tasks = append(restart.Tasks, task)
+		}
 	}
-	return c.ID(next.ID) + " on " + next.NodeName, nil
+	if c.IsSet("task") && len(restart.Tasks) == 0 { // it runs an earlier version
+		return outcome, errors.New("it has no such task")
+	}
+	return screen.Green.Paint("restarted"), restart.Do(ctx, c, a)
 }

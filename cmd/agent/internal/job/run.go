@@ -12,6 +12,7 @@ import (
 	"caravan/cmd/agent/internal/monitor"
 	"caravan/cmd/agent/internal/screen"
 	"caravan/cmd/agent/internal/verb"
+	"caravan/cmd/agent/internal/view"
 	"caravan/model"
 )
 
@@ -24,8 +25,10 @@ deployment is successful, 2 if some work cannot be placed, and 1 if the deployme
 		Examples: []string{"job run web.nomad.hcl", "job run -var image=web:2 -preserve-counts=app web.nomad.hcl"},
 		Flags: monitor.Flags(fileFlags(append(counts.flags(),
 			verb.Number("check-index", "submit only if the job is still at this index, which job plan prints; 0 if it must be new"),
+			verb.Bool("preserve-resources", "keep the resources that the job's tasks have now"),
 			verb.Bool("output", "print the job as the API's JSON instead of running it; needs no agent"))...)...),
-		Exclusive: [][]string{{"preserve-counts", "reset-counts"}},
+		Exclusive:    [][]string{{"preserve-counts", "reset-counts"}},
+		AnyNamespace: true,
 		Run: func(ctx context.Context, c *verb.Call) error {
 			if c.Bool("output") {
 				return output(ctx, c)
@@ -39,21 +42,27 @@ deployment is successful, 2 if some work cannot be placed, and 1 if the deployme
 type wrapped struct{ Job *nomad.Job }
 
 func output(ctx context.Context, c *verb.Call) error {
+	if err := c.Unused("with -output, which submits nothing", "check-index", "preserve-counts", "reset-counts", "preserve-resources"); err != nil {
+		return err
+	}
 	file, err := readFile(ctx, c)
 	if err != nil {
 		return err
+	}
+	if c.IsSet("namespace") && !c.API.AllNamespaces() && value(file.Job.Namespace) == "" {
+		file.Job.Namespace = new(c.API.Namespace())
 	}
 	return c.Out.JSON(wrapped{file.Job})
 }
 
 func run(ctx context.Context, c *verb.Call, counts *preserved) error {
-	file, _, err := readValidFile(ctx, c)
+	file, err := readFileToSend(ctx, c)
 	if err != nil {
 		return err
 	}
 	reply, err := client.Put[wire.RegisterResponse](ctx, c.API, "/v1/jobs", wire.RegisterRequest{
 		JobRegisterRequest: nomad.JobRegisterRequest{
-			Job: file.Job, Submission: file.Submission, PreserveCounts: counts.all,
+			Job: file.Job, Submission: file.Submission, PreserveCounts: counts.all, PreserveResources: c.Bool("preserve-resources"),
 			EnforceIndex: c.IsSet("check-index"), JobModifyIndex: c.Uint64("check-index"),
 		},
 		CountRules: counts.rules(c),
@@ -64,7 +73,7 @@ func run(ctx context.Context, c *verb.Call, counts *preserved) error {
 	c.Err.Warn(reply.Warnings)
 	job := file.Job
 	job.Canonicalize()
-	c.Out.Printf("Job %q is registered\n", *job.ID)
+	c.Out.Printf("Job %q is registered%s\n", *job.ID, view.InNamespace(c.API.Namespace()))
 	printCounts(c, reply.Counts)
 	switch {
 	case job.IsParameterized():

@@ -31,7 +31,10 @@ func statusCommand() *cli.Command {
 			earlierJobsFlag("all-allocs")),
 		Run: func(ctx context.Context, c *verb.Call) error {
 			if c.Args().Present() {
-				return onJob(status)(ctx, c)
+				return Status(ctx, c)
+			}
+			if err := c.Unused("without a JOB", "evals"); err != nil {
+				return err
 			}
 			jobs, err := verb.List(ctx, c, c.API.Jobs().List)
 			if err != nil {
@@ -40,6 +43,14 @@ func statusCommand() *cli.Command {
 			return c.Show(jobs, func() { jobTable(c, jobs).PrintOr("No jobs. To write a first one: agent job init") })
 		},
 	}.Command()
+}
+
+// Status shows the job that the first argument names.
+func Status(ctx context.Context, c *verb.Call) error {
+	if err := c.Unused("for one job", verb.PageFlags()...); err != nil {
+		return err
+	}
+	return onJob(status)(ctx, c)
 }
 
 func jobTable(c *verb.Call, jobs []*nomad.JobListStub) *screen.Table {

@@ -33,7 +33,7 @@ func drainCommand() *cli.Command {
 		Exclusive: [][]string{
 			{"enable", "disable", "monitor"},
 			{"deadline", "no-deadline", "force", "disable", "monitor"},
-			{"ignore-system", "disable"}, {"keep-ineligible", "enable", "monitor"}, {"detach", "monitor"},
+			{"ignore-system", "disable"}, {"keep-ineligible", "enable", "monitor"}, {"detach", "monitor"}, {"m", "monitor"}, {"meta", "monitor"},
 		},
 		Run: onNode(drain),
 	}.Command()

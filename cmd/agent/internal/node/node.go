@@ -15,7 +15,7 @@ import (
 
 // Command returns "agent node".
 func Command() *cli.Command {
-	return verb.Group("node", "Look at nodes, drain them and forget them",
+	return verb.ClusterGroup("node", "Look at nodes, drain them and forget them",
 		statusCommand(), drainCommand(), eligibilityCommand(), metaCommand(), poolCommand(), forgetCommand())
 }
 

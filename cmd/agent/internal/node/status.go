@@ -33,11 +33,22 @@ func statusCommand() *cli.Command {
 		Exclusive: [][]string{{"quiet", "json", "t"}, {"short", "stats"}},
 		Run: func(ctx context.Context, c *verb.Call) error {
 			if c.Args().Present() || c.Bool("self") {
-				return onNode(status)(ctx, c)
+				return Status(ctx, c)
+			}
+			if err := c.Unused("without a NODE or -self", "stats"); err != nil {
+				return err
 			}
 			return list(ctx, c)
 		},
 	}.Command()
+}
+
+// Status shows the node that the first argument or -self names.
+func Status(ctx context.Context, c *verb.Call) error {
+	if err := c.Unused("for one node", verb.PageFlags("quiet", "os")...); err != nil {
+		return err
+	}
+	return onNode(status)(ctx, c)
 }
 
 // briefs returns what Caravan knows about each node beyond Nomad's fields.

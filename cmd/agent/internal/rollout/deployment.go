@@ -25,10 +25,12 @@ func DeploymentCommand() *cli.Command {
 		}.Command(),
 		verb.Verb{
 			Name: "status", Args: "DEPLOYMENT", Summary: "Show a deployment",
-			Examples:  []string{"deployment status -monitor 4f1c"},
-			Flags:     verb.Reads(verb.Bool("monitor", "follow it to its end, and exit with 1 unless it is successful")),
+			Examples: []string{"deployment status -monitor 4f1c"},
+			Flags: verb.Reads(
+				verb.Bool("monitor", "follow it to its end, and exit with 1 unless it is successful"),
+				&cli.DurationFlag{Name: "wait", Usage: "show each change within this long, as is done anyway: nothing is polled"}),
 			Exclusive: [][]string{{"monitor", "json", "t"}},
-			Run:       onDeployment(showDeployment),
+			Run:       DeploymentStatus,
 		}.Command(),
 		verb.Verb{
 			Name: "promote", Args: "DEPLOYMENT", Summary: "Promote a deployment's canaries, so that the rest roll out",
@@ -72,6 +74,11 @@ func listDeployments(ctx context.Context, c *verb.Call) error {
 		return err
 	}
 	return c.Show(deployments, func() { view.Deployments(c, deployments) })
+}
+
+// DeploymentStatus shows the deployment that the first argument names.
+func DeploymentStatus(ctx context.Context, c *verb.Call) error {
+	return onDeployment(showDeployment)(ctx, c)
 }
 
 func showDeployment(ctx context.Context, c *verb.Call, d *nomad.Deployment) error {

@@ -29,7 +29,7 @@ func EvalCommand() *cli.Command {
 			Examples:  []string{"eval status 9b2e"},
 			Flags:     verb.Reads(verb.Bool("monitor", "follow it as job run does, with the same exit codes")),
 			Exclusive: [][]string{{"monitor", "json", "t"}},
-			Run:       showEval,
+			Run:       EvalStatus,
 		}.Command())
 }
 
@@ -48,7 +48,8 @@ func listEvals(ctx context.Context, c *verb.Call) error {
 	return c.Show(evals, func() { view.Evals(c, evals).PrintOr("No evaluations") })
 }
 
-func showEval(ctx context.Context, c *verb.Call) error {
+// EvalStatus shows the evaluation that the first argument names.
+func EvalStatus(ctx context.Context, c *verb.Call) error {
 	e, err := c.API.FindEval(ctx, c.Arg(0))
 	switch {
 	case err != nil:

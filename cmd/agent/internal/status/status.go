@@ -30,19 +30,30 @@ const (
 // Command returns "agent status".
 func Command() *cli.Command {
 	return verb.Verb{
-		Name: "status", Summary: "Show this node, its peers, the jobs and all that needs attention",
-		Instead:  "to see one thing, use job status, alloc status or node status",
-		Details:  "The exit code is 2 if something is critical, 1 if the agent does not answer, and 0 otherwise.",
-		Examples: []string{"status", "status -watch", "status -json"},
-		Flags: verb.Reads(
+		Name: "status", Args: "[JOB]", Summary: "Show this node, its peers, the jobs and all that needs attention",
+		Details: `The exit code is 2 if something is critical, 1 if the agent does not answer, and 0 otherwise.
+
+Given a job, a node, or the ID of an alloc, a deployment or an evaluation, it shows that instead.`,
+		Examples: []string{"status", "status -watch", "status -json", "status web"},
+		Flags: verb.Reads(client.NamespaceFlag(),
 			verb.Bool("watch", "keep the screen up to date until Ctrl-C"),
 			verb.Bool("strict", "exit with 2 for warnings too")),
-		Exclusive: [][]string{{"watch", "strict"}},
-		Run:       run,
+		Exclusive:    [][]string{{"watch", "strict"}},
+		AnyNamespace: true,
+		Run:          run,
 	}.TopLevel()
 }
 
 func run(ctx context.Context, c *verb.Call) error {
+	if c.Args().Present() {
+		if err := c.Unused("for one thing", "watch", "strict"); err != nil {
+			return err
+		}
+		return showOne(ctx, c)
+	}
+	if err := c.Unused("for the whole cluster", "namespace"); err != nil {
+		return err
+	}
 	if c.Bool("watch") {
 		return watch(ctx, c)
 	}

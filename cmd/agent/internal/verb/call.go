@@ -52,6 +52,15 @@ func (c *Call) Misusef(format string, args ...any) error {
 	return Misuse(c.Command, fmt.Errorf(format, args...))
 }
 
+// Unused returns an error if the user has given one of some flags, which the command has no use for in this case.
+// The case reads as in "for one job".
+func (c *Call) Unused(inCase string, flags ...string) error {
+	if given := givenOf(c.Command, flags); len(given) > 0 {
+		return c.Misusef("%s cannot be used %s", strings.Join(given, " and "), inCase)
+	}
+	return nil
+}
+
 // ID returns as much of an ID as the user wants to see.
 func (c *Call) ID(id string) string {
 	if c.Bool("verbose") {

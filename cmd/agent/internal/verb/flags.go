@@ -57,6 +57,11 @@ func Paged(flags ...cli.Flag) []cli.Flag {
 		String("page-token", "go on from where a page ended"))
 }
 
+// PageFlags names the flags of [Paged], and any others, for [Call.Unused].
+func PageFlags(others ...string) []string {
+	return append([]string{"filter", "per-page", "page-token"}, others...)
+}
+
 // Pairs reads words of the form KEY=VALUE.
 func Pairs(words []string) (map[string]string, error) {
 	pairs := make(map[string]string, len(words))

@@ -13,7 +13,6 @@ import (
 	"github.com/urfave/cli/v3"
 
 	"caravan/cmd/agent/internal/client"
-	"caravan/cmd/agent/internal/screen"
 	"caravan/internal/suggest"
 )
 
@@ -25,7 +24,6 @@ type Verb struct {
 	// Args is the synopsis of the arguments, such as "JOB [GROUP] COUNT" or "PATH [KEY=VALUE]...". Their number
 	// is checked against it, and the shell completes those that are called JOB, NODE or ALLOC.
 	Args     string
-	Instead  string // what to do, for a user who gives arguments that Nomad's command takes and this one does not
 	Details  string
 	Examples []string // each without the leading "agent "
 	Flags    []cli.Flag
@@ -33,13 +31,25 @@ type Verb struct {
 	Exclusive [][]string
 	// Wraps is set if the last argument and all that follows it is another program's command line.
 	Wraps bool
+	// AnyNamespace is set if Run is called whether or not the chosen namespace exists: because the command needs no
+	// agent, or because it knows best when to call [client.Client.CheckNamespace].
+	AnyNamespace bool
 	// ErrorCode is the exit code for an error, where that is not 1.
 	ErrorCode int
 	Run       func(context.Context, *Call) error
 }
 
-// Group returns a command of the top level that holds others, which inherit its flags for the connection.
+// Group returns a command of the top level that holds others, which work within a namespace. They inherit its flags
+// for that and for the connection.
 func Group(name, summary string, verbs ...*cli.Command) *cli.Command {
+	group := ClusterGroup(name, summary, verbs...)
+	group.Flags = append(group.Flags, client.NamespaceFlag())
+	return group
+}
+
+// ClusterGroup is [Group] for commands that know no namespaces. They refuse -namespace, since a user who gives it
+// believes that it confines what the command does.
+func ClusterGroup(name, summary string, verbs ...*cli.Command) *cli.Command {
 	return &cli.Command{Name: name, Usage: summary, Flags: generalFlags(), Commands: verbs}
 }
 
@@ -89,7 +99,12 @@ func (v Verb) run(ctx context.Context, cmd *cli.Command) error {
 		return err
 	}
 	defer call.API.Close()
-	err = v.Run(ctx, call)
+	if cmd.Value("namespace") != nil && !v.AnyNamespace {
+		err = call.API.CheckNamespace(ctx)
+	}
+	if err == nil {
+		err = v.Run(ctx, call)
+	}
 	if err != nil && ctx.Err() != nil {
 		return ctx.Err() // whatever broke, the user's Ctrl-C broke it
 	}
@@ -115,7 +130,7 @@ func (v Verb) checkArgs(cmd *cli.Command) error {
 	case len(given) < len(needed):
 		return fmt.Errorf("missing %s", strings.Join(needed[len(given):], " and "))
 	case len(given) > len(words) && !strings.HasSuffix(v.Args, "..."):
-		return fmt.Errorf("unexpected argument %q%s", given[len(words)], screen.If(v.Instead != "", ": "+v.Instead))
+		return fmt.Errorf("unexpected argument %q", given[len(words)])
 	default:
 		return nil
 	}
@@ -123,17 +138,22 @@ func (v Verb) checkArgs(cmd *cli.Command) error {
 
 func (v Verb) checkFlags(cmd *cli.Command) error {
 	for _, set := range v.Exclusive {
-		var given []string
-		for _, name := range set {
-			if cmd.IsSet(name) && cmd.Value(name) != false {
-				given = append(given, "-"+name)
-			}
-		}
+		given := givenOf(cmd, set)
 		if len(given) > 1 {
 			return fmt.Errorf("%s cannot be used together", strings.Join(given, " and "))
 		}
 	}
 	return nil
+}
+
+// givenOf returns those of some flags that the user has given, as they are written.
+func givenOf(cmd *cli.Command, flags []string) (given []string) {
+	for _, name := range flags {
+		if cmd.IsSet(name) && cmd.Value(name) != false {
+			given = append(given, "-"+name)
+		}
+	}
+	return given
 }
 
 // ExitError ends the program with an exit code of the command's choosing.
