@@ -203,6 +203,8 @@ func (l *launch) newTemplates(env taskenv.Env, specs []model.Template, owner *al
 		Workload: model.Workload{Job: a.Job, Group: a.Group, Task: l.scope.Task.Name},
 		AllocDir: l.scope.AllocDir,
 		Env:      env.WithProperties(),
+		Secret:   []byte(l.runner.host.TaskToken(a, l.scope.Task.Name)),
+		Watch:    l.runner.dir.Watch,
 	}
 	task.UID, task.GID = owner.IDs()
 	return template.New(task, specs, l.runner.host.Templates())

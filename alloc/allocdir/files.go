@@ -84,8 +84,10 @@ func (e entry) handle() string { return handle(e.pin) }
 // handle returns a path that leads to an open file itself.
 func handle(file *os.File) string { return "/proc/self/fd/" + strconv.Itoa(int(file.Fd())) }
 
-// isCaravans reports whether a path from the alloc's root is the note or scratch.
-func isCaravans(name string) bool { return name == NoteFile || strings.HasPrefix(name, scratchPrefix) }
+// isCaravans reports whether a path from the alloc's root is the note, scratch, or a template's digest.
+func isCaravans(name string) bool {
+	return name == NoteFile || strings.HasPrefix(name, scratchPrefix) || strings.HasPrefix(name, digestPrefix)
+}
 
 // isPrivate reports whether the entry is Caravan's own, a task's secrets folder, or inside one.
 func (e entry) isPrivate() bool {

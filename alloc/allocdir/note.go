@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"errors"
 	"os"
+	"path/filepath"
+	"strconv"
 )
 
 // NoteFile holds the runner's note, at the top of the alloc's folder.
@@ -37,4 +39,11 @@ func (d Dir) ReadNote() (note []byte, err error) {
 	})
 	note, _, _ = bytes.Cut(note, []byte{0})
 	return note, err
+}
+
+const digestPrefix = NoteFile + ".template-"
+
+// TemplateDigest returns the path of the file that says which values a task's template was last rendered from.
+func TemplateDigest(allocDir, task string, index int) string {
+	return filepath.Join(allocDir, digestPrefix+strconv.Itoa(index)+"-"+task)
 }

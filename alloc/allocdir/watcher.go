@@ -24,6 +24,11 @@ type inotify struct {
 	watches map[int]map[bell.Bell]bool // by watch descriptor
 }
 
+// Watch returns a channel that gets a value after a file in a folder has been written, made or moved in.
+func (d Dir) Watch(folder *os.File) (changed <-chan struct{}, stop func(), err error) {
+	return d.tree.watcher.watch(handle(folder))
+}
+
 // watch returns a channel that gets a value after something has changed in a folder.
 func (w *watcher) watch(folder string) (changed <-chan struct{}, stop func(), err error) {
 	w.mu.Lock()

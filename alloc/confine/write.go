@@ -1,12 +1,14 @@
 package confine
 
 import (
+	"cmp"
 	"crypto/rand"
 	"errors"
 	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"syscall"
 )
 
 // Owner says whom a file is given to. Nil leaves that half as it is.
@@ -18,6 +20,12 @@ func (o Owner) Give(root *os.Root, name string) error {
 		return nil
 	}
 	return root.Lchown(name, idOrKeep(o.UID), idOrKeep(o.GID))
+}
+
+// Owns reports whether a file has the owner that [Replace] would give it, which by default is the agent's user.
+func (o Owner) Owns(file fs.FileInfo) bool {
+	stat := file.Sys().(*syscall.Stat_t)
+	return int(stat.Uid) == *cmp.Or(o.UID, new(os.Geteuid())) && int(stat.Gid) == *cmp.Or(o.GID, new(os.Getegid()))
 }
 
 func idOrKeep(id *int) int {

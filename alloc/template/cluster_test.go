@@ -11,6 +11,7 @@ import (
 	"sync"
 	"testing"
 
+	"caravan/alloc/allocdir"
 	"caravan/model"
 )
 
@@ -31,6 +32,7 @@ func newCluster(tb testing.TB) *cluster {
 	c.task = Task{
 		Workload: model.Workload{Job: model.JobKey{Namespace: "default", ID: "shop"}, Group: "g", Task: "t"},
 		AllocDir: tb.TempDir(), Env: map[string]string{"NOMAD_TASK_NAME": "t", "EMPTY": ""},
+		Secret: []byte("secret"), Watch: allocdir.NewTree("").Dir("").Watch,
 	}
 	c.must(os.MkdirAll(c.path("local"), 0o755))
 	return c

@@ -6,10 +6,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"os"
+	"io/fs"
 	"sync/atomic"
-	"syscall"
 	"time"
 
 	"github.com/hashicorp/go-envparse"
@@ -27,9 +25,10 @@ const (
 
 // file is one template and the file that it is rendered to.
 type file struct {
-	spec  model.Template
-	task  *Task
-	reads *reads
+	spec   model.Template
+	task   *Task
+	reads  *reads
+	digest digestFile
 	// touched is set when something that the template read may have changed.
 	touched atomic.Bool
 	env     atomic.Pointer[map[string]string]
@@ -40,14 +39,22 @@ type file struct {
 	due, latest time.Time
 }
 
+// moment says whether the task is there to be disturbed by a rendering.
+type moment bool
+
+const (
+	beforeStart  moment = false
+	whileRunning moment = true
+)
+
 // settled reports whether the file is never to be rendered again.
 func (f *file) settled() bool { return f.spec.Once && f.rendered }
 
 // stale reports whether something that the template read has changed since this was last asked.
 func (f *file) stale() bool { return f.touched.Swap(false) && f.reads.refresh() }
 
-// ripe reports whether a change has happened and has been waited for long enough.
-func (f *file) ripe(now time.Time) bool {
+// isDue reports whether a change has happened and has been waited for long enough.
+func (f *file) isDue(now time.Time) bool {
 	if f.stale() {
 		if f.due.IsZero() {
 			f.latest = now.Add(cmp.Or(f.spec.WaitMax, waitFactor*f.spec.WaitMin))
@@ -58,11 +65,11 @@ func (f *file) ripe(now time.Time) bool {
 }
 
 // update renders the template, and reports whether that changed the file.
-func (f *file) update(ctx context.Context, herald Herald) (wrote bool, err error) {
+func (f *file) update(ctx context.Context, when moment, beforeWrite BeforeWrite) (wrote bool, err error) {
 	f.due = time.Time{}
-	content, err := f.render(ctx)
+	content, err := f.render(ctx, when)
 	if err == nil && len(f.missing) == 0 {
-		wrote, err = f.store(content, herald)
+		wrote, err = f.store(content, when, beforeWrite)
 	}
 	if err != nil {
 		return false, fmt.Errorf("template for %s: %w", f.spec.Destination, err)
@@ -73,14 +80,14 @@ func (f *file) update(ctx context.Context, herald Herald) (wrote bool, err error
 	return wrote, nil
 }
 
-func (f *file) render(ctx context.Context) ([]byte, error) {
+func (f *file) render(ctx context.Context, when moment) ([]byte, error) {
 	data, err := f.data()
 	if err != nil {
 		return nil, fmt.Errorf("read its source: %w", err)
 	}
 	f.reads.begin()
 	defer f.reads.end()
-	r := &rendering{task: f.task, reads: f.reads, budget: newBudget(ctx)}
+	r := &rendering{task: f.task, reads: f.reads, when: when, budget: newBudget(ctx)}
 	content, err := r.run(data, &f.spec)
 	f.missing = r.missing
 	return content, err
@@ -92,30 +99,60 @@ func (f *file) data() (string, error) {
 	if f.spec.Data != "" || f.spec.Source == "" {
 		return f.spec.Data, nil
 	}
-	source, err := f.task.readFile(f.spec.Source)
+	source, _, err := f.task.readFile(f.spec.Source)
 	if err == nil && f.spec.Env {
 		source, err = text.Decode(f.spec.Source, source)
 	}
 	return string(source), err
 }
 
-func (f *file) store(content []byte, herald Herald) (wrote bool, err error) {
+func (f *file) store(content []byte, when moment, beforeWrite BeforeWrite) (wrote bool, err error) {
+	// Other output from the same values is no change. The template holds a timestamp or a random password, the task
+	// has edited the file, or this is a newer agent. Writing it would restart the task with each restart of the agent.
+	digest := f.reads.digest(f.task.Secret)
+	if when == whileRunning && f.digest.holds(digest) {
+		if f.rendered {
+			return false, nil
+		}
+		f.rendered = true
+		return false, f.defineEnv(content) // the task has removed the file, or spoilt it
+	}
 	if err := f.defineEnv(content); err != nil {
 		return false, err
 	}
-	if old, err := f.task.readFile(f.spec.Destination); err != nil || !bytes.Equal(old, content) {
-		if herald != nil {
-			if err := herald(f.spec); err != nil {
-				return false, err
-			}
-		}
-		if err := f.write(content); err != nil {
-			return false, err
-		}
-		wrote = true
+	// Were the old digest to outlast a crash, and the values to change back, the new file would pass for current.
+	if err := f.digest.remove(); err != nil {
+		return false, err
 	}
+	wrote = !f.isOnDisk(content, when)
+	if wrote && beforeWrite != nil {
+		err = beforeWrite(f.spec)
+	}
+	if wrote && err == nil {
+		err = f.write(content)
+	}
+	if err != nil {
+		return false, err
+	}
+	f.digest.write(digest)
 	f.rendered = true
 	return wrote, nil
+}
+
+// isOnDisk reports whether the file has the content. Before a start its owner and mode must be right too, since it
+// may be from an earlier version of the job, on a sticky disk. A running task may change those as it likes.
+func (f *file) isOnDisk(content []byte, when moment) bool {
+	old, info, err := f.task.readFile(f.spec.Destination)
+	if err != nil || !bytes.Equal(old, content) {
+		return false
+	}
+	return when == whileRunning || info.Mode() == f.perms() && f.owner().Owns(info)
+}
+
+func (f *file) perms() fs.FileMode { return cmp.Or(f.spec.Perms, defaultPerms) }
+
+func (f *file) owner() confine.Owner {
+	return confine.Owner{UID: cmp.Or(f.spec.UID, f.task.UID), GID: cmp.Or(f.spec.GID, f.task.GID)}
 }
 
 func (f *file) write(content []byte) error {
@@ -124,13 +161,12 @@ func (f *file) write(content []byte) error {
 		return err
 	}
 	defer root.Close()
-	owner := confine.Owner{UID: cmp.Or(f.spec.UID, f.task.UID), GID: cmp.Or(f.spec.GID, f.task.GID)}
-	return confine.Replace(root, name, bytes.NewReader(content), cmp.Or(f.spec.Perms, defaultPerms), owner)
+	return confine.Replace(root, name, bytes.NewReader(content), f.perms(), f.owner())
 }
 
 // adopt takes the file that an earlier agent wrote, if it is still usable, as the last rendering.
 func (f *file) adopt() {
-	content, err := f.task.readFile(f.spec.Destination)
+	content, _, err := f.task.readFile(f.spec.Destination)
 	f.rendered = err == nil && f.defineEnv(content) == nil
 }
 
@@ -157,24 +193,4 @@ func parseEnv(content []byte) (map[string]string, error) {
 			"pass values with quotes or line breaks through toJSON", bad.Line)
 	}
 	return env, err
-}
-
-func (t *Task) folders() confine.Task { return confine.Task{AllocDir: t.AllocDir, Name: t.Task} }
-
-// readFile reads a file that the task may have replaced with anything, such as a pipe that would block for ever.
-func (t *Task) readFile(path string) ([]byte, error) {
-	root, name, err := t.folders().Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer root.Close()
-	file, err := root.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	if info, err := file.Stat(); err != nil || !info.Mode().IsRegular() || info.Size() > maxBytes {
-		return nil, fmt.Errorf("%s is not a plain file of at most %d MB", path, maxBytes>>20)
-	}
-	return io.ReadAll(io.LimitReader(file, maxBytes))
 }

@@ -29,19 +29,19 @@ func locate(query string) (path, item string) {
 
 func (r *rendering) lookUpKey(query string) (value string, exists bool) {
 	type answer struct {
-		value  string
-		exists bool
+		Value  string
+		Exists bool
 	}
 	path, item := locate(query)
 	key := model.VariableKey{Namespace: r.task.Job.Namespace, Path: path}
 	found := read(r.reads, Topic{oneVariable, key.Namespace, key.Path}, func(s Source) (a answer) {
 		if v := s.Variable(key); v != nil {
-			a.value, a.exists = v.Items[item]
+			a.Value, a.Exists = v.Items[item]
 		}
 		return a
 	})
-	r.secrets.add(found.value)
-	return found.value, found.exists
+	r.secrets.add(found.Value)
+	return found.Value, found.Exists
 }
 
 func (r *rendering) key(query string) string {

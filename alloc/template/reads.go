@@ -2,11 +2,13 @@ package template
 
 import "reflect"
 
-// reads is what one template has read from the cluster, and its subscriptions to that.
+// reads is what one template has read from the cluster and from files, and its subscriptions to that.
 type reads struct {
 	source  Source
 	touched func()
 	topics  map[Topic]*reading
+	// answers is all that the present rendering has read, in order.
+	answers []any
 }
 
 type reading struct {
@@ -20,18 +22,24 @@ func newReads(source Source, touched func()) *reads {
 	return &reads{source: source, touched: touched, topics: map[Topic]*reading{}}
 }
 
-// read returns what look finds. It subscribes first, so that no change falls between the two.
+// read returns what look finds in the cluster.
 func read[T any](r *reads, topic Topic, look func(Source) T) T {
+	return follow(r, topic, func() func() { return r.source.Watch(topic, r.touched) }, func() T { return look(r.source) })
+}
+
+// follow returns what look finds. It subscribes first, so that no change falls between the two.
+func follow[T any](r *reads, topic Topic, subscribe func() (stop func()), look func() T) T {
 	entry := r.topics[topic]
 	if entry == nil {
-		entry = &reading{stop: r.source.Watch(topic, r.touched)}
+		entry = &reading{stop: subscribe()}
 		r.topics[topic] = entry
 	}
-	seen := look(r.source)
+	seen := look()
+	r.answers = append(r.answers, seen)
 	entry.used = true
 	entry.checks = append(entry.checks, func() bool {
 		before := seen
-		seen = look(r.source)
+		seen = look()
 		return !reflect.DeepEqual(before, seen)
 	})
 	return seen
@@ -52,6 +60,7 @@ func (r *reads) any() bool { return len(r.topics) > 0 }
 
 // begin starts a rendering.
 func (r *reads) begin() {
+	r.answers = nil
 	for _, entry := range r.topics {
 		entry.used, entry.checks = false, nil
 	}

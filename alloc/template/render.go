@@ -18,6 +18,7 @@ const rootName = "text"
 type rendering struct {
 	task    *Task
 	reads   *reads
+	when    moment
 	budget  *budget
 	parsed  *template.Template
 	scratch scratch
@@ -95,15 +96,6 @@ func (r *rendering) mustEnv(name string) (string, error) {
 		return value, nil
 	}
 	return "", refusef("the environment variable %s is empty or not set", name)
-}
-
-func (r *rendering) file(path string) (string, error) {
-	content, err := r.task.readFile(path)
-	if err != nil {
-		return "", refusef("%v", err)
-	}
-	r.secrets.add(string(content))
-	return string(content), nil
 }
 
 // explainParse adds to an error about an unknown function what can be used instead.

@@ -1,16 +1,19 @@
 // Package template renders a task's templates, in the language of consul-template, and keeps them up to date.
 //
 // Rendering notes what it reads and subscribes to that alone, so a template costs nothing until one of its own
-// values changes. Whether it has changed is decided against the file on disk, which holds across restarts.
+// values changes. A digest of those values is kept beside the task's folder, so that the next agent can tell whether
+// any has changed while none was running.
 package template
 
 import (
 	"context"
 	"maps"
+	"os"
 	"slices"
 	"sync/atomic"
 	"time"
 
+	"caravan/alloc/allocdir"
 	"caravan/internal/bell"
 	"caravan/model"
 )
@@ -25,11 +28,16 @@ type Task struct {
 	Env map[string]string
 	// UID and GID own the files whose templates name no owner. Nil leaves them to the agent's user.
 	UID, GID *int
+	// Secret keys the digests of what the templates have read, which would otherwise let anyone with a copy of the
+	// disk try out passwords. It must be the same after the agent has restarted.
+	Secret []byte
+	// Watch returns a channel that gets a value after each change in a folder.
+	Watch func(folder *os.File) (changed <-chan struct{}, stop func(), err error)
 }
 
-// Herald is called just before a running task's file is replaced. Afterwards the file no longer shows that there
+// BeforeWrite is called just before a running task's file is replaced. Afterwards the file no longer shows that there
 // was a change, so this is the moment to record it. An error leaves the file as it is.
-type Herald func(changing model.Template) error
+type BeforeWrite func(changing model.Template) error
 
 // Set manages the templates of one task. Its methods are for one goroutine at a time, except Env.
 // Its errors hold no secret values.
@@ -41,8 +49,8 @@ type Set struct {
 // New returns the set of a task's templates. Their Source and Destination must be interpolated already.
 func New(task Task, specs []model.Template, source Source) *Set {
 	s := &Set{wake: bell.New()}
-	for _, spec := range specs {
-		f := &file{spec: spec, task: &task}
+	for i, spec := range specs {
+		f := &file{spec: spec, task: &task, digest: digestFile(allocdir.TemplateDigest(task.AllocDir, task.Task, i))}
 		f.reads = newReads(source, func() { s.touch(&f.touched) })
 		s.files = append(s.files, f)
 	}
@@ -66,7 +74,7 @@ func (s *Set) Render(ctx context.Context, waiting func(missing []string)) ([]mod
 				missing = append(missing, f.missing...)
 				continue
 			}
-			wrote, err := f.update(ctx, nil)
+			wrote, err := f.update(ctx, beforeStart, nil)
 			if err != nil {
 				return nil, err
 			}
@@ -91,12 +99,12 @@ func (s *Set) Render(ctx context.Context, waiting func(missing []string)) ([]mod
 }
 
 // Resume is Render for a task that runs already: it never blocks, and leaves alone the files of templates
-// that say once or that miss a value.
-func (s *Set) Resume(ctx context.Context, herald Herald) ([]model.Template, error) {
+// that say once, that miss a value, or whose values are as they were.
+func (s *Set) Resume(ctx context.Context, beforeWrite BeforeWrite) ([]model.Template, error) {
 	for _, f := range s.files {
 		f.adopt()
 	}
-	return s.update(ctx, herald, func(f *file) bool { return !f.settled() })
+	return s.update(ctx, beforeWrite, func(f *file) bool { return !f.settled() })
 }
 
 // Live reports whether any template can still change, so that Next is worth calling.
@@ -106,10 +114,10 @@ func (s *Set) Live() bool {
 
 // Next blocks until a change in the cluster has changed some files, and returns their templates.
 // A template that comes to miss a value keeps its file until the value is back.
-func (s *Set) Next(ctx context.Context, herald Herald) ([]model.Template, error) {
+func (s *Set) Next(ctx context.Context, beforeWrite BeforeWrite) ([]model.Template, error) {
 	for ctx.Err() == nil {
 		now := time.Now()
-		changed, err := s.update(ctx, herald, func(f *file) bool { return f.ripe(now) })
+		changed, err := s.update(ctx, beforeWrite, func(f *file) bool { return f.isDue(now) })
 		if len(changed) > 0 || err != nil {
 			return changed, err
 		}
@@ -137,12 +145,12 @@ func (s *Set) alarm() <-chan time.Time {
 }
 
 // update renders the files that it picks. Even with an error, it returns the templates of those it wrote.
-func (s *Set) update(ctx context.Context, herald Herald, picks func(*file) bool) (changed []model.Template, err error) {
+func (s *Set) update(ctx context.Context, beforeWrite BeforeWrite, picks func(*file) bool) (changed []model.Template, err error) {
 	for _, f := range s.files {
 		if !picks(f) {
 			continue
 		}
-		wrote, err := f.update(ctx, herald)
+		wrote, err := f.update(ctx, whileRunning, beforeWrite)
 		if err != nil {
 			return changed, err
 		}

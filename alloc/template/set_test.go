@@ -3,6 +3,8 @@ package template
 import (
 	"context"
 	"errors"
+	"fmt"
+	"io/fs"
 	"maps"
 	"os"
 	"slices"
@@ -21,8 +23,8 @@ func greeting() model.Template {
 	return model.Template{Data: `A={{(nomadVar "nomad/jobs/shop").a}}`, Destination: "secrets/env", Env: true}
 }
 
-// follow renders a set and keeps it up to date. It returns a function that counts the changes so far.
-func follow(c *cluster, set *Set) func() int {
+// keepUpToDate renders a set and keeps it up to date. It returns a function that counts the changes so far.
+func keepUpToDate(c *cluster, set *Set) func() int {
 	_, err := set.Render(c.tb.Context(), nil)
 	c.must(err)
 	changes, done := make(chan struct{}, 100), make(chan struct{})
@@ -79,7 +81,7 @@ func TestOnlyChangesThatMatterAreReported(t *testing.T) {
 		c := newCluster(t)
 		c.put("nomad/jobs/shop", "a=1")
 		set := c.set(greeting(), model.Template{Data: `{{len (service "web")}} {{ls "app"}} {{timestamp}}`, Destination: "local/web"})
-		changes := follow(c, set)
+		changes := keepUpToDate(c, set)
 		before := c.lookups
 		for i, step := range []struct {
 			do   func()
@@ -111,7 +113,7 @@ func TestWait(t *testing.T) {
 		c.put("nomad/jobs/shop", "a=0")
 		spec := greeting()
 		spec.WaitMin, spec.WaitMax = 3*time.Second, 5*time.Second
-		follow(c, c.set(spec))
+		keepUpToDate(c, c.set(spec))
 		for _, step := range []struct {
 			value   string
 			seconds time.Duration
@@ -145,6 +147,56 @@ func TestAgentRestartReportsAChangeOnceOrNotAtAll(t *testing.T) {
 	}
 }
 
+func TestAgentRestartDisturbsNoTaskWhoseValuesAreTheSame(t *testing.T) {
+	for name, meddle := range map[string]func(path string) error{
+		"left":    func(string) error { return nil },
+		"edited":  func(path string) error { return os.WriteFile(path, []byte("A=1\nEDITED=1"), 0o600) },
+		"removed": os.Remove,
+	} {
+		c := newCluster(t)
+		c.put("nomad/jobs/shop", "a=1")
+		c.put("consul/app", "port=80")
+		c.register("web", 1, model.CheckPassing)
+		specs := []model.Template{
+			{Data: "{{sprig_uuidv4}}", Destination: "local/password"},
+			{Data: greeting().Data + "\nB={{sprig_uuidv4}}{{len (service `web`)}}{{key `app/port`}}", Destination: "local/env", Env: true},
+		}
+		_, err := c.set(specs...).Render(t.Context(), nil)
+		c.must(errors.Join(err, meddle(c.path("local/password")), meddle(c.path("local/env"))))
+		for i, change := range []func(){
+			func() { c.put("consul/app", "port=81") },
+			func() { c.register("web", 2, model.CheckPassing) },
+			func() { c.put("nomad/jobs/shop", "a=1", "b=2") },
+		} {
+			set := c.set(specs...)
+			if changed, err := set.Resume(t.Context(), nil); err != nil || len(changed) > 0 || set.Env()["A"] != "1" {
+				t.Errorf("%s, step %d: changed %v, %v, with the environment %v", name, i, changed, err, set.Env())
+			}
+			change()
+			if changed, err := c.set(specs...).Resume(t.Context(), nil); err != nil || len(changed) != 1 || !changed[0].Env {
+				t.Errorf("%s, step %d: after a change, changed %v, %v", name, i, changed, err)
+			}
+		}
+	}
+}
+
+func TestAFileThatATemplateReadsIsFollowed(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t)
+	c.must(os.WriteFile(c.path("local/in"), []byte("1"), 0o600))
+	spec := model.Template{Data: `<{{file "local/in"}}>`, Destination: "local/out"}
+	set := c.set(spec)
+	_, err := set.Render(t.Context(), nil)
+	c.must(errors.Join(err, os.Remove(c.path("local/in"))))
+	if changed, err := c.set(spec).Resume(t.Context(), nil); err != nil || len(changed) > 0 {
+		t.Errorf("with the file gone, changed %v, %v", changed, err)
+	}
+	c.must(os.WriteFile(c.path("local/in"), []byte("2"), 0o600))
+	_, err = set.Next(t.Context(), nil)
+	c.must(err)
+	c.expectFile("local/out", "<2>")
+}
+
 func TestTemplatesThatCannotChangeHoldNoSubscription(t *testing.T) {
 	c := newCluster(t)
 	c.put("nomad/jobs/shop", "a=1")
@@ -160,15 +212,29 @@ func TestTemplatesThatCannotChangeHoldNoSubscription(t *testing.T) {
 	}
 }
 
-func TestOwner(t *testing.T) {
+// On a sticky disk, each version of a job finds the file of the one before.
+func TestOwnerAndModeAreAppliedThoughTheTextIsTheSame(t *testing.T) {
 	rig.NeedRoot(t)
 	c := newCluster(t)
-	c.task.UID, c.task.GID = new(1001), new(1002)
-	_, err := c.set(model.Template{Data: "x", Destination: "local/out", UID: new(0)}).Render(t.Context(), nil)
-	c.must(err)
-	var stat syscall.Stat_t
-	if err := syscall.Stat(c.path("local/out"), &stat); err != nil || stat.Uid != 0 || stat.Gid != 1002 {
-		t.Errorf("owned by %d:%d (%v)", stat.Uid, stat.Gid, err)
+	for _, step := range []struct {
+		user, uid, gid *int
+		perms          fs.FileMode
+		want           string
+	}{
+		{user: new(1001), uid: new(0), want: "0:1001 644"},
+		{user: new(1001), uid: new(7), want: "7:1001 644"},
+		{user: new(1001), uid: new(7), gid: new(8), want: "7:8 644"},
+		{user: new(1001), uid: new(7), gid: new(8), perms: 0o600, want: "7:8 600"},
+		{user: new(1002), perms: 0o600, want: "1002:1002 600"},
+		{perms: 0o600, want: "0:0 600"},
+	} {
+		c.task.UID, c.task.GID = step.user, step.user
+		_, err := c.set(model.Template{Data: "x", Destination: "local/out", UID: step.uid, GID: step.gid, Perms: step.perms}).Render(t.Context(), nil)
+		var stat syscall.Stat_t
+		c.must(errors.Join(err, syscall.Stat(c.path("local/out"), &stat)))
+		if got := fmt.Sprintf("%d:%d %o", stat.Uid, stat.Gid, stat.Mode&0o7777); got != step.want {
+			t.Errorf("got %s, want %s", got, step.want)
+		}
 	}
 }
 

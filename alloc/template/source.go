@@ -38,6 +38,7 @@ const (
 	oneService
 	allServices
 	allNodes
+	oneFile
 )
 
 // A list changes once for each of its entries, and each template that reads it then reads all of them. So one with
