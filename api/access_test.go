@@ -180,7 +180,9 @@ func TestRawExecIsARightOfItsOwn(t *testing.T) {
 		refused(http.MethodGet, "/v1/job/web/action?action=greet&allocID="+a.ID, nil)
 	}
 	refused(http.MethodPut, "/v1/var/nomad/jobs/web", `{"Items": {"script": "id"}}`)
-	put[nomad.Variable](plain, "/v1/var/nomad/jobs/other", `{"Items": {"script": "id"}}`)
+	for _, unread := range []string{"nomad/jobs/other", "nomad/jobs", "nomad/jobs/web/g", "consul/db"} {
+		put[nomad.Variable](plain, "/v1/var/"+unread, `{"Items": {"script": "id"}}`)
+	}
 
 	plain.run(dockerFile("web", "x"))
 	refused(http.MethodPut, "/v1/job/web/revert", `{"JobVersion": 0}`)

@@ -85,7 +85,7 @@ func webFile(word, update string) string {
     }`,
 		task: `template {
         destination = "local/greeting"
-        data        = "from a template"
+        data        = "from a template{{ if nomadVarExists \"nomad/jobs/web\" }}{{ end }}"
       }
       action "greet" {
         command = "/bin/echo"

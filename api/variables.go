@@ -75,8 +75,7 @@ func (h variableHandlers) changeVariable(c *call.Call, change agent.VariableChan
 	if c.Text("cas") != "" {
 		change.CheckIndex = new(model.Index(c.Number("cas")))
 	}
-	refusal := store.Get(h.store, func(v *store.View) error { return c.Caller.NeedToChange(v, change.Key) })
-	if err := cmp.Or(c.Err(), refusal); err != nil {
+	if err := cmp.Or(c.Err(), c.Caller.NeedToChange(h.store, change.Key)); err != nil {
 		return err
 	}
 	result, err := h.agent.ChangeVariable(c.Context(), change)

@@ -34,13 +34,8 @@ func Check(spec model.Template, task model.Workload) (warnings []string, err err
 	}
 	r := &rendering{task: &Task{Workload: task}, budget: newBudget(context.Background())}
 	c := checker{rendering: r, warnings: map[string]bool{}}
-	if c.functions, err = c.parse(spec.Data, &spec); err != nil {
+	if err := c.check(spec); err != nil {
 		return nil, err
-	}
-	for _, defined := range slices.SortedFunc(slices.Values(c.parsed.Templates()), byName) {
-		if err := c.walk(defined.Root); err != nil {
-			return nil, err
-		}
 	}
 	return slices.Sorted(maps.Keys(c.warnings)), nil
 }
@@ -52,6 +47,21 @@ type checker struct {
 	*rendering
 	functions template.FuncMap
 	warnings  map[string]bool
+	// onCall, unless it is nil, is shown each call. A value that is piped in is the last argument.
+	onCall func(function string, args []parse.Node)
+}
+
+func (c *checker) check(spec model.Template) (err error) {
+	c.functions, err = c.parse(spec.Data, &spec)
+	if err != nil {
+		return err
+	}
+	for _, defined := range slices.SortedFunc(slices.Values(c.parsed.Templates()), byName) {
+		if err := c.walk(defined.Root); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (c *checker) walk(node parse.Node) error {
@@ -119,6 +129,9 @@ func (c *checker) pipeline(commands []*parse.CommandNode) error {
 func (c *checker) call(function *parse.IdentifierNode, args []parse.Node) error {
 	if c.functions[function.Ident] == nil { // it is built into text/template
 		return nil
+	}
+	if c.onCall != nil {
+		c.onCall(function.Ident, args)
 	}
 	err := checkArguments(reflect.TypeOf(c.functions[function.Ident]), args)
 	if err == nil && len(args) > 0 {

@@ -3,6 +3,7 @@ package access
 import (
 	"slices"
 
+	"caravan/alloc/template"
 	"caravan/drivers/builtin"
 	"caravan/model"
 	"caravan/store"
@@ -21,36 +22,40 @@ func (c Caller) NeedToRead(key model.VariableKey) error {
 	return nil
 }
 
+
+
 // NeedToChange guards the variables that reach a raw_exec task through a template. Such a variable may be the task's
 // script, so whoever writes it chooses what runs as root, and needs the right to raw_exec.
-func (c Caller) NeedToChange(v *store.View, key model.VariableKey) error {
+func (c Caller) NeedToChange(s *store.Store, key model.VariableKey) error {
 	if c.RawExec {
 		return nil
 	}
-	if job, read := rawExecJobReading(v, key); read {
-		return noRawExec("job "+job.ID, "changing a variable that it can read")
+	// Templates are parsed only once the store has been let go, since writers wait for it.
+	for _, job := range store.Get(s, versionsInPlay) {
+		if slices.ContainsFunc(job.Groups, func(group *model.Group) bool { return reachesRoot(job.Key, group, key) }) {
+			return noRawExec("job "+job.Key.ID, "changing a variable that its templates read")
+		}
+	}
+	// The templates of a purged job are gone with it. Until its tasks have ended, all that they may read is guarded.
+	for _, report := range store.Get(s, (*store.View).Remnants) {
+		if readers := report.Readers; readers != nil && slices.ContainsFunc(readers.Tasks, func(task string) bool {
+			return model.Workload{Job: report.Job, Group: readers.Group, Task: task}.MayRead(key)
+		}) {
+			return noRawExec("the purged job "+report.Job.ID, "changing a variable that it can read until its tasks end")
+		}
 	}
 	return nil
 }
 
-// rawExecJobReading finds a job, perhaps a purged one, in which a variable can reach a raw_exec task.
-func rawExecJobReading(v *store.View, key model.VariableKey) (model.JobKey, bool) {
-	reads := func(job model.JobKey, readers *model.RawExecReaders) bool {
-		return readers != nil && slices.ContainsFunc(readers.Tasks, func(task string) bool {
-			return model.Workload{Job: job, Group: readers.Group, Task: task}.MayRead(key)
-		})
+// reachesRoot reports whether a variable can affect a template in a group that has a task which is root on its node.
+func reachesRoot(job model.JobKey, group *model.Group, key model.VariableKey) bool {
+	if group.RawExecReaders(builtin.Traits) == nil {
+		return false
 	}
-	for _, job := range versionsInPlay(v) {
-		if slices.ContainsFunc(job.Groups, func(group *model.Group) bool { return reads(job.Key, group.RawExecReaders(builtin.Traits)) }) {
-			return job.Key, true
-		}
-	}
-	for _, report := range v.Remnants() {
-		if reads(report.Job, report.Readers) {
-			return report.Job, true
-		}
-	}
-	return model.JobKey{}, false
+	return slices.ContainsFunc(group.Tasks, func(task *model.Task) bool {
+		reader := model.Workload{Job: job, Group: group.Name, Task: task.Name}
+		return slices.ContainsFunc(task.Templates, func(t model.Template) bool { return template.DependsOn(t, reader, key) })
+	})
 }
 
 // versionsInPlay lists the versions that run, or may come to without anyone submitting them: each job's current one,
