@@ -20,7 +20,6 @@ import (
 	"caravan/drivers/plugin"
 	"caravan/gc"
 	"caravan/health"
-	"caravan/jobspec"
 	"caravan/model"
 	"caravan/store"
 )
@@ -137,13 +136,4 @@ func portFree(addr netip.AddrPort) bool {
 	}
 	tcp.Close()
 	return true
-}
-
-// DriverChecks returns what a job's tasks are checked against.
-func DriverChecks() jobspec.Drivers {
-	checks := jobspec.Drivers{}
-	for _, driver := range builtin.Drivers() {
-		checks[driver.Name] = jobspec.Driver{Traits: driver.Traits, CheckConfig: driver.CheckConfig}
-	}
-	return checks
 }

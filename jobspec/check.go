@@ -69,6 +69,9 @@ func compileProbe(in *api.ServiceCheck, check *model.Check, at place) {
 		check.TLS = oneOf(at, "protocol", cmp.Or(strings.ToLower(in.Protocol), "http"), "http", "https") == "https"
 		check.Method, check.Path, check.Header, check.Body = cmp.Or(in.Method, http.MethodGet), in.Path, in.Header, in.Body
 		checkWord(at, "method", withoutReferences(check.Method), "-")
+		for name := range in.Header {
+			checkWord(at, "header", withoutReferences(name), "!#$%&'*+-.^_`|~")
+		}
 		if target, err := url.Parse(withoutReferences(in.Path)); in.Path == "" || err != nil || target.IsAbs() {
 			at.errorf("path", `must be a path such as "/health", not %q`, in.Path)
 		}

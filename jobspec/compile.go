@@ -24,6 +24,8 @@ type Drivers map[model.DriverName]Driver
 type Driver struct {
 	Traits      model.DriverTraits
 	CheckConfig func(config json.RawMessage) (warnings []string, err error)
+	// CheckTask may be nil.
+	CheckTask TaskCheck
 }
 
 // Compile validates a job and fills in its defaults. It leaves job unchanged, but the result shares its maps.
@@ -41,6 +43,7 @@ func Compile(job *api.Job, drivers Drivers) (compiled *model.Job, warnings Probl
 			}
 		}
 		if checkSize(compiled, at) {
+			checkRunnable(compiled, drivers, at)
 			seal(compiled, source, at)
 		}
 	}
@@ -82,7 +85,7 @@ func compileJob(in *api.Job, drivers Drivers, at place) *model.Job {
 	names, meta := nameSet{}, digestOf(job.Meta)
 	for _, source := range in.TaskGroups {
 		here := at.named("group", *source.Name)
-		names.claim(here, "", *source.Name)
+		names.add(here, "", *source.Name)
 		group := compileGroup(source, p, here)
 		group.RunDigest = runDigest(group, meta)
 		job.Groups = append(job.Groups, group)

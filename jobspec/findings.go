@@ -117,8 +117,8 @@ func oneOf[T ~string](p place, setting, value string, valid ...T) T {
 // nameSet holds the names that are taken among blocks of one kind.
 type nameSet map[string]bool
 
-// claim reports a name that is taken already.
-func (s nameSet) claim(p place, setting, name string) {
+// add reports a name that is in the set already.
+func (s nameSet) add(p place, setting, name string) {
 	if s[name] {
 		p.errorf(setting, "%q is used twice", name)
 	}

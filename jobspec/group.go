@@ -42,7 +42,7 @@ func compileGroup(in *api.TaskGroup, job parent, at place) *model.Group {
 	restart, names, leader := compileRestart(in.RestartPolicy, at.in("restart")), nameSet{}, ""
 	for _, source := range in.Tasks {
 		here := at.named("task", source.Name)
-		names.claim(here, "", source.Name)
+		names.add(here, "", source.Name)
 		rules.add(source.Constraints, source.Affinities, nil, taskLevel, job.jobType, here)
 		task := compileTask(source, group, job.drivers, here)
 		task.Restart = restart

@@ -39,8 +39,10 @@ func compilePeriodic(in *api.PeriodicConfig, jobType model.JobType, at place) *m
 	for _, line := range periodic.Crons {
 		checkCron(at, setting, line)
 	}
-	// "Local" would mean another time on each node.
-	if _, err := time.LoadLocation(periodic.TimeZone); err != nil || periodic.TimeZone == "Local" {
+	if periodic.TimeZone == "Local" {
+		at.warnf("time_zone", `"Local" is the zone of whichever node launches the job; unless all have the same, name one such as "Europe/Paris"`)
+	}
+	if _, err := time.LoadLocation(periodic.TimeZone); err != nil {
 		at.errorf("time_zone", `%q is not a time zone such as "UTC" or "Europe/Paris", or this machine lacks the package tzdata`, periodic.TimeZone)
 	}
 	return periodic

@@ -148,6 +148,7 @@ func TestAJobThatWouldSwellIsRefusedFirst(t *testing.T) {
 		"fewer services":       {inTask(`"Services":` + many("{}", 99_000)), tooLarge},
 		"an inherited setting": {`"Update":{"HealthCheck":` + long + `},"TaskGroups":` + many("{}", 10_000), tooLarge},
 		"an inherited rule":    {`"Constraints":[{"LTarget":` + long + `,"RTarget":"x"}],"TaskGroups":[` + groups.String()[1:] + `]`, tooLarge},
+		"inherited meta":       {`"Meta":{"k":` + long + `},"TaskGroups":[` + groups.String()[1:] + `]`, "once for each task"},
 		"default names":        {`"Name":` + long + `,` + inTask(`"Services":`+many("{}", 10_000)), tooLong},
 		"names of checks":      {inTask(`"Services":[{"Name":` + long + `,"Checks":` + many("{}", 10_000) + `}]`), tooLong},
 		"names that grow": {

@@ -1,6 +1,7 @@
 package jobspec
 
 import (
+	"cmp"
 	"path"
 	"path/filepath"
 	"slices"
@@ -95,11 +96,15 @@ func checkPath(at place, setting, folder, relative string) string {
 	return relative
 }
 
-// checkSignal returns a signal's name in upper case.
+// checkSignal returns a signal's whole name in upper case, as in SIGTERM for "term".
 func checkSignal(at place, setting, name string) string {
-	name = strings.ToUpper(name)
-	if name != "" && unix.SignalNum(name) == 0 {
+	if name == "" {
+		return ""
+	}
+	whole := "SIG" + strings.TrimPrefix(strings.ToUpper(name), "SIG")
+	whole = cmp.Or(map[string]string{"SIGIOT": "SIGABRT", "SIGCLD": "SIGCHLD", "SIGPOLL": "SIGIO"}[whole], whole)
+	if unix.SignalNum(whole) == 0 {
 		at.errorf(setting, "%q is not a signal such as SIGTERM or SIGHUP", name)
 	}
-	return name
+	return whole
 }

@@ -82,6 +82,9 @@ func compileConstraint(in *api.Constraint, written level, at place) (c model.Con
 	if !isProperty(c.Left) {
 		at.errorf("attribute", "%q is not a property of a node; "+propertyForms, c.Left)
 	}
+	if c.Left != "" && !strings.HasPrefix(c.Left, "$") && !strings.HasPrefix(c.Right, "${") {
+		at.warnf("attribute", "%q is plain text, so all nodes match or none does; "+propertyForms, c.Left)
+	}
 	checkOperand(c, at)
 	builtIn := describesBuiltIn(c.Left)
 	at.moot(builtIn, "", "every node has services, signals and bridge networks built in")
@@ -91,7 +94,9 @@ func compileConstraint(in *api.Constraint, written level, at place) (c model.Con
 func compileAffinity(in *api.Affinity, written level, at place) model.Affinity {
 	c := model.Constraint{Left: in.LTarget, Right: in.RTarget, JobWide: written == jobLevel}
 	c.Operator = oneOf(at, "operator", plainOperator(in.Operand), comparisons()...)
-	checkPreferred(c.Left, at)
+	if !strings.HasPrefix(c.Right, "${") || c.Left == "" { // else the property may stand on the right
+		checkPreferred(c.Left, at)
+	}
 	checkOperand(c, at)
 	if *in.Weight == 0 {
 		at.errorf("weight", "cannot be 0; a positive weight attracts and a negative one repels")
@@ -104,7 +109,7 @@ func compileSpread(in *api.Spread, at place) model.Spread {
 	spread := model.Spread{Attribute: in.Attribute, Weight: within(at, "weight", int(*in.Weight), 1, 100)}
 	values, total := nameSet{}, 0
 	for _, target := range in.SpreadTarget {
-		values.claim(at.named("target", target.Value), "", target.Value)
+		values.add(at.named("target", target.Value), "", target.Value)
 		spread.Targets = append(spread.Targets, model.SpreadTarget{Value: target.Value, Percent: int(target.Percent)})
 		total += int(target.Percent)
 	}
@@ -144,7 +149,7 @@ func checkOperand(c model.Constraint, at place) {
 		if limit, err := strconv.Atoi(cmp.Or(c.Right, "1")); err != nil || limit < 1 {
 			at.errorf("value", "must be a number of allocs, 1 or more, not %q", c.Right)
 		}
-	case c.Right == "":
+	case c.Right == "" && c.Operator != model.Regexp:
 		at.errorf("value", "is required")
 	case len(c.Right) > maxOperand:
 		at.errorf("value", "is longer than %d bytes", maxOperand)
@@ -166,14 +171,14 @@ const propertyForms = "use ${attr.NAME}, ${meta.NAME}, ${node.unique.name}, ${no
 // checkPreferred checks the attribute of an affinity or spread, where one that no node has does no harm.
 func checkPreferred(attribute string, at place) {
 	at.require("attribute", attribute)
-	at.moot(!isProperty(attribute), "attribute", "no node has this property; "+propertyForms)
+	at.moot(attribute != "" && (!hasReference(attribute) || !isProperty(attribute)), "attribute", "no node has this property; "+propertyForms)
 }
 
 // isProperty reports whether an operand is plain text or refers to something that a node can have.
 func isProperty(operand string) bool {
 	name, isReference := strings.CutPrefix(operand, "${")
 	if !isReference {
-		return true
+		return !strings.HasPrefix(operand, "$") // $attr.kernel.name has lost its braces
 	}
 	name, closed := strings.CutSuffix(name, "}")
 	if strings.HasPrefix(name, "attr.") || strings.HasPrefix(name, "meta.") {

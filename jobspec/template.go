@@ -5,16 +5,11 @@ import (
 	"io/fs"
 	"path"
 	"strconv"
-	"strings"
-	"text/template/parse"
 
 	"github.com/hashicorp/nomad/api"
 
 	"caravan/model"
 )
-
-// maxTemplateActions bounds how deeply the template parser, which has no limit of its own, can recurse.
-const maxTemplateActions = 20_000
 
 func compileTemplates(sources []*api.Template, task place) []model.Template {
 	var templates []model.Template
@@ -22,8 +17,7 @@ func compileTemplates(sources []*api.Template, task place) []model.Template {
 	for i, in := range sources {
 		at := task.nth("template", i)
 		t := compileTemplate(in, at)
-		destinations.claim(at, "destination", path.Clean(t.Destination))
-		checkTemplateText(t, at)
+		destinations.add(at, "destination", path.Clean(t.Destination))
 		templates = append(templates, t)
 	}
 	return templates
@@ -103,58 +97,5 @@ func compileChange(in *api.Template, t *model.Template, at place) {
 			FailOnError:      *script.FailOnError,
 			RunOnFirstRender: *script.RunOnFirstRender,
 		}
-	}
-}
-
-// checkTemplateText refuses a template that cannot be parsed, or that calls on Vault or Connect.
-func checkTemplateText(t model.Template, at place) {
-	if strings.Count(t.Data, t.LeftDelim) > maxTemplateActions {
-		at.errorf("data", "holds more than %d actions", maxTemplateActions)
-		return
-	}
-	root, trees := parse.New("data"), map[string]*parse.Tree{}
-	root.Mode = parse.SkipFuncCheck
-	if _, err := root.Parse(t.Data, t.LeftDelim, t.RightDelim, trees); err != nil {
-		at.errorf("data", "%v", err)
-		return
-	}
-	called := nameSet{}
-	for _, tree := range trees {
-		collectCalls(tree.Root, called)
-	}
-	for _, name := range []string{"secret", "secrets", "pkiCert"} {
-		at.refuse(called[name], "data", "Vault's function "+name, useVariables)
-	}
-	for _, name := range []string{"connect", "caLeaf", "caRoots"} {
-		at.refuse(called[name], "data", "Consul Connect's function "+name, "look services up with service or nomadService")
-	}
-}
-
-func collectCalls(node parse.Node, called nameSet) {
-	var children []parse.Node
-	switch n := node.(type) {
-	case *parse.IdentifierNode:
-		called[n.Ident] = true
-	case *parse.ListNode:
-		children = valueOf(n).Nodes
-	case *parse.PipeNode:
-		for _, command := range valueOf(n).Cmds {
-			children = append(children, command.Args...)
-		}
-	case *parse.ActionNode:
-		children = []parse.Node{n.Pipe}
-	case *parse.TemplateNode:
-		children = []parse.Node{n.Pipe}
-	case *parse.ChainNode:
-		children = []parse.Node{n.Node}
-	case *parse.IfNode:
-		children = []parse.Node{n.Pipe, n.List, n.ElseList}
-	case *parse.RangeNode:
-		children = []parse.Node{n.Pipe, n.List, n.ElseList}
-	case *parse.WithNode:
-		children = []parse.Node{n.Pipe, n.List, n.ElseList}
-	}
-	for _, child := range children {
-		collectCalls(child, called)
 	}
 }

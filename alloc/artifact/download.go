@@ -28,7 +28,11 @@ func (s *source) takeDownloadOptions(mode model.ArtifactMode) (err error) {
 	}
 	// A checksum in a file has to be downloaded. For any other, go-getter only parses the option.
 	if !strings.HasPrefix(s.url.Query().Get("checksum"), "file:") {
-		if _, err := new(getter.Client).GetChecksum(context.Background(), &getter.Request{Src: s.url.String()}); err != nil {
+		sum, err := new(getter.Client).GetChecksum(context.Background(), &getter.Request{Src: s.url.String()})
+		if err == nil && sum != nil && len(sum.Value) != sum.Hash.Size() {
+			err = fmt.Errorf("it has %d digits, not %d", 2*len(sum.Value), 2*sum.Hash.Size())
+		}
+		if err != nil {
 			return fmt.Errorf("the option checksum must be md5:, sha1:, sha256: or sha512: and the hash in hex: %w", err)
 		}
 	}

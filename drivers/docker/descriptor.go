@@ -10,11 +10,12 @@ import (
 // Descriptor describes the Docker driver. A container is not root on its node unless the node's config allows that.
 func Descriptor() plugin.Descriptor {
 	return plugin.Descriptor{
-		Name:        model.Docker,
-		Traits:      model.DriverTraits{OwnFiles: true, OwnUsers: true, OwnNetwork: true, Mounts: true},
-		CheckConfig: CheckConfig,
-		NewSettings: func() plugin.Settings { return new(NodeConfig) },
-		Factory:     plugin.NewFactory(New),
+		Name:         model.Docker,
+		Traits:       model.DriverTraits{OwnFiles: true, OwnUsers: true, OwnNetwork: true, Mounts: true},
+		CheckConfig:  CheckConfig,
+		CheckInGroup: CheckInGroup,
+		NewSettings:  func() plugin.Settings { return new(NodeConfig) },
+		Factory:      plugin.NewFactory(New),
 	}
 }
 

@@ -13,6 +13,8 @@ type Descriptor struct {
 	Traits model.DriverTraits
 	// CheckConfig judges a task's config block at submit, when its strings may still hold ${...} references.
 	CheckConfig func(config json.RawMessage) (warnings []string, err error)
+	// CheckInGroup, if set, judges at submit how a config that has passed fits the rest of its task and group.
+	CheckInGroup func(task *model.Task, group *model.Group) error
 	// NewSettings returns the defaults, as a pointer to a struct that the driver's plugin block is decoded into.
 	NewSettings func() Settings
 	// Factory makes the driver, in the plugin's process.

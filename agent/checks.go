@@ -1,0 +1,58 @@
+package agent
+
+import (
+	"fmt"
+	"path"
+
+	"caravan/alloc/allocdir"
+	"caravan/alloc/artifact"
+	"caravan/alloc/confine"
+	"caravan/alloc/taskenv"
+	"caravan/alloc/template"
+	"caravan/drivers/builtin"
+	"caravan/drivers/plugin"
+	"caravan/jobspec"
+	"caravan/model"
+)
+
+// DriverChecks returns what a job's tasks are checked against.
+func DriverChecks() jobspec.Drivers {
+	checks := jobspec.Drivers{}
+	for _, driver := range builtin.Drivers() {
+		checks[driver.Name] = jobspec.Driver{Traits: driver.Traits, CheckConfig: driver.CheckConfig, CheckTask: taskCheck(driver)}
+	}
+	return checks
+}
+
+// taskCheck asks each step of a task's start what it would refuse on any node.
+func taskCheck(driver plugin.Descriptor) jobspec.TaskCheck {
+	return func(job *model.Job, group *model.Group, task *model.Task) (warnings, errors jobspec.Problems) {
+		refuse := func(setting string, err error) {
+			if err != nil {
+				errors = append(errors, jobspec.Problem{Path: setting, Message: err.Error()})
+			}
+		}
+		refuse("", taskenv.Check(job, group, task))
+		if task.Identity.Filepath != "" {
+			refuse("identity.filepath", confine.Check(task.Name, task.Identity.Filepath, true))
+		}
+		if task.PayloadFile != "" {
+			refuse("dispatch_payload.file", confine.Check(task.Name, path.Join(allocdir.Local, task.PayloadFile), true))
+		}
+		for i, spec := range task.Artifacts {
+			refuse(fmt.Sprintf("artifact[%d]", i), artifact.Check(spec, task.Name))
+		}
+		for i, spec := range task.Templates {
+			setting := fmt.Sprintf("template[%d]", i)
+			doubts, err := template.Check(spec, model.Workload{Job: job.Key, Group: group.Name, Task: task.Name})
+			refuse(setting, err)
+			for _, doubt := range doubts {
+				warnings = append(warnings, jobspec.Problem{Path: setting, Message: doubt})
+			}
+		}
+		if driver.CheckInGroup != nil {
+			refuse("config", driver.CheckInGroup(task, group))
+		}
+		return warnings, errors
+	}
+}
