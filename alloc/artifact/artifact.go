@@ -100,7 +100,7 @@ func (f *fetch) run(ctx context.Context, task Task) (err error) {
 	if f.spec.Chown {
 		owner = confine.Owner{UID: task.UID, GID: task.GID}
 	}
-	return f.install(ctx, target{root, destination, owner})
+	return f.install(ctx, target{root, destination, owner, map[uint64]string{}})
 }
 
 // tree is the folder in which the artifact's files are gathered.

@@ -175,7 +175,7 @@ func TestFailures(t *testing.T) {
 		{spec: model.Artifact{Source: url + "/latest", Mode: model.ArtifactDir}, want: "single file"},
 		{spec: model.Artifact{Source: url + "/latest", Destination: "../../out"}, want: "outside the task's folder"},
 		{spec: model.Artifact{Source: url + "/broken.zip"}, want: "unpack it as zip"},
-		{spec: model.Artifact{Source: url + "/escape.tgz"}, want: "contains '..'"},
+		{spec: model.Artifact{Source: url + "/escape.tgz"}, want: "leads out"},
 		{spec: model.Artifact{Source: url + "/app.tar.gz//../.."}, want: "leads out"},
 		{spec: model.Artifact{Source: url + "/app.tar.gz", Mode: model.ArtifactFile, Destination: "a"}, want: "holds 2 files"},
 		{spec: model.Artifact{Source: url + "/app.tar.gz"}, limits: Limits{Files: 3}, want: "limit of 3 files"},

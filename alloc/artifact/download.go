@@ -61,7 +61,7 @@ func (f *fetch) download(ctx context.Context) error {
 		return err
 	}
 	defer os.Remove(archive)
-	return f.unpack(ctx, archive, f.source.format, f.source.name)
+	return f.unpack(ctx, archive)
 }
 
 // get has go-getter fetch one file and verify its checksum. Asking for a file, never a folder, also keeps it

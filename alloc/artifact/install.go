@@ -18,6 +18,8 @@ type target struct {
 	root  *os.Root
 	path  string
 	owner confine.Owner
+	// placed has where each file of the tree has gone, by its inode, so that hard links stay that.
+	placed map[uint64]string
 }
 
 // install moves the wanted part of the tree to the target, over whatever files an earlier try left there.
@@ -28,6 +30,9 @@ func (f *fetch) install(ctx context.Context, to target) error {
 	}
 	defer tree.Close()
 	part, err := f.choosePart(tree.FS())
+	if err == nil {
+		err = checkLinks(tree, part)
+	}
 	if err != nil {
 		return final(err)
 	}
@@ -76,6 +81,35 @@ func (f *fetch) choosePart(tree fs.FS) (string, error) {
 	return files[0], nil
 }
 
+// checkLinks refuses a part of the tree that has a symbolic link which leads out of that part.
+func checkLinks(tree *os.Root, part string) error {
+	if info, err := tree.Stat(part); err != nil || !info.IsDir() {
+		return err
+	}
+	top, err := tree.OpenRoot(part)
+	if err != nil {
+		return err
+	}
+	defer top.Close()
+	return fs.WalkDir(top.FS(), ".", func(path string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.Type() != fs.ModeSymlink {
+			return err
+		}
+		link, err := top.Readlink(path)
+		if err != nil {
+			return err
+		}
+		// The text of a link is not enough: if up leads to "..", then "up/.." leads further than it seems to.
+		// Nor is following it, since it may lead through a folder that is not there yet.
+		_, err = top.Stat(path)
+		staysInside := err == nil || errors.Is(err, fs.ErrNotExist)
+		if !staysInside || filepath.IsAbs(link) || !filepath.IsLocal(filepath.Join(filepath.Dir(path), link)) {
+			return fmt.Errorf("the link %s leads out of the artifact, or in a circle", path)
+		}
+		return nil
+	})
+}
+
 // put moves one entry of the tree to a path within the target.
 func (t target) put(tree *os.Root, path, within string, entry fs.DirEntry) error {
 	info, err := entry.Info()
@@ -89,7 +123,7 @@ func (t target) put(tree *os.Root, path, within string, entry fs.DirEntry) error
 	case info.Mode().IsRegular():
 		return t.putFile(tree, path, name, info)
 	default:
-		err = t.putLink(tree, path, name, within)
+		err = t.putLink(tree, path, name)
 	}
 	if err != nil {
 		return err
@@ -99,6 +133,15 @@ func (t target) put(tree *os.Root, path, within string, entry fs.DirEntry) error
 
 // putFile copies, because the target may be another filesystem, as secrets/ is. It frees the room as it goes.
 func (t target) putFile(tree *os.Root, path, name string, info fs.FileInfo) error {
+	// An earlier version of the artifact may have had a link here.
+	if old, err := t.root.Lstat(name); err == nil && old.Mode().Type() == fs.ModeSymlink {
+		_ = t.root.Remove(name) // or else it is in the way, and the error says so
+	}
+	inode := info.Sys().(*syscall.Stat_t).Ino
+	if first, isHardLink := t.placed[inode]; isHardLink {
+		return errors.Join(removeIfThere(t.root, name), t.root.Link(first, name), tree.Remove(path))
+	}
+	t.placed[inode] = name
 	file, err := tree.Open(path)
 	if err != nil {
 		return err
@@ -110,16 +153,10 @@ func (t target) putFile(tree *os.Root, path, name string, info fs.FileInfo) erro
 	return errors.Join(t.root.Chtimes(name, info.ModTime(), info.ModTime()), tree.Remove(path))
 }
 
-func (t target) putLink(tree *os.Root, path, name, within string) error {
+func (t target) putLink(tree *os.Root, path, name string) error {
 	link, err := tree.Readlink(path)
 	if err != nil {
 		return err
 	}
-	if filepath.IsAbs(link) || !filepath.IsLocal(filepath.Join(filepath.Dir(within), link)) {
-		return fmt.Errorf("the link %s leads out of the artifact", path)
-	}
-	if err := t.root.Remove(name); err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	return t.root.Symlink(link, name)
+	return errors.Join(removeIfThere(t.root, name), t.root.Symlink(link, name))
 }
