@@ -72,7 +72,7 @@ func describeMachine(machine *health.Machine, cfg *config.Config, node *model.No
 		if _, err := os.Stat(volume.Path); err != nil {
 			return fmt.Errorf("client.host_volume %q: %w", volume.Name, err)
 		}
-		node.HostVolumes[volume.Name] = model.HostVolume{Path: volume.Path, ReadOnly: volume.ReadOnly}
+		node.HostVolumes[volume.Name] = model.HostVolume{Path: volume.Path, ReadOnly: volume.ReadOnly, Shared: volume.Shared}
 	}
 	return nil
 }

@@ -75,7 +75,11 @@ func (r Retention) Job(job JobRecords, now time.Time) Expired {
 	tagged := slices.ContainsFunc(job.Versions, func(v *model.Job) bool { return v.Tag != nil })
 	// A service that is scaled to zero reads as dead, but is there to be scaled up again.
 	wanted := job.Current.Type == model.Service && !job.Current.Stopped
-	if !job.DeadSince.IsZero() && !tagged && !wanted && clock.passed(job.DeadSince, r.DeadJobs) {
+	// Without the job, nobody could tell what its data is, or start it again.
+	holdsData := !job.Current.Type.Finishes() && slices.ContainsFunc(job.Current.Groups, func(g *model.Group) bool {
+		return job.Current.PresumedData(g) != model.NoData
+	})
+	if !job.DeadSince.IsZero() && !tagged && !wanted && !holdsData && clock.passed(job.DeadSince, r.DeadJobs) {
 		return Expired{Job: true}
 	}
 	allocs := expire(&clock, r.Allocs, job.spentAllocs())

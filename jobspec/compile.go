@@ -73,6 +73,7 @@ func compileJob(in *api.Job, drivers Drivers, at place) *model.Job {
 	}
 	checkJobNames(job, at)
 	checkJobFeatures(in, at)
+	checkOwnSettings(job.Meta, at)
 	job.Periodic = compilePeriodic(in.Periodic, job.Type, at.in("periodic"))
 	job.Parameterized = compileParameterized(in.ParameterizedJob, job.Type, at.in("parameterized"))
 
@@ -87,6 +88,7 @@ func compileJob(in *api.Job, drivers Drivers, at place) *model.Job {
 		here := at.named("group", *source.Name)
 		names.add(here, "", *source.Name)
 		group := compileGroup(source, p, here)
+		checkData(job, group, here)
 		group.RunDigest = runDigest(group, meta)
 		job.Groups = append(job.Groups, group)
 	}

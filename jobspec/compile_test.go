@@ -81,22 +81,25 @@ func TestCronLinesOfFiveSixAndSevenFields(t *testing.T) {
 	})
 }
 
-func TestExclusive(t *testing.T) {
+func TestWhichGroupsArePresumedToHoldData(t *testing.T) {
 	for p, want := range map[parts]bool{
-		{group: `ephemeral_disk { migrate = true }`}:                            true,
-		{group: `volume "v" { source = "v" }`}:                                  true,
-		{group: `volume "v" {|source = "v"|read_only = true|}`}:                 false,
-		{task: `config { volumes = ["/srv:/srv"] }`}:                            true,
-		{task: `config { volumes = ["../../x:/srv"] }`}:                         true,
-		{task: `config { volumes = ["${meta.dir}:/srv"] }`}:                     true,
-		{task: `config { volumes = ["/srv:/srv:z,ro", "local/a:/a"] }`}:         false,
-		{task: `config {|volume_driver = "local"|volumes = ["db:/db"]|}`}:       true,
-		{task: `config {|mount { source = "db" }|}`}:                            true,
-		{task: `config { mounts = [{ type = "bind", source = "local" }] }`}:     false,
-		{task: `config { mounts = [{ source = "/etc", readonly = true }] }`}:    false,
-		{task: `config { mounts = [{ type = "tmpfs", target = "/scratch" }] }`}: false,
+		{group: `ephemeral_disk { migrate = true }`}:                                     true,
+		{group: `volume "v" { source = "v" }`}:                                           true,
+		{group: `volume "v" {|source = "v"|read_only = true|}`}:                          false,
+		{task: `config { volumes = ["/var/run/docker.sock:/s", "/dev/dri:/d"] }`}:        false,
+		{group: `ephemeral_disk { sticky = true }|meta { caravan_data = "disposable" }`}: false,
+		{task: `config { volumes = ["/srv:/srv"] }`}:                                     true,
+		{task: `config { volumes = ["../../x:/srv"] }`}:                                  true,
+		{task: `config { volumes = ["${meta.dir}:/srv"] }`}:                              true,
+		{task: `config { volumes = ["/srv:/srv:z,ro", "local/a:/a"] }`}:                  false,
+		{task: `config {|volume_driver = "local"|volumes = ["db:/db"]|}`}:                true,
+		{task: `config {|mount { source = "db" }|}`}:                                     true,
+		{task: `config { mounts = [{ type = "bind", source = "local" }] }`}:              false,
+		{task: `config { mounts = [{ source = "/etc", readonly = true }] }`}:             false,
+		{task: `config { mounts = [{ type = "tmpfs", target = "/scratch" }] }`}:          false,
 	} {
-		if got := p.compile(t).Groups[0].Exclusive; got != want {
+		job := p.compile(t)
+		if got := job.PresumedData(job.Groups[0]) != model.NoData; got != want {
 			t.Errorf("%v: got %v", p, got)
 		}
 	}

@@ -16,7 +16,11 @@ import (
 // runDigest covers what a running alloc cannot take on. All else is updated in place.
 // Unlike in Nomad that includes a task's lifecycle, which decides how much room the alloc needs.
 func runDigest(g *model.Group, jobMeta model.Digest) model.Digest {
-	fixed := model.Group{Disk: g.Disk, Network: g.Network, Volumes: g.Volumes, Meta: g.Meta}
+	fixed := model.Group{Disk: g.Disk, Network: g.Network, Meta: g.Meta}
+	for _, volume := range g.Volumes {
+		volume.SingleWriter = false // it decides only whether an alloc may start
+		fixed.Volumes = append(fixed.Volumes, volume)
+	}
 	for _, t := range g.Tasks {
 		fixed.Tasks = append(fixed.Tasks, &model.Task{
 			Name: t.Name, Driver: t.Driver, Config: t.Config, User: t.User, Env: t.Env, Meta: t.Meta,

@@ -58,7 +58,6 @@ func compileGroup(in *api.TaskGroup, job parent, at place) *model.Group {
 	}
 	group.Constraints, group.Affinities, group.Spreads = rules.constraints, rules.affinities, rules.spreads
 	group.Services = compileServices(in, group, at)
-	group.Exclusive = isExclusive(group, in.Tasks)
 	return group
 }
 

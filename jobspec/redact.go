@@ -1,6 +1,7 @@
 package jobspec
 
 import (
+	"reflect"
 	"regexp"
 	"slices"
 	"strings"
@@ -59,4 +60,21 @@ func redactLogins(auth any) {
 func isPassword(key string) bool {
 	key = strings.ToLower(key)
 	return strings.HasPrefix(key, "auth[") && strings.Contains(key, "[password]")
+}
+
+// listOf returns the elements of a free-form list. Any other value stands for a list of one.
+func listOf(value any) []any {
+	v := reflect.ValueOf(value)
+	switch v.Kind() {
+	case reflect.Invalid:
+		return nil
+	case reflect.Slice:
+		list := make([]any, v.Len())
+		for i := range list {
+			list[i] = v.Index(i).Interface()
+		}
+		return list
+	default:
+		return []any{value}
+	}
 }

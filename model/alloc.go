@@ -16,6 +16,17 @@ type Alloc struct {
 // GroupSpec returns the group that the alloc runs.
 func (a *Alloc) GroupSpec() *Group { return a.Spec.Group(a.Group) }
 
+// Data returns the kind of the alloc's data: what its node has found, or else what must be presumed.
+func (a *Alloc) Data() DataKind {
+	if a.Report != nil && a.Report.Data != nil {
+		return a.Report.Data.Kind
+	}
+	return a.Spec.PresumedData(a.GroupSpec())
+}
+
+// Replicated reports whether another copy of the alloc may run beside it.
+func (a *Alloc) Replicated() bool { return a.GroupSpec().Replicated(a.Spec.Type, a.Data()) }
+
 // Refused reports whether the node turned the offer down.
 func (a *Alloc) Refused() bool { return a.Report != nil && a.Report.Refusal != nil }
 
@@ -66,7 +77,7 @@ func (a *Alloc) Status(node *NodeState, now time.Time) AllocStatus {
 		return AllocLost
 	case node.Liveness == Unreachable:
 		rule := a.GroupSpec().Disconnect
-		if now.Sub(node.Silent) < rule.LostAfter || !rule.Replace && rule.LostAfter == 0 {
+		if now.Sub(node.Silent) < rule.LostAfter || !rule.Replace && rule.LostAfter == 0 || a.Data().HasHome() && a.Cause() == "" {
 			return AllocUnknown
 		}
 		return AllocLost

@@ -41,6 +41,8 @@ type Shortfall struct {
 	Count int
 	// Held is set if there is room, but the work waits for a majority. It says why, and which command frees it.
 	Held string
+	// ForData is set if what holds it is its data, and not the lack of a majority.
+	ForData bool
 
 	Evaluated int            // nodes looked at
 	Available map[string]int // eligible nodes by datacenter

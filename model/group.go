@@ -2,6 +2,7 @@ package model
 
 import (
 	"encoding/json"
+	"strconv"
 	"time"
 )
 
@@ -35,9 +36,6 @@ type Group struct {
 	ShutdownDelay  time.Duration
 	MaxRunDuration time.Duration // zero for no limit
 
-	// Exclusive is set if two copies must not overlap whatever the count: the group has a sticky disk, or a
-	// writable volume or mount from outside its alloc.
-	Exclusive bool
 	// RunDigest covers the settings that only a new alloc can take on. An alloc whose group changed in other
 	// ways is updated in place.
 	RunDigest Digest
@@ -76,10 +74,10 @@ func (g *Group) RawExecReaders(traits func(DriverName) DriverTraits) *RawExecRea
 	return &RawExecReaders{Group: g.Name, Tasks: tasks}
 }
 
-// Replicated reports whether the group's author has said that copies may overlap.
-func (g *Group) Replicated(jobType JobType) bool {
+// Replicated reports whether the group's author has said that copies may overlap, given the kind of its data.
+func (g *Group) Replicated(jobType JobType, data DataKind) bool {
 	many := g.Count > 1 || g.Update != nil && g.Update.Canary > 0
-	return jobType == Service && many && !g.Exclusive && g.Disconnect.Replace
+	return jobType == Service && many && g.Disconnect.Replace && (data == NoData || data == SharedData && g.sharesStorage())
 }
 
 // Needs returns what one alloc of the group reserves on its node.
@@ -118,8 +116,8 @@ type Scaling struct {
 // EphemeralDisk is the room reserved for an alloc's folder, and what becomes of its data.
 type EphemeralDisk struct {
 	SizeMB  int
-	Sticky  bool // prefer the previous alloc's node, and take over its data there
-	Migrate bool // bring the data along to another node
+	Sticky  bool // alloc/data and the tasks' local folders pass from each alloc of an index to the next
+	Migrate bool // even disposable data is brought along to another node, if that can be done
 }
 
 // NetworkMode says which network namespace a group's tasks use.
@@ -166,4 +164,14 @@ type Volume struct {
 	Source   string
 	ReadOnly bool
 	PerAlloc bool // the alloc's index is appended to Source, as in "data[0]"
+	// SingleWriter is set if only one alloc at a time may write to the volume.
+	SingleWriter bool
+}
+
+// SourceOf returns the name of the volume that one index of the group uses.
+func (v Volume) SourceOf(index int) string {
+	if v.PerAlloc {
+		return v.Source + "[" + strconv.Itoa(index) + "]"
+	}
+	return v.Source
 }

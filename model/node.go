@@ -26,6 +26,9 @@ type Node struct {
 	HostVolumes   map[string]HostVolume
 	Drivers       map[DriverName]DriverStatus
 
+	// MovesData is set by the releases that can send and receive a copy of some data.
+	MovesData bool
+
 	PeerAddr   netip.AddrPort
 	GossipAddr netip.AddrPort
 	Version    string
@@ -66,6 +69,8 @@ const RestartGrace = time.Minute
 type HostVolume struct {
 	Path     string
 	ReadOnly bool
+	// Shared is the operator's word that every node with a volume of this name sees the same files.
+	Shared bool
 }
 
 // DriverStatus says whether a node can run a driver's tasks.
@@ -156,6 +161,14 @@ type NodeState struct {
 	Liveness Liveness
 	// Silent is when the node was last heard from, by this node's clock. It is zero while the node is reachable.
 	Silent time.Time
+	// Since is when the node last became reachable, by this node's clock.
+	Since time.Time
+	// Member is nil unless the node is on the roster.
+	Member *Member
+
+	// Copies is the data that the node has, and Orders what people have asked to be done with it.
+	Copies []*Copy
+	Orders []*DataOrder
 	// AgentDown is set if its machine has answered since its agent last did, or its agent has announced a restart. Its
 	// tasks may then be running with nobody to stop them. It stays set until the agent is back.
 	AgentDown bool

@@ -36,6 +36,13 @@ type Placement struct {
 	// Refusals counts the offers of this group that the node turned down just before this one.
 	Refusals int
 
+	// From, if set, is the node from which the alloc is to fetch its movable data.
+	From NodeID
+	// Volumes names the volumes that the slot has written to, which its node need not have yet.
+	Volumes []string
+	// Stays is set if the alloc goes on at its data's home although that node is draining.
+	Stays bool
+
 	Deployment DeploymentID
 	Canary     bool
 	// Amended is set once the alloc has been updated in place or promoted. Its node may have missed that, so
@@ -63,6 +70,7 @@ const (
 	MotiveDrain      Motive = "drain"      // to empty a draining node
 	MotiveShutdown   Motive = "shutdown"   // to take over from a machine that is going off
 	MotiveRebalance  Motive = "rebalance"  // to even a service out
+	MotiveMove       Motive = "move"       // because a person asked for its data to move
 	MotiveStandIn    Motive = "stand-in"   // for an alloc whose node cannot be reached
 	MotiveReschedule Motive = "reschedule" // for an alloc that failed
 	MotiveResume     Motive = "resume"     // for an alloc that was interrupted, or stopped by a person
@@ -77,6 +85,8 @@ type Claim struct {
 type Stop struct {
 	Cause   Cause
 	NoDelay bool // skip shutdown_delay
+	// Version, if set, is that of the job when it gave up an index that has data.
+	Version uint64
 }
 
 // Attempt is one reschedule after a failure.

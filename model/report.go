@@ -34,6 +34,11 @@ type Report struct {
 	Began   time.Time  // when the first task first started
 	// Inherited is set once the alloc has taken over the data of the one that it replaces, or gone on without.
 	Inherited bool
+	// Data is nil until the node has the alloc's storage ready, and for a group that names none.
+	Data *DataReport
+	// Waiting says why the alloc's storage is not ready, and Transfer how far a move has come.
+	Waiting  string
+	Transfer *Transfer
 	// Readers is the group's RawExecReaders. It is here because an alloc's tasks outlast a purge of their job.
 	Readers *RawExecReaders
 
@@ -49,6 +54,13 @@ type Report struct {
 	// steward sees the end while it takes itself for the steward, so that of this term is the first that can replace it.
 	EndedIn Term
 	Updated time.Time
+}
+
+// Transfer is the progress of the data that is being brought to an alloc.
+type Transfer struct {
+	Bytes, Total int64
+	// Final is set once the work at the source is being stopped, so that the last changes can follow.
+	Final bool
 }
 
 // Live reports whether the alloc was accepted and has not ended.

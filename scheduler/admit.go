@@ -1,6 +1,7 @@
 package scheduler
 
 import (
+	"cmp"
 	"math/rand/v2"
 	"net/netip"
 	"slices"
@@ -62,10 +63,11 @@ func unknownGroup(job *model.Job, group string) *model.Refusal {
 }
 
 func (o *Offer) check(rules *rules, room *room) *model.Refusal {
-	if refusal := rules.excludes(o.Node); refusal != nil {
-		return refusal
+	node := o.Node
+	if o.Placement.Stays {
+		node = withoutDrain(node)
 	}
-	if refusal := rules.lacksOwnVolumes(o.Node, o.Placement.Index); refusal != nil {
+	if refusal := cmp.Or(rules.excludes(node), rules.lacksData(node, &request{index: o.Placement.Index, volumes: o.Placement.Volumes})); refusal != nil {
 		return refusal
 	}
 	for _, sibling := range o.Siblings {

@@ -41,13 +41,18 @@ type clearance struct {
 }
 
 // clear decides what it takes to fill a slot.
-func (g *groupPass) clear(s *slot) clearance {
+func (g *groupPass) clear(s *slot, version *model.Job) clearance {
+	home := g.homeOf(s, version.Group(g.group.Name))
 	switch {
 	case g.Authority.CutOff && g.group.Disconnect.StopAfter > 0:
 		return clearance{held: "the group says stop_on_client_after, and the nodes on this side are not a majority; " +
 			"if the others are off for good, run `agent node forget NAME` for each"}
 	case s.node != "":
 		return clearance{} // only its own node can have filled the slot, and that has been read
+	case home.node != "":
+		return clearance{} // only its home can run it, and that lets one alloc at a time have the data
+	case home.released:
+		return clearance{} // a person has given up whatever may be running elsewhere
 	case s.head != nil && s.head.lost():
 		if until := g.seenByAnother(s); !until.IsZero() {
 			g.wakeAt(until)
@@ -121,9 +126,16 @@ func (g *groupPass) clearStandIn(lost *member) clearance {
 	}
 	rule := g.group.Disconnect
 	grace, reason := time.Duration(0), ""
-	if rule.StopAfter > 0 {
-		grace = rule.StopAfter + noticingCutOff + timeToStop(g.group)
-		reason = fmt.Sprintf("has %s in all to stop it, by its stop_on_client_after", grace)
+	if !g.replicated && lost.node != nil {
+		grace, reason = standInAfter, fmt.Sprintf("has %s to come back", standInAfter)
+	}
+	if stopped := rule.StopAfter + noticingCutOff + timeToStop(g.group); rule.StopAfter > 0 && stopped > grace {
+		grace, reason = stopped, fmt.Sprintf("has %s in all to stop it, by its stop_on_client_after", stopped)
+	}
+	if !g.replicated && (lost.Data() == model.SharedData || lost.Data().HasHome() && g.data.kind == model.SharedData) {
+		if held := g.clearSharedStandIn(lost); held != "" {
+			return heldFor(lost.nodeName(), held)
+		}
 	}
 	if !rule.Replace {
 		if rule.LostAfter == 0 {
@@ -144,6 +156,10 @@ func (g *groupPass) clearStandIn(lost *member) clearance {
 	}
 	return g.claimWithout(lost.Node, "may still be running it")
 }
+
+// standInAfter is how long a node must have been silent before work that is not replicated is started elsewhere. Its
+// author has not allowed two copies, and most silences are a switch that restarts, not a machine that has died.
+const standInAfter = 15 * time.Second
 
 // noticingCutOff is how long a node may take to find that it has lost its majority.
 const noticingCutOff = 3 * time.Second

@@ -12,7 +12,8 @@ func (g *groupPass) callForCanaries() {
 	if !g.deploying() || g.rollout.Promoted || g.group.Update.Canary == 0 {
 		return
 	}
-	if g.group.Count == 0 {
+	// A canary would run beside the alloc whose data it needs.
+	if g.group.Count == 0 || g.data.kind != model.NoData && !g.replicated && !g.Job.Type.PerNode() {
 		g.rollout.DesiredCanaries, g.rollout.Canaries = 0, nil
 		return
 	}

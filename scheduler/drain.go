@@ -1,6 +1,11 @@
 package scheduler
 
-import "caravan/model"
+import (
+	"slices"
+	"time"
+
+	"caravan/model"
+)
 
 // DrainStage is how far a node's drain has come.
 type DrainStage uint8
@@ -30,6 +35,39 @@ func DrainProgress(drain *model.Drain, allocs []*model.Alloc) DrainStage {
 	return stage
 }
 
+// DataIsLeaving reports whether a drain must wait for some of its node's data to reach its new home. The allocs are
+// those of the jobs that use the data.
+//
+// It is not enough that the node's own allocs have ended. People turn a machine off as soon as its drain is done.
+func DataIsLeaving(node *model.NodeState, job func(model.JobKey) (*model.Job, []*model.Alloc), now time.Time) bool {
+	for _, c := range node.Copies {
+		if c.Kind != model.MovableData || c.State != model.CopyActive && c.State != model.CopyGivenUp {
+			continue
+		}
+		for _, user := range c.Users {
+			current, allocs := job(user.Job)
+			if current == nil || current.Stopped || current.Group(user.Group) == nil || !writesTo(current.Group(user.Group), user.Index, c) {
+				continue
+			}
+			members := filter(join(allocs, func(model.NodeID) *model.NodeState { return node }), func(m *member) bool {
+				return m.Slot() == user && !m.Refused()
+			})
+			if slices.ContainsFunc(members, func(m *member) bool { return m.live() && m.fetching() && m.From == node.ID }) {
+				return true
+			}
+			// The work is between two allocs, and its next one will fetch the data.
+			for _, s := range sortIntoSlots(members, current.Type) {
+				owed := s.held() && run{current}.successionOf(s.head, current).never == ""
+				here := s.head.Node == node.ID || s.head.From == node.ID && s.head.fetching()
+				if owed && here && s.head.Data() != model.NoData && c.State == model.CopyActive && !pastDeadline(node.Control.Drain, now) {
+					return true
+				}
+			}
+		}
+	}
+	return false
+}
+
 // evict stops the allocs that a drain removes whether or not they have a successor.
 func (g *groupPass) evict() {
 	for _, m := range g.allocs {
@@ -40,20 +78,27 @@ func (g *groupPass) evict() {
 		drain := m.node.Control.Drain
 		switch {
 		case g.Job.Type.PerNode() && drain.IgnoreSystem:
-		case !drain.ForceAt.IsZero() && !drain.ForceAt.After(g.Now):
+		case pastDeadline(drain, g.Now):
 			g.stop(m, model.CauseDrainDeadline)
 		case g.Job.Type == model.System && g.OnlySystemLeft[m.Node]:
 			g.stop(m, model.CauseDrained)
 		default:
 			g.wakeAt(drain.ForceAt)
-			g.story.note(m, drainNote(g.Job.Type))
+			g.story.note(m, drainNote(g.Job.Type, m.Data()))
 		}
 	}
 }
 
-func drainNote(jobType model.JobType) string {
+func pastDeadline(drain *model.Drain, now time.Time) bool {
+	return !drain.ForceAt.IsZero() && !drain.ForceAt.After(now)
+}
+
+func drainNote(jobType model.JobType, data model.DataKind) string {
 	switch jobType {
 	case model.Service:
+		if data == model.FixedData {
+			return "its node is draining and its data is fixed there, so it runs until the deadline and then waits for the node"
+		}
 		return "its node is draining, and it waits for its turn to move"
 	case model.System:
 		return "its node is draining, and it is stopped when all other work has left"
@@ -73,7 +118,13 @@ func (g *groupPass) migrate(slots []*slot) {
 		switch {
 		case g.replicated && s.keeper.shuttingDown():
 			g.startSuccessor(s, model.MotiveShutdown)
-		case budget <= 0 || !s.keeper.draining():
+		case budget <= 0:
+		case g.hasHomes() && g.homeOf(s, s.keeper.GroupSpec()).node != "":
+			version := g.versionFor(s)
+			if g.moveData(s, version, g.draft(s, version, succession{attempts: s.keeper.Reschedules})) {
+				budget--
+			}
+		case !s.keeper.draining():
 		case g.replicated:
 			g.startSuccessor(s, model.MotiveDrain)
 			budget--

@@ -14,14 +14,14 @@ func (g *groupPass) fill(s *slot) {
 	if !ok {
 		return
 	}
-	clearance := g.clear(s)
+	clearance := g.clear(s, version)
 	if clearance.held != "" {
 		g.hold(s, clearance.held)
 		return
 	}
 	draft := g.draft(s, version, next)
 	draft.Claim = clearance.claim
-	if !g.pursueClaim(s, draft) {
+	if !g.pursueClaim(s, draft) && !g.moveData(s, version, draft) {
 		g.place(s, version, draft)
 	}
 }
@@ -67,9 +67,10 @@ func (g *groupPass) draft(s *slot, version *model.Job, next succession) *model.P
 // requestFor says what one slot's next alloc wants of its node.
 func (g *groupPass) requestFor(s *slot, version *model.Job) request {
 	req := request{index: s.index, only: s.node}
-	if s.head != nil && version.Group(g.group.Name).Disk.Sticky {
+	if s.head != nil && (version.Group(g.group.Name).Disk.Sticky || g.hasHomes()) {
 		req.sticky = s.head.Node
 	}
+	g.confine(&req, s, version)
 	return req
 }
 
@@ -80,11 +81,11 @@ func (g *groupPass) place(s *slot, version *model.Job, draft *model.Placement) {
 	switch {
 	case draft.Motive == model.MotiveReschedule:
 		req.failures = draft.Reschedules
-	case draft.Motive == model.MotiveResume && s.head.Cause().Failure():
+	case draft.Motive == model.MotiveResume && (s.head.Cause().Failure() || s.head.Cause() == model.CauseNoData):
 		req.failures = []model.Attempt{{Node: s.head.Node}}
 	}
-	if home := g.nodes[req.sticky]; home != nil && home.Liveness == model.Away {
-		g.await(s, "its replacement waits for "+home.Name+", which has its data")
+	if last := g.nodes[req.sticky]; last != nil && last.Liveness == model.Away && req.only == "" {
+		g.await(s, "its replacement waits for "+last.Name+", which has its sticky disk")
 		return
 	}
 
@@ -98,8 +99,14 @@ func (g *groupPass) place(s *slot, version *model.Job, draft *model.Placement) {
 		g.await(s, "its replacement waits for an alloc to end")
 		g.story.postpone(g.group.Name, s, best.node)
 	default:
-		g.offer(s, version, draft, best)
+		g.offer(s, version, req.instruct(draft), best)
 	}
+}
+
+// instruct tells a placement's node what the request assumed about its data.
+func (req request) instruct(draft *model.Placement) *model.Placement {
+	draft.From, draft.Volumes, draft.Stays = req.from, req.volumes, req.stays
+	return draft
 }
 
 func (g *groupPass) offer(s *slot, version *model.Job, draft *model.Placement, to *candidate) {

@@ -90,10 +90,10 @@ func (o options) group(name string) *model.Group {
 		Resources: model.TaskResources{CPU: o.number("cpu", 100), Cores: o.number("cores", 0), MemoryMB: o.number("mem", 100)},
 	}
 	g := &model.Group{
+		Meta: map[string]string{model.MetaData: o["data"]},
 		Name: name, Count: o.number("count", 1), Tasks: []*model.Task{task},
-		Migrate:   model.Migrate{MaxParallel: o.number("migrate", 1)},
-		Disk:      model.EphemeralDisk{SizeMB: o.number("disk", 10), Sticky: o.has("sticky")},
-		Exclusive: o.has("sticky") || o.has("exclusive"),
+		Migrate: model.Migrate{MaxParallel: o.number("migrate", 1)},
+		Disk:    model.EphemeralDisk{SizeMB: o.number("disk", 10), Sticky: o.has("sticky")},
 		Reschedule: model.Reschedule{
 			Unlimited: !o.has("attempts"), Attempts: o.number("attempts", 0), Interval: time.Hour,
 			Delay: o.duration("delay", "5s"), MaxDelay: o.duration("max_delay", "1m"),
@@ -104,7 +104,7 @@ func (o options) group(name string) *model.Group {
 			Survivor: model.Survivor(o.text("survivor", "best_score")),
 		},
 		RunDigest: o.digest(func(key string) bool {
-			return slices.Contains(strings.Fields("image mem cpu cores port ports sticky exclusive volume"), key)
+			return slices.Contains(strings.Fields("image mem cpu cores port ports sticky volume"), key)
 		}),
 	}
 	if o.has("update") {
@@ -158,7 +158,7 @@ func (o options) addWishes(g *model.Group) {
 
 func (o options) node(name string) *model.NodeState {
 	node := &model.Node{
-		ID: model.NodeID("id-" + name), Name: name, Phase: model.Serving,
+		ID: model.NodeID("id-" + name), Name: name, Phase: model.Serving, MovesData: true,
 		Datacenter: o.text("dc", "dc1"), Pool: o.text("pool", "default"), Class: o["class"],
 		Total:        model.Resources{CPU: o.number("cpu", 4000), Cores: 4, MemoryMB: o.number("mem", 1000), DiskMB: o.number("disk", 10000)},
 		CoreIDs:      []int{0, 1, 2, 3},
@@ -170,12 +170,12 @@ func (o options) node(name string) *model.NodeState {
 		node.Meta = map[string]string{"rack": o["rack"]}
 	}
 	if o.has("volume") {
-		node.HostVolumes = map[string]model.HostVolume{o["volume"]: {ReadOnly: o.has("read_only")}}
+		node.HostVolumes = map[string]model.HostVolume{o["volume"]: {ReadOnly: o.has("read_only"), Shared: o.has("shared")}}
 	}
 	if o.has("network") {
 		node.HostNetworks[o["network"]] = netip.MustParseAddr("198.51.100.1")
 	}
-	return &model.NodeState{Node: node, Control: &model.NodeControl{}, Health: &model.NodeHealth{}}
+	return &model.NodeState{Node: node, Control: &model.NodeControl{}, Health: &model.NodeHealth{}, Member: &model.Member{}}
 }
 
 func imageOf(a *model.Alloc) string { return a.GroupSpec().Tasks[0].Env["image"] }

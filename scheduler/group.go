@@ -11,6 +11,7 @@ type groupPass struct {
 	*reconciler
 
 	group      *model.Group
+	data       groupData
 	replicated bool
 	// rollout is the group's part in the current version's deployment, or nil.
 	rollout *model.GroupRollout
@@ -27,10 +28,12 @@ type groupPass struct {
 }
 
 func (r *reconciler) newGroupPass(group *model.Group) *groupPass {
+	data := r.surveyData(group)
 	return &groupPass{
+		data:       data,
 		reconciler: r,
 		group:      group,
-		replicated: group.Replicated(r.Job.Type),
+		replicated: group.Replicated(r.Job.Type, data.kind),
 		rollout:    rolloutOf(r.deployment, group.Name),
 		claims:     map[slotKey]*member{},
 		refusals:   map[model.NodeID]*member{},
@@ -142,6 +145,9 @@ func (g *groupPass) keepBest(known []*slot, wanted int, preferred []int) []*slot
 		if !g.replicated && (s.head.lost() || s.has((*member).stopping)) {
 			preferred = slices.Insert(preferred, 0, s.index)
 		}
+	}
+	if g.hasHomes() {
+		preferred = g.lastGivenUpFirst(free)
 	}
 	take := func(index int) {
 		if taken[index] || len(slots) == wanted {

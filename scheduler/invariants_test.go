@@ -116,7 +116,8 @@ func checkSettled(t tester, in scheduler.Input, stored scheduler.Plan) {
 func checkStart(t tester, in scheduler.Input, plan scheduler.Plan, p *model.Placement, before map[model.AllocID]*model.Alloc) {
 	t.Helper()
 	node := nodeOf(in, p.Node)
-	if node.Liveness != model.Reachable || !node.Eligible() || node.Health.Pressure == model.Critical || node.Phase != model.Serving {
+	hasHome := checkHome(t, in, p) || slices.ContainsFunc(in.Nodes, func(n *model.NodeState) bool { return len(n.Orders) > 0 })
+	if node.Liveness != model.Reachable || !node.Eligible() && !p.Stays || node.Health.Pressure == model.Critical || node.Phase != model.Serving {
 		t.Fatalf("%s is offered to %s, which takes no work", p.Name(), node.Name)
 	}
 	usage := node.Usage
@@ -132,7 +133,7 @@ func checkStart(t tester, in scheduler.Input, plan scheduler.Plan, p *model.Plac
 	}
 	checkFits(t, node, usage)
 
-	if original := before[p.Previous]; original != nil && !original.Ended() && !in.Job.Group(p.Group).Replicated(in.Job.Type) {
+	if original := before[p.Previous]; original != nil && !original.Ended() && !hasHome && !replicated(in, p.Group) {
 		claimed := p.Claim != nil && p.Claim.Without == original.Node && in.Authority.Majority(original.Node)
 		if !claimed && !in.Authority.Waived && !nodeOf(in, original.Node).Control.Forgotten {
 			t.Fatalf("%s gets a stand-in without a claim", p.Name())
@@ -150,7 +151,7 @@ func checkStart(t tester, in scheduler.Input, plan scheduler.Plan, p *model.Plac
 			continue
 		}
 		overlaps := !a.Ended() && nodeOf(in, a.Node).Liveness != model.Unreachable && !nodeOf(in, a.Node).Control.Forgotten
-		if overlaps && !in.Job.Group(p.Group).Replicated(in.Job.Type) {
+		if overlaps && p.From == "" && !replicated(in, p.Group) {
 			t.Fatalf("%s is placed while its slot has an alloc that has not ended", p.Name())
 		}
 		if in.Job.Type.Finishes() && a.Cause() == model.CauseFinished && a.Revision == p.Revision {
@@ -196,4 +197,13 @@ func checkScaleDown(t tester, in scheduler.Input, plan scheduler.Plan, stopped *
 			t.Fatalf("sound %s is stopped while %s stays", stopped.Name(), a.Name())
 		}
 	}
+}
+
+func replicated(in scheduler.Input, name string) bool {
+	group := in.Job.Group(name)
+	data := in.Job.PresumedData(group)
+	if len(group.Volumes) > 0 && in.Nodes[0].HostVolumes[group.Volumes[0].Source].Shared {
+		data = model.SharedData
+	}
+	return group.Replicated(in.Job.Type, data)
 }

@@ -16,8 +16,13 @@ func (w *world) changeNode(name, word string) {
 		w.setLiveness(name, model.Liveness(at))
 		return
 	}
+	if word == "long-gone" {
+		w.setLiveness(name, model.Unreachable)
+	}
 	w.editNode(name, func(n *model.NodeState) {
 		switch word {
+		case "long-gone":
+			n.Silent = w.now.Add(-15 * time.Second)
 		case "drain", "drain-ignoring-system":
 			n.Control.Drain = &model.Drain{IgnoreSystem: word != "drain"}
 			if value != "" {
@@ -38,6 +43,8 @@ func (w *world) changeNode(name, word string) {
 			n.Control.Meta = map[string]*string{"rack": &value}
 		case "mem":
 			n.Total.MemoryMB = options{word: value}.number(word, 0)
+		case "agent-down":
+			n.AgentDown = true
 		case "squatted":
 			w.squatted[n.ID] = true
 		default:

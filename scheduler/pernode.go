@@ -31,7 +31,7 @@ func (g *groupPass) slotPerNode(known []*slot) []*slot {
 			g.leaveScope(s)
 			continue
 		}
-		equipped := s.keeper != nil || rules.unequipped(node) == nil
+		equipped := s.keeper != nil || rules.unequipped(node) == nil && rules.lacksData(node, &request{}) == nil
 		matched = matched || equipped
 		if s.keeper != nil || equipped && !closed && g.wantsAlloc(s, node) {
 			slots = append(slots, s)

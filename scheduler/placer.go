@@ -1,7 +1,7 @@
 package scheduler
 
 import (
-	"slices"
+	"cmp"
 
 	"caravan/model"
 )
@@ -27,6 +27,7 @@ type candidate struct {
 
 	at       int            // its place among all candidates
 	excluded *model.Refusal // why it takes no alloc, whatever room it has
+	refused  bool           // it has turned an offer down just now
 	affinity float64
 
 	replicas int // the group's allocs that are to stay here
@@ -41,9 +42,16 @@ type candidate struct {
 type request struct {
 	index     int
 	only      model.NodeID    // if set, no other node will do
-	sticky    model.NodeID    // has the previous alloc's data
+	among     []model.NodeID  // if set, it must be one of these
+	not       []model.NodeID  // it must be none of these
+	sticky    model.NodeID    // has what the previous alloc left, which is nice to have
 	failures  []model.Attempt // whose nodes to avoid
 	afterStop bool            // the alloc waits for another to end, wherever it goes
+
+	// These go into the placement; see there.
+	from    model.NodeID
+	volumes []string
+	stays   bool
 }
 
 // placerFor returns the group's placer, made anew if the last was for another version.
@@ -56,8 +64,8 @@ func (g *groupPass) placerFor(version *model.Job) *placer {
 	}
 	p := newPlacer(g.rulesFor(version), g.sites)
 	for id, refused := range g.refusals {
-		if g.refusalStands(refused) && p.on(id).excluded == nil {
-			p.on(id).excluded = refused.Report.Refusal
+		if c := p.on(id); g.refusalStands(refused) {
+			c.excluded, c.refused = cmp.Or(c.excluded, refused.Report.Refusal), true
 		}
 	}
 	for _, m := range g.members {
@@ -68,6 +76,8 @@ func (g *groupPass) placerFor(version *model.Job) *placer {
 	for _, c := range p.all {
 		if c.excluded == nil {
 			p.open = append(p.open, c)
+		}
+		if c.excluded == nil || c.node.Control.Drain != nil {
 			p.refresh(c)
 		}
 	}
@@ -77,7 +87,7 @@ func (g *groupPass) placerFor(version *model.Job) *placer {
 
 func newPlacer(rules *rules, sites *sites) *placer {
 	p := &placer{rules: rules, sites: sites, all: make([]*candidate, len(sites.list))}
-	p.byIndex = slices.ContainsFunc(rules.group.Volumes, func(v model.Volume) bool { return v.PerAlloc })
+	p.byIndex = len(rules.group.StorageOf(0)) > 0
 	backing := make([]candidate, len(sites.list))
 	for i := range backing {
 		site := &sites.list[i]
@@ -173,10 +183,28 @@ func (p *placer) refresh(c *candidate) {
 
 // field returns those of some candidates that a request may go to.
 func (p *placer) field(req request, candidates []*candidate) []*candidate {
+	ids := req.among
 	if req.only != "" {
-		return []*candidate{p.on(req.only)}
+		ids = []model.NodeID{req.only}
 	}
-	return candidates
+	if ids == nil {
+		return candidates
+	}
+	var field []*candidate
+	for _, id := range ids {
+		if _, known := p.sites.index[id]; known {
+			field = append(field, p.on(id))
+		}
+	}
+	return field
+}
+
+// excluded says why a node takes no such request, whatever room it has.
+func (p *placer) excluded(c *candidate, req *request) *model.Refusal {
+	if req.stays && c.excluded != nil && !c.refused {
+		return p.excludes(withoutDrain(c.node))
+	}
+	return c.excluded
 }
 
 // pick returns the best node that has room for an alloc now or soon, or nil.
@@ -189,10 +217,10 @@ func (p *placer) pick(req request) *candidate {
 	}
 	var best rank
 	for _, c := range p.field(req, p.open) {
-		if !c.fitsSoon || c.excluded != nil {
+		if !c.fitsSoon || p.excluded(c, &req) != nil {
 			continue
 		}
-		if rank := p.rank(c, &req); (best.candidate == nil || rank.beats(best)) && p.admits(c, req.index) {
+		if rank := p.rank(c, &req); (best.candidate == nil || rank.beats(best)) && p.admits(c, &req) {
 			best = rank
 		}
 	}
@@ -201,13 +229,13 @@ func (p *placer) pick(req request) *candidate {
 }
 
 // admits runs the checks whose outcome is not kept with the candidate.
-func (p *placer) admits(c *candidate, index int) bool {
+func (p *placer) admits(c *candidate, req *request) bool {
 	for _, d := range p.distinct {
 		if !d.admits(c) {
 			return false
 		}
 	}
-	return !p.byIndex || p.lacksOwnVolumes(c.node, index) == nil
+	return !p.byIndex || p.lacksData(c.node, req) == nil
 }
 
 // fitsInsteadOf reports whether an alloc could be placed once another has ended.
@@ -222,15 +250,12 @@ func (p *placer) isDistinct(m *member) bool {
 	p.weigh(m, -1)
 	defer p.weigh(m, +1)
 	c := p.on(m.Node)
-	return (p.hosts == nil || c.neighboursSoon == 0) && p.admits(c, m.Index)
+	return (p.hosts == nil || c.neighboursSoon == 0) && p.admits(c, &request{index: m.Index})
 }
 
 // refusalOf says why a node cannot take an alloc, or returns nil if it can.
 func (p *placer) refusalOf(c *candidate, req request) *model.Refusal {
-	if c.excluded != nil {
-		return c.excluded
-	}
-	if refusal := p.lacksOwnVolumes(c.node, req.index); refusal != nil {
+	if refusal := cmp.Or(p.excluded(c, &req), p.lacksData(c.node, &req)); refusal != nil {
 		return refusal
 	}
 	if p.hosts != nil && c.neighboursSoon > 0 {

@@ -24,6 +24,8 @@ type reconciler struct {
 	members []*member
 	rules   map[*model.Group]*rules
 	ids     idSource
+	// inventory is nil until a group names some storage.
+	inventory *model.Inventory
 
 	// deployment is the working copy of the current version's deployment, or nil.
 	deployment *model.Deployment
@@ -47,7 +49,7 @@ type pass struct {
 	wake    time.Time
 }
 
-func reconcile(in Input, story *story) *reconciler {
+func newReconciler(in Input, story *story) *reconciler {
 	if in.Ledger == nil {
 		in.Ledger = &model.Ledger{}
 	}
@@ -63,6 +65,11 @@ func reconcile(in Input, story *story) *reconciler {
 	r.members = join(in.Allocs, func(id model.NodeID) *model.NodeState { return r.nodes[id] })
 	r.takeOver()
 	r.chooseDeployment()
+	return r
+}
+
+func reconcile(in Input, story *story) *reconciler {
+	r := newReconciler(in, story)
 	for range maxPasses {
 		r.look()
 		if !r.changed {
@@ -134,8 +141,12 @@ func (r *reconciler) orderStop(m *member, cause model.Cause) {
 	if m.stored == nil {
 		r.withdraw(m)
 	}
+	stop := &model.Stop{Cause: cause}
+	if m.Data().HasHome() {
+		stop.Version = r.Job.Version
+	}
 	// An earlier steward's claim may have become an offer, so it too needs its node's answer.
-	r.amend(m, func(p *model.Placement) { p.Claim, p.Stop = nil, &model.Stop{Cause: cause} })
+	r.amend(m, func(p *model.Placement) { p.Claim, p.Stop = nil, stop })
 }
 
 func (r *reconciler) withdraw(m *member) { m.withdrawn, r.changed = true, true }

@@ -130,6 +130,8 @@ func (g *groupPass) replaceable(s *slot) bool {
 	switch m := s.keeper; {
 	case m == nil || !m.outdated:
 		return false
+	case g.hasHomes():
+		return !m.fetching() // until its data can leave, a slot is updated where it is
 	case g.Job.Type.PerNode():
 		return m.node.Eligible() && !m.leaving()
 	default:

@@ -106,7 +106,7 @@ func (r *rules) outOfScope(node *model.NodeState) *model.Refusal {
 	return nil
 }
 
-// unequipped checks that the node has the group's drivers, host networks and host volumes.
+// unequipped checks that the node has the group's drivers and host networks.
 func (r *rules) unequipped(node *model.NodeState) *model.Refusal {
 	for _, task := range r.group.Tasks {
 		if driver := node.Drivers[task.Driver]; !driver.Healthy {
@@ -120,40 +120,48 @@ func (r *rules) unequipped(node *model.NodeState) *model.Refusal {
 				hostNetworkOf(port), port.Label)
 		}
 	}
-	for _, volume := range r.group.Volumes {
-		if volume.PerAlloc {
-			continue
-		}
-		if refusal := lacksVolume(node, volume.Source, volume); refusal != nil {
-			return refusal
-		}
-	}
 	return nil
 }
 
-// lacksOwnVolumes checks that the node has the per_alloc volumes of one index.
-func (r *rules) lacksOwnVolumes(node *model.NodeState, index int) *model.Refusal {
-	for _, volume := range r.group.Volumes {
-		if !volume.PerAlloc {
-			continue
-		}
-		if refusal := lacksVolume(node, fmt.Sprintf("%s[%d]", volume.Source, index), volume); refusal != nil {
-			return refusal
-		}
+// lacksData checks that the node has the volumes of one index, or can be brought them.
+func (r *rules) lacksData(node *model.NodeState, req *request) *model.Refusal {
+	switch {
+	case slices.Contains(req.not, node.ID) && req.from == node.ID:
+		return ruledOut("data is leaving", "it is the node that the data is to leave")
+	case slices.Contains(req.not, node.ID):
+		return ruledOut("data left behind", "it has data that was left behind; `agent job move -without-data -node %s %s` starts on that",
+			node.Name, r.job.Key.ID)
+	case req.from != "" && !node.MovesData:
+		return ruledOut("earlier release", "its release cannot take data in: upgrade it")
 	}
-	return nil
-}
-
-func lacksVolume(node *model.NodeState, source string, wanted model.Volume) *model.Refusal {
 	const reason = "missing compatible host volumes"
-	switch volume, ok := node.HostVolumes[source]; {
-	case !ok:
-		return ruledOut(reason, "it has no host_volume %q", source)
-	case volume.ReadOnly && !wanted.ReadOnly:
-		return ruledOut(reason, "its host_volume %q is read-only, and the group asks to write to it", source)
-	default:
-		return nil
+	for _, wanted := range r.group.Volumes {
+		source := wanted.SourceOf(req.index)
+		configured, isConfigured := node.HostVolumes[source]
+		slot := model.Slot{Job: r.job.Key, Group: r.group.Name, Index: req.index}
+		made := filter(node.Copies, func(c *model.Copy) bool {
+			return c.IsVolume(r.job.Key.Namespace, source) && c.State == model.CopyActive
+		})
+		switch brought := slices.Contains(req.volumes, source); {
+		case brought && (isConfigured || len(made) > 0 && !made[0].UsedBy(slot)):
+			return ruledOut(reason, "it has another volume that is called %q", source)
+		case !brought && !isConfigured && len(made) == 0:
+			return ruledOut(reason, "it has no host_volume %q", source)
+		case configured.ReadOnly && !wanted.ReadOnly:
+			return ruledOut(reason, "its host_volume %q is read-only, and the group asks to write to it", source)
+		}
 	}
+	return nil
+}
+
+// withoutDrain returns a node as it is to work that goes on there until its data can leave.
+func withoutDrain(node *model.NodeState) *model.NodeState {
+	if node.Control.Drain == nil {
+		return node
+	}
+	undrained, control := *node, *node.Control
+	control.Drain, control.Ineligible, undrained.Control = nil, false, &control
+	return &undrained
 }
 
 // unavailable checks that a node takes new allocs at all.

@@ -108,6 +108,9 @@ func (s *scribe) start(in scheduler.Input, p *model.Placement) string {
 	if p.Motive != model.MotiveFirst {
 		line += fmt.Sprintf(", %s after %s", p.Motive, s.label(p.Previous))
 	}
+	if p.From != "" {
+		line += ", fetching from " + strings.TrimPrefix(string(p.From), "id-")
+	}
 	if len(p.Reschedules) > 0 {
 		line += fmt.Sprintf(", %d attempts spent", len(p.Reschedules))
 	}

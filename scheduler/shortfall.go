@@ -10,6 +10,7 @@ import (
 type shortfall struct {
 	count     int
 	held      string
+	forData   bool
 	unmatched bool // the group runs on every node that matches, and none does
 	refusals  map[model.NodeID]*model.Refusal
 }
@@ -18,12 +19,16 @@ type shortfall struct {
 func (g *groupPass) hold(s *slot, reason string) {
 	g.shortfall.count++
 	g.shortfall.held = cmp.Or(g.shortfall.held, reason)
-	g.story.note(s.head, "it is not replaced yet: "+reason)
+	g.story.note(cmp.Or(s.keeper, s.head), "it is not replaced yet: "+reason)
 	g.story.postpone(g.group.Name, s, nil)
 }
 
 // fallShort notes that no node can take a slot's next alloc.
 func (g *groupPass) fallShort(s *slot, version *model.Job, req request) {
+	if req.not == nil && (req.among != nil || req.only != "" && g.homeOf(s, version.Group(g.group.Name)).node == req.only) {
+		g.waitForData(s, version, req)
+		return
+	}
 	g.shortfall.count++
 	g.story.note(cmp.Or(s.keeper, s.head), "no node can take its replacement yet")
 	g.story.postpone(g.group.Name, s, nil)
@@ -50,7 +55,7 @@ func (g *groupPass) reportShortfall() {
 	if found.count == 0 && !found.unmatched {
 		return
 	}
-	report := model.Shortfall{Group: g.group.Name, Count: found.count, Held: found.held, Evaluated: len(found.refusals)}
+	report := model.Shortfall{Group: g.group.Name, Count: found.count, Held: found.held, ForData: found.forData, Evaluated: len(found.refusals)}
 	for id, refusal := range found.refusals {
 		if node := g.nodes[id]; node.Liveness == model.Reachable && node.Eligible() {
 			increment(&report.Available, node.Datacenter)

@@ -38,7 +38,10 @@ func (r run) successionOf(head *member, version *model.Job) succession {
 		next.motive = model.MotiveDrain
 	case renewed || cause == model.CauseReplaced:
 		next.motive = model.MotiveUpdate
+	case cause == model.CauseMoved:
+		next.motive = model.MotiveMove
 	case head.stoppedByPerson() || cause == "":
+	case cause == model.CauseNoData && head.From != "": // the work goes on at home at once; it is the move that pauses
 	case cause.Failure():
 		return reschedule(head, reschedulePolicy(version, head.Group))
 	default:

@@ -18,6 +18,10 @@ func (g *groupPass) electAll(members []*member) []*slot {
 }
 
 func (g *groupPass) elect(s *slot) {
+	if g.hasHomes() {
+		g.dismissMisplaced(s)
+		defer g.heedMoveOrder(s)
+	}
 	switch {
 	case s.has(g.run.finished):
 		g.stopAll(s, model.CauseDuplicate)
@@ -33,7 +37,7 @@ func (g *groupPass) elect(s *slot) {
 func (g *groupPass) chooseAmong(s *slot, copies []*member) {
 	for _, m := range copies {
 		m.yielding = slices.ContainsFunc(copies, func(next *member) bool {
-			return next.Motive == model.MotiveRebalance && next.Previous == m.ID
+			return next.Motive == model.MotiveRebalance && next.Previous == m.ID || next.fetching() && next.From == m.Node
 		})
 	}
 	stayer := g.survivor(filter(copies, func(m *member) bool { return !m.leaving() }))
@@ -41,6 +45,9 @@ func (g *groupPass) chooseAmong(s *slot, copies []*member) {
 	switch {
 	case stayer == nil || leaver == nil:
 		s.keeper = cmp.Or(stayer, leaver)
+	case stayer.fetching():
+		s.keeper, s.leaver = stayer, leaver
+		g.story.note(leaver, "it goes on while its data is copied to "+stayer.nodeName())
 	case leaver.yielding && stayer.Health() == model.Unhealthy:
 		g.stop(stayer, model.CauseDuplicate)
 		s.keeper, leaver.yielding, g.rebalancing = leaver, false, false
@@ -85,6 +92,10 @@ func (g *groupPass) beingAdopted(m *member) bool {
 func (g *groupPass) compareCopies(a, b *member) int {
 	if order := cmp.Compare(a.flaws(), b.flaws()); order != 0 {
 		return order
+	}
+	// Of two copies of batch work, the one that began first has the less left to do.
+	if g.Job.Type.Finishes() && g.group.Disconnect.Survivor == model.BestScore && a.running() && !a.Report.Began.Equal(b.Report.Began) {
+		return a.Report.Began.Compare(b.Report.Began)
 	}
 	original := cmp.Or(cmp.Compare(a.Generation, b.Generation), cmp.Compare(a.ID, b.ID))
 	switch g.group.Disconnect.Survivor {

@@ -159,6 +159,14 @@ func (s *scene) change(verb string, args []string) {
 		if err := s.operate(args[0]); err != nil {
 			s.say("refused: " + strings.ReplaceAll(err.Error(), model.Short(s.deployment().ID), "D"))
 		}
+	case "move":
+		steps, err := s.move(parseOptions(args...))
+		s.say(steps...)
+		if err != nil {
+			s.say("refused: " + err.Error())
+		}
+	case "copy":
+		s.plantCopy(args[0], args[1])
 	case "rebalance":
 		s.ledger.Rebalance = true
 	case "stall", "unstall":

@@ -90,6 +90,8 @@ func (n *narrator) past(m *member) string {
 		return "it is stopping because " + n.because(m)
 	case m.Report == nil:
 		return "it waits for its node to answer the offer"
+	case m.Report.Waiting != "":
+		return "it waits for its data: " + m.Report.Waiting
 	case !m.running():
 		return "it is starting" + lastWord(m, func(model.TaskEvent) bool { return true })
 	case m.Canary:
@@ -130,7 +132,11 @@ func (n *narrator) because(m *member) string {
 	case model.CauseDuplicate:
 		return "another copy of it was kept, or had finished"
 	case model.CauseNodeLost:
-		return "its node was cut off for longer than stop_on_client_after"
+		return "its node was cut off from the majority for too long"
+	case model.CauseMoved:
+		return "its data was moved, or it was told to go on without"
+	case model.CauseNoData:
+		return "it could not get its data (" + m.Report.Waiting + ")"
 	default:
 		return "it was interrupted, as by a reboot, which is no failure"
 	}
@@ -168,6 +174,7 @@ func (n *narrator) origin(m *member) string {
 		model.MotiveDrain:      "as that node was drained",
 		model.MotiveShutdown:   "as that machine shut down",
 		model.MotiveRebalance:  "to even the job out",
+		model.MotiveMove:       "as it was asked to move",
 		model.MotiveStandIn:    "as that node could not be reached",
 		model.MotiveReschedule: "which failed",
 		model.MotiveResume:     "which was stopped or interrupted",

@@ -41,7 +41,8 @@ type world struct {
 	minority bool
 	waived   bool
 	doubted  model.NodeID // an earlier steward that may have filled empty slots
-	// stalled has the steps that are not being taken: "confirm", "answer", "start", "judge" and "end".
+	// stalled has the steps that are not being taken: "confirm", "answer", "start", "judge", "end" and
+	// "copy". With "room", every move fails.
 	stalled map[string]bool
 	// squatted has the nodes on which a stranger holds every port; skew is how far nodes' clocks are off.
 	squatted map[model.NodeID]bool
@@ -85,7 +86,7 @@ func (w *world) setLiveness(name string, liveness model.Liveness) {
 	w.editNode(name, func(n *model.NodeState) {
 		n.Liveness, n.Silent = liveness, w.now
 		if liveness == model.Reachable {
-			n.Silent = time.Time{}
+			n.Silent, n.Since = time.Time{}, w.now
 		}
 	})
 }
@@ -267,6 +268,10 @@ func (w *world) actOn(a *model.Alloc) {
 		}
 	case a.Stop != nil && (heeded || a.Stop.Cause == model.CauseAllocStopped):
 		w.report(a.ID, func(r *model.Report) { r.Cause = a.Stop.Cause })
+	case a.Report.Data == nil && len(a.GroupSpec().StorageOf(a.Index)) > 0:
+		if !w.stalled["start"] {
+			w.openData(a)
+		}
 	case a.Report.Tasks == nil:
 		if !w.stalled["start"] {
 			w.report(a.ID, func(r *model.Report) {

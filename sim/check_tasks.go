@@ -101,7 +101,10 @@ func (o *offer) slot() slot {
 	}
 }
 
-func (o *offer) replicated() bool { return o.job.Group(group).Replicated(o.job.Type) }
+func (o *offer) replicated() bool {
+	g := o.job.Group(group)
+	return g.Replicated(o.job.Type, o.job.PresumedData(g))
+}
 
 // checkRival judges a process against an earlier one of another alloc in its slot.
 func (w *World) checkRival(p, other *Process) {

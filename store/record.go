@@ -33,6 +33,8 @@ const (
 	KindTick
 	KindReceipt
 	KindCounts // watchers see these as changes of KindVersion
+	KindCopy
+	KindDataOrder
 
 	// These name no record, but parts of the view that can be watched.
 	KindLiveness
@@ -121,6 +123,10 @@ func keyOf(value Value) Key {
 		return Key{KindToken, string(v.ID)}
 	case *model.Namespace:
 		return Key{KindNamespace, v.Name}
+	case *model.Copy:
+		return Key{KindCopy, string(v.ID)}
+	case *model.DataOrder:
+		return Key{KindDataOrder, string(v.Copy) + string(v.Alloc) + "/" + v.Only.Namespace + "/" + v.Only.ID}
 	default:
 		panic(fmt.Sprintf("store: %T is not a stored type", value))
 	}
@@ -165,6 +171,10 @@ func blank(kind Kind) Value {
 		return new(model.Token)
 	case KindNamespace:
 		return new(model.Namespace)
+	case KindCopy:
+		return new(model.Copy)
+	case KindDataOrder:
+		return new(model.DataOrder)
 	default:
 		return nil
 	}

@@ -52,7 +52,6 @@ type (
 	}
 	nodeEntry struct {
 		state  *model.NodeState // its Node is nil until that record has come
-		member *model.Member
 		allocs map[model.AllocID]*allocEntry
 	}
 )
@@ -94,6 +93,8 @@ func (v *View) change(change Change) {
 		change.Node = v.changeNode(subject, value)
 	case *model.Receipt:
 		assign(&v.receipts, s.Request, as[model.Receipt](value))
+	case *model.Copy, *model.DataOrder:
+		change.Node = v.changeData(subject, value)
 	case *model.Variable:
 		assign(&v.variables, s.Key, as[model.Variable](value))
 	case *model.Token:

@@ -43,7 +43,7 @@ func (v *View) changeNode(subject, value Value) (id model.NodeID) {
 		v.node(id).edit(func(state *model.NodeState) { state.Health = health })
 	case *model.Member:
 		id = s.Node
-		v.node(id).member = as[model.Member](value)
+		v.node(id).edit(func(state *model.NodeState) { state.Member = as[model.Member](value) })
 	}
 	return id
 }
@@ -53,6 +53,9 @@ func (v *View) setLiveness(id model.NodeID, liveness model.Liveness, silent time
 	was := entry.state.Liveness
 	entry.edit(func(state *model.NodeState) { state.Liveness, state.Silent = liveness, silent })
 	if was != liveness {
+		if liveness == model.Reachable {
+			entry.edit(func(state *model.NodeState) { state.Since = v.now() })
+		}
 		v.announce(id, was == model.Unreachable || liveness == model.Unreachable)
 	}
 }
@@ -75,11 +78,11 @@ func (v *View) announce(id model.NodeID, withAllocs bool) {
 	v.notify(Change{Kind: KindLiveness, Node: id})
 }
 
-// nameStrangers lists the nodes that hold allocs or a place on the roster, but whose own records were lost to damage.
+// nameStrangers lists the nodes that hold allocs, data or a place on the roster, but whose own records were lost to damage.
 // Otherwise one that is gone for good could be neither given up nor forgotten. Its record, if it comes, takes over.
 func (v *View) nameStrangers() {
 	for id, entry := range v.nodes {
-		if entry.state.Node == nil && (entry.member != nil || len(entry.allocs) > 0) {
+		if entry.state.Node == nil && (entry.state.Member != nil || len(entry.allocs)+len(entry.state.Copies) > 0) {
 			entry.edit(func(state *model.NodeState) { state.Node = &model.Node{ID: id, Name: model.Short(id)} })
 		}
 	}
@@ -108,8 +111,8 @@ func (v *View) Nodes() []*model.NodeState {
 func (v *View) Roster() []*model.Member {
 	var members []*model.Member
 	for _, entry := range v.nodes {
-		if entry.member != nil {
-			members = append(members, entry.member)
+		if entry.state.Member != nil {
+			members = append(members, entry.state.Member)
 		}
 	}
 	slices.SortFunc(members, func(a, b *model.Member) int {

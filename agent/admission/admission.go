@@ -168,7 +168,7 @@ func (ad *Admission) PowerOff(ctx context.Context) {
 // handedOver reports whether each replicated alloc has been told to stop, or has no other node to go to.
 func (ad *Admission) handedOver(v *store.View) bool {
 	return !slices.ContainsFunc(v.AllocsOn(ad.Node), func(a *model.Alloc) bool {
-		return a.Report != nil && a.Report.Live() && a.Cause() == "" && a.GroupSpec().Replicated(a.Spec.Type) &&
+		return a.Report != nil && a.Report.Live() && a.Cause() == "" && a.Replicated() &&
 			!slices.ContainsFunc(v.Ledger(a.Job).Waiting, func(w model.Shortfall) bool { return w.Group == a.Group })
 	})
 }

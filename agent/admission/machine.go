@@ -254,7 +254,7 @@ func (s *step) powerOff(e poweringOff) {
 		if l.phase != supervised || a == nil {
 			continue
 		}
-		if group := a.GroupSpec(); e.othersServe && a.Spec.Type == model.Service && !group.Exclusive && group.Disconnect.Replace {
+		if group := a.GroupSpec(); e.othersServe && a.Spec.Type == model.Service && !a.Data().HasHome() && group.Disconnect.Replace {
 			s.stop(l, model.Stop{Cause: model.CauseInterrupted})
 		} else {
 			s.emit(haltRunner{id})

@@ -218,7 +218,7 @@ func options(words []string) map[string]string {
 func (p *player) putJob(key model.JobKey, words []string) {
 	o := options(words)
 	group := &model.Group{
-		Name: "g", Count: 1, Disconnect: model.Disconnect{Replace: true}, Exclusive: o["data"] != "",
+		Name: "g", Count: 1, Disconnect: model.Disconnect{Replace: true}, Disk: model.EphemeralDisk{Sticky: o["data"] != ""},
 		Tasks: []*model.Task{{Name: "t", Driver: model.RawExec}},
 	}
 	group.Tasks[0].Resources.MemoryMB = p.number(cmp.Or(o["memory"], "100"))

@@ -62,6 +62,8 @@ type HostVolume struct {
 	Name     string `hcl:"name,label"`
 	Path     string `hcl:"path"`
 	ReadOnly bool   `hcl:"read_only,optional"`
+	// Shared says that every node with a volume of this name sees the same files.
+	Shared bool `hcl:"shared,optional"`
 }
 
 // HostNetwork names one of the machine's addresses, for ports to ask for.

@@ -65,6 +65,14 @@ func (in *inbox) note(v *store.View, change store.Change) {
 	switch change.Kind {
 	case store.KindNode, store.KindControl, store.KindMember, store.KindLiveness:
 		in.flag(func(n *news) { n.nodes = true })
+	case store.KindCopy, store.KindDataOrder:
+		users := v.DataUsers(change)
+		in.flag(func(n *news) {
+			n.room = true // work that names the storage may be waiting for it
+			for _, key := range users {
+				n.jobs[key] = true
+			}
+		})
 	case store.KindHealth:
 		in.noteHealth(change)
 	case store.KindLedger:
@@ -118,7 +126,8 @@ func (in *inbox) noteReport(v *store.View, change store.Change) {
 	old, _ := change.Old.(*model.Report)
 	is, _ := change.New.(*model.Report)
 	if old != nil && is != nil && old.Live() == is.Live() && old.Cause == is.Cause &&
-		old.Health.Verdict == is.Health.Verdict && old.Health.Deployment == is.Health.Deployment && old.Status() == is.Status() {
+		old.Health.Verdict == is.Health.Verdict && old.Health.Deployment == is.Health.Deployment && old.Status() == is.Status() &&
+		(old.Data == nil) == (is.Data == nil) {
 		// Events and check results bear on decisions, but prompt none.
 		return
 	}

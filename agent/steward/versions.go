@@ -88,6 +88,7 @@ func (s *Steward) stop(tx *store.Tx, job *model.Job, request Request) Receipt {
 				tx.Put(&done)
 			}
 		}
+		tx.DeleteStickyDisks(job.Key)
 		s.purge(tx, job.Key)
 	}
 	return receiptOf(evaluation)
