@@ -159,7 +159,10 @@ func Move(in Input, request MoveRequest) (plan MovePlan, err error) {
 			}
 		}
 	}
-	return plan, plan.settle(in.Job, request)
+	if err := plan.settle(in.Job, request); err != nil {
+		return MovePlan{}, err
+	}
+	return plan, nil
 }
 
 // settle keeps the steps that the request can have meant. One dead node must not cost every index its data.

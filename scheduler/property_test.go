@@ -175,7 +175,14 @@ func (h history) expectConverged() {
 			}
 			slots[slot] = true
 		}
-		if want := group.Count; !h.job.Type.PerNode() && len(slots) != want {
+		want := group.Count
+		for _, short := range h.ledger.Waiting {
+			// Two sides of a partition may each have given one node an index, which distinct_hosts keeps apart.
+			if short.Group == group.Name && short.ForData && (h.options.has("distinct_hosts") || h.options.has("port")) {
+				want -= short.Count
+			}
+		}
+		if !h.job.Type.PerNode() && len(slots) != want {
 			h.t.Fatalf("group %s has %d allocs, not %d", group.Name, len(slots), want)
 		}
 	}
