@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"path"
 
+	"caravan/agent/config"
 	"caravan/alloc/allocdir"
 	"caravan/alloc/artifact"
 	"caravan/alloc/confine"
@@ -26,11 +27,16 @@ func DriverChecks() jobspec.Drivers {
 
 // taskCheck asks each step of a task's start what it would refuse on any node.
 func taskCheck(driver plugin.Descriptor) jobspec.TaskCheck {
+	usualCap := config.Default().Client.MaxKillTimeout.Value()
 	return func(job *model.Job, group *model.Group, task *model.Task) (warnings, errors jobspec.Problems) {
 		refuse := func(setting string, err error) {
 			if err != nil {
 				errors = append(errors, jobspec.Problem{Path: setting, Message: err.Error()})
 			}
+		}
+		if task.KillTimeout > usualCap {
+			warnings = append(warnings, jobspec.Problem{Path: "kill_timeout", Message: fmt.Sprintf(
+				"the task is killed after %v, unless its node's config raises client.max_kill_timeout", usualCap)})
 		}
 		refuse("", taskenv.Check(job, group, task))
 		if task.Identity.Filepath != "" {

@@ -82,9 +82,14 @@ func TestWhatOnlyANodeCanJudgeIsAccepted(t *testing.T) {
 	}
 }
 
-func TestAVariableThatTheTaskMayNotReadDrawsAWarning(t *testing.T) {
-	warnings, err := withTemplate(`{{ with nomadVar "nomad/jobs/other" }}{{ .a }}{{ end }}`).compile(t)
-	if err != nil || !strings.Contains(warnings.String(), "nomad/jobs/other") {
-		t.Errorf("got %v, and the warnings %v", err, warnings)
+func TestWhatMayGoWrongOnANodeDrawsAWarning(t *testing.T) {
+	for job, want := range map[submitted]string{
+		withTemplate(`{{ with nomadVar "nomad/jobs/other" }}{{ .a }}{{ end }}`): "nomad/jobs/other",
+		{task: `kill_timeout = "2m"`}:                                           "killed after 30s",
+		{task: `dispatch_payload { file = "a" }`}:                               "not parameterized",
+	} {
+		if warnings, err := job.compile(t); err != nil || !strings.Contains(warnings.String(), want) {
+			t.Errorf("%v gives %v, and the warnings %v", job, err, warnings)
+		}
 	}
 }

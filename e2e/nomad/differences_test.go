@@ -16,5 +16,28 @@ func knownDifferences() []difference {
 			reason:  "Whoever can submit a job is root on every node.",
 			cases:   []string{"api: TCP without a token"},
 		},
+		{
+			nomad:   "Commands take `-policy-override`, `-quota`, `-global`, `-eval-priority`, `-connect`, `-consul-namespace` and `-vault-namespace`.",
+			caravan: "They are refused.",
+			reason:  "There are no policies, quotas or regions, no queue of evaluations, and no Connect or Enterprise namespaces.",
+			cases: []string{
+				"flag: job plan -policy-override", "flag: job run -policy-override", "flag: namespace apply -quota",
+				"flag: job stop -global", "flag: job run -eval-priority", "flag: job stop -eval-priority",
+				"flag: job init -connect", "flag: job run -consul-namespace", "flag: job validate -vault-namespace",
+				"flag: job plan -vault-namespace", "flag: job run -vault-namespace",
+			},
+		},
+		{
+			nomad:   "`-ui` opens a browser, and `job init -template` and `-list-templates` read the web UI's job templates.",
+			caravan: "They are refused. `agent ui` prints a link.",
+			reason:  "The [dashboard](dashboard.md) is Caravan's own: it needs a sign-in, and has no job editor.",
+			cases:   []string{"flag: -ui", "flag: job init -template", "flag: job init -list-templates"},
+		},
+		{
+			nomad:   "Every command takes `-namespace`.",
+			caravan: "Those that know no namespaces, such as `node drain`, refuse it.",
+			reason:  "Whoever gives it believes that it confines the command.",
+			cases:   []string{"flag: -namespace"},
+		},
 	}
 }

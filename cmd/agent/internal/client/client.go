@@ -12,6 +12,8 @@ import (
 
 	nomad "github.com/hashicorp/nomad/api"
 	"github.com/urfave/cli/v3"
+
+	"caravan/model"
 )
 
 // DefaultAddress is where an installed agent listens.
@@ -22,13 +24,21 @@ func Flags() []cli.Flag {
 	return []cli.Flag{
 		&cli.StringFlag{Name: "address", Usage: "the agent, as unix://PATH or an HTTP URL ($NOMAD_ADDR, else " + DefaultAddress + ")"},
 		&cli.StringFlag{Name: "token", Usage: "the API token, which TCP needs ($NOMAD_TOKEN)"},
+		&cli.StringFlag{Name: "region", Usage: `"global", which every cluster is`, Validator: checkRegion},
 		&cli.StringFlag{Name: "ca-cert", Usage: "a PEM file of the authority to trust ($NOMAD_CACERT)"},
 		&cli.StringFlag{Name: "ca-path", Usage: "a folder of such files ($NOMAD_CAPATH)"},
 		&cli.StringFlag{Name: "client-cert", Usage: "a PEM certificate to present ($NOMAD_CLIENT_CERT)"},
 		&cli.StringFlag{Name: "client-key", Usage: "that certificate's key ($NOMAD_CLIENT_KEY)"},
 		&cli.StringFlag{Name: "tls-server-name", Usage: "the name to expect in the agent's certificate ($NOMAD_TLS_SERVER_NAME)"},
-		&cli.BoolFlag{Name: "tls-skip-verify", Usage: "trust any certificate, which is unsafe ($NOMAD_SKIP_VERIFY)"},
+		&cli.BoolFlag{Name: "tls-skip-verify", Aliases: []string{"insecure"}, Usage: "trust any certificate, which is unsafe ($NOMAD_SKIP_VERIFY)"},
 	}
+}
+
+func checkRegion(region string) error {
+	if region != model.Region {
+		return fmt.Errorf("a cluster is one region, %q; name another cluster with -address", model.Region)
+	}
+	return nil
 }
 
 // Client talks to one agent.
