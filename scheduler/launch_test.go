@@ -53,9 +53,9 @@ func TestSchedules(t *testing.T) {
 		crons      []string
 		want       []string
 	}{
-		{"a skipped hour", "2030-03-09", []string{"30 2 * * *"}, []string{"Mar 9 02:30:00 EST", "Mar 11 02:30:00 EDT"}},
+		{"a skipped hour", "2030-03-09", []string{"30 2 * * *"}, []string{"Mar 9 02:30:00 EST", "Mar 10 03:00:00 EDT", "Mar 11 02:30:00 EDT"}},
 		{"before a skipped hour", "2030-03-10", []string{"30 1 * * *"}, []string{"Mar 10 01:30:00 EST", "Mar 11 01:30:00 EDT"}},
-		{"a repeated hour", "2030-11-03", []string{"30 1 * * *"}, []string{"Nov 3 01:30:00 EDT", "Nov 3 01:30:00 EST", "Nov 4 01:30:00 EST"}},
+		{"a repeated hour", "2030-11-03", []string{"30 1 * * *"}, []string{"Nov 3 01:30:00 EDT", "Nov 4 01:30:00 EST"}},
 		{"after a repeated hour", "2030-11-03", []string{"30 2 * * *"}, []string{"Nov 3 02:30:00 EST", "Nov 4 02:30:00 EST"}},
 		{"five fields", "2030-01-01", []string{"5 * * * *"}, []string{"Jan 1 00:05:00 EST", "Jan 1 01:05:00 EST"}},
 		{"six end with the year", "2030-06-01", []string{"5 * * * * 2031"}, []string{"Jan 1 00:05:00 EST"}},
@@ -69,6 +69,27 @@ func TestSchedules(t *testing.T) {
 		}
 		if !slices.Equal(got, c.want) {
 			t.Errorf("%s: got %q, want %q", c.name, got, c.want)
+		}
+	}
+}
+
+func TestADailyJobFiresOnceOnEachDayAndAnHourlyOneInEachHour(t *testing.T) {
+	for _, zone := range []string{"America/New_York", "Europe/Berlin", "Australia/Lord_Howe", "America/Havana", "Antarctica/Troll"} {
+		// 2040 is a leap year, and past the end of every zone's table.
+		from := time.Date(2040, 1, 1, 0, 0, 0, 0, must(time.LoadLocation(zone))).Add(-time.Second)
+		for _, line := range []string{"0 0 * * *", "30 0 * * *", "0 1 * * *", "45 1 * * *", "0 2 * * *", "30 2 * * *", "0 3 * * *"} {
+			for day, tick := range launches(t, periodicJob(zone, from, line), 400) {
+				want := time.Date(2040, 1, 1+day, 0, 0, 0, 0, time.UTC).Format(time.DateOnly)
+				if got := tick.In(from.Location()).Format(time.DateOnly); got != want {
+					t.Fatalf("%q in %s: tick %d is on %s, not %s", line, zone, day, got, want)
+				}
+			}
+		}
+	}
+	hourly := launches(t, periodicJob("Europe/Berlin", time.Date(2030, 3, 1, 0, 0, 0, 0, time.UTC), "30 * * * *"), 24*250)
+	for i, tick := range hourly[1:] {
+		if tick.Sub(hourly[i]) != time.Hour {
+			t.Fatalf("%s follows %s", tick, hourly[i])
 		}
 	}
 }

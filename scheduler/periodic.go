@@ -73,14 +73,50 @@ func (s schedule) after(t time.Time) time.Time {
 	return first
 }
 
-// nextTick guards against cronexpr, which can answer with a time in the past when asked during an hour that a
-// change of the clocks repeats.
+// nextTick returns a line's first tick after t, in t's zone, or zero. When the clocks change:
+//
+//   - a line that fires in every hour goes by the hours that really pass;
+//   - any other fires once for each time that it names: the first time round if that is repeated, and at the moment
+//     of the change if it is skipped.
+//
+// cronexpr does neither, so it is asked about one stretch between two changes at a time, at a fixed offset.
 func nextTick(cron *cronexpr.Expression, t time.Time) time.Time {
-	for from := t; ; from = from.Truncate(time.Minute).Add(time.Minute) {
-		if tick := cron.Next(from); tick.IsZero() || tick.After(t) {
-			return tick
+	for inside := t; ; {
+		start, end := inside.ZoneBounds()
+		if !end.IsZero() && !end.After(inside) {
+			end = inside.Add(24 * time.Hour) // ZoneBounds ends a leap year a day early
+		}
+		_, offset := inside.Zone()
+		tick := cron.Next(t.In(time.FixedZone("", offset)))
+		if repeatEnd := start.Add(-clockChange(start)); tick.Before(repeatEnd) && !tick.IsZero() && !firesHourly(cron, tick) {
+			tick = cron.Next(repeatEnd.Add(-time.Second).In(tick.Location()))
+		}
+		switch {
+		case tick.IsZero() || end.IsZero() || tick.Before(end):
+			return tick.In(inside.Location())
+		case tick.Before(end.Add(clockChange(end))) && !firesHourly(cron, tick):
+			return end
+		}
+		inside, t = end, end.Add(-time.Second)
+	}
+}
+
+// clockChange returns how far the clocks of a time's zone are put forward at that moment.
+func clockChange(at time.Time) time.Duration {
+	_, before := at.Add(-time.Second).Zone()
+	_, after := at.Zone()
+	return time.Duration(after-before) * time.Second
+}
+
+// firesHourly reports whether a line, given one of its ticks, fires in every hour of that day.
+func firesHourly(cron *cronexpr.Expression, tick time.Time) bool {
+	for hour := range 24 {
+		at := time.Date(tick.Year(), tick.Month(), tick.Day(), hour, tick.Minute(), tick.Second(), 0, time.UTC)
+		if !cron.Next(at.Add(-time.Second)).Equal(at) {
+			return false
 		}
 	}
+	return true
 }
 
 // latest returns the last tick that is after since and not after now, or zero. It halves the span, so a year of
