@@ -29,11 +29,14 @@ func (r *reconciler) chooseDeployment() {
 	description := describeStopped
 	if r.placesAllocs() {
 		description = describeSuperseded
-		if found := r.storedDeployment(); found != nil {
+		switch found := r.storedDeployment(); {
+		case found == nil:
+			r.deployment = r.newDeployment()
+		case found.Active():
 			r.deployment = cloneDeployment(found)
 			r.deployment.Revision, r.deployment.Version = r.Job.Revision, r.Job.Version
-		} else {
-			r.deployment = r.newDeployment()
+		default:
+			r.deployment = cloneDeployment(found)
 		}
 	}
 	for _, d := range r.Deployments {
@@ -45,13 +48,20 @@ func (r *reconciler) chooseDeployment() {
 	}
 }
 
-// storedDeployment returns the deployment of the current version or, failing that, an active one that it takes
-// over because only counts have changed. Of several, one that has reached its outcome stands.
+// storedDeployment returns the deployment of the current version or, failing that, one that holds for it too because
+// only counts have changed. Of several, one that has reached its outcome stands.
+//
+// A failure holds as long as there is something better to run. Otherwise:
+//
+//  1. Version 1 fails its deployment with one replica of three replaced.
+//  2. An autoscaler asks for five, which makes version 2.
+//  3. Version 2 gets a deployment of its own, and rolls the rejected tasks out to all five.
 func (r *reconciler) storedDeployment() *model.Deployment {
 	own := func(d *model.Deployment) bool { return d.Revision == r.Job.Revision }
 	candidates := filter(r.Deployments, func(d *model.Deployment) bool {
 		sameRun := d.Digest == r.Job.Digest && d.Version >= r.Job.Run
-		return own(d) && d.Status != model.DeploymentCancelled || d.Active() && sameRun
+		rejected := sameRun && d.Status == model.DeploymentFailed && r.hasFallback()
+		return own(d) && d.Status != model.DeploymentCancelled || d.Active() && sameRun || rejected
 	})
 	if len(candidates) == 0 {
 		return nil
@@ -61,18 +71,44 @@ func (r *reconciler) storedDeployment() *model.Deployment {
 	})
 }
 
+// hasFallback reports whether the current version has yet to prove itself, and another has or is still running.
+func (r *reconciler) hasFallback() bool {
+	if stable := latestStable(r.Job, r.Versions); stable != nil {
+		return stable.Digest != r.Job.Digest
+	}
+	return slices.ContainsFunc(r.members, func(m *member) bool { return m.live() && m.Spec.Digest != r.Job.Digest })
+}
+
+// rejected reports whether a version is one whose deployment failed, or the same but for its counts.
+func (r *reconciler) rejected(version *model.Job) bool {
+	return !version.Stable && slices.ContainsFunc(r.Deployments, func(d *model.Deployment) bool {
+		return d.Status == model.DeploymentFailed && d.Digest == version.Digest && d.Version >= version.Run && d.Version <= version.Version
+	})
+}
+
+// reverting reports whether the current version is the one that auto_revert has gone back to.
+func (r *reconciler) reverting() bool {
+	if len(r.Deployments) == 0 {
+		return false
+	}
+	last := slices.MaxFunc(r.Deployments, func(a, b *model.Deployment) int { return cmp.Compare(a.Version, b.Version) })
+	return slices.ContainsFunc(r.Versions, func(v *model.Job) bool { return v.Revision == last.RevertTo && v.Digest == r.Job.Digest })
+}
+
 // newDeployment returns a deployment for the current version, or nil if it needs none.
 func (r *reconciler) newDeployment() *model.Deployment {
 	deployed := r.Job.Stable && slices.ContainsFunc(r.Allocs, func(a *model.Alloc) bool { return a.Revision == r.Job.Revision })
 	if deployed || r.Job.Type.Finishes() {
 		return nil
 	}
+	// A version that is reverted to has proved itself. With canaries, the failed one would run until someone promoted them.
+	promoted := r.reverting()
 	var rollouts []model.GroupRollout
 	for _, group := range r.Job.Groups {
 		if update := group.Update; update != nil {
 			rollouts = append(rollouts, model.GroupRollout{
 				Group: group.Name, AutoRevert: update.AutoRevert, AutoPromote: update.AutoPromote,
-				ProgressDeadline: update.ProgressDeadline,
+				ProgressDeadline: update.ProgressDeadline, Promoted: promoted && update.Canary > 0,
 			})
 		}
 	}
@@ -94,7 +130,9 @@ func (r *reconciler) planDeployments(plan *Plan) {
 	if d == nil {
 		return
 	}
-	plan.Deployment = d.ID
+	if d.Revision == r.Job.Revision {
+		plan.Deployment = d.ID
+	}
 	if !reflect.DeepEqual(d, findDeployment(r.Deployments, d.ID)) {
 		d.Updated = r.Now
 		plan.Deployments = append(plan.Deployments, d)
@@ -113,21 +151,29 @@ func failDeployment(d *model.Deployment, description string, revert bool, job *m
 	if !revert {
 		return
 	}
-	// Versions from before a purge may linger on a node that was away. They are another job's.
-	stable := filter(versions, func(v *model.Job) bool {
-		return v.Stable && !v.Stopped && v.Registered == job.Registered && v.Revision != job.Revision
-	})
-	if len(stable) == 0 {
+	target := latestStable(job, versions)
+	if target == nil {
 		d.Description += " - no stable job version to auto revert to"
 		return
 	}
-	target := slices.MaxFunc(stable, compareVersions)
 	if target.Digest == job.Digest {
 		d.Description += fmt.Sprintf(" - not rolling back to stable job version %d, which is the same", target.Version)
 		return
 	}
 	d.Description += fmt.Sprintf(" - rolling back to job version %d", target.Version)
 	d.RevertTo = target.Revision
+}
+
+// latestStable returns the newest stable version but the current one, or nil.
+func latestStable(job *model.Job, versions []*model.Job) *model.Job {
+	// Versions from before a purge may linger on a node that was away. They are another job's.
+	stable := filter(versions, func(v *model.Job) bool {
+		return v.Stable && !v.Stopped && v.Registered == job.Registered && v.Revision != job.Revision
+	})
+	if len(stable) == 0 {
+		return nil
+	}
+	return slices.MaxFunc(stable, compareVersions)
 }
 
 func compareVersions(a, b *model.Job) int {

@@ -32,6 +32,9 @@ func (p *placer) rank(c *candidate, req *request) rank {
 	if c.replicas > 0 && p.job.Type == model.Service {
 		r.drawbacks |= hasReplica
 		r.crowd = c.replicas
+	} else if c.replicas > 0 {
+		// Batch work takes every node once, and then goes by load, so that a large node gets the larger share.
+		r.crowd = 1
 	}
 	if req.sticky != "" && req.sticky != c.node.ID {
 		r.drawbacks |= lacksData

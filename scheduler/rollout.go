@@ -74,19 +74,19 @@ func (g *groupPass) versionFor(s *slot) *model.Job {
 	return s.head.Spec
 }
 
-// incumbent returns the version for a new slot while the current one is gated: the newest of those that it is to
-// replace, or else itself.
+// incumbent returns the version for a new slot while the current one is gated: the last good one, or else itself.
+// That is the newest of those that it is to replace, leaving out any that were rejected too, and of the stable ones.
 func (g *groupPass) incumbent() *model.Job {
-	var newest *model.Job
+	good := latestStable(g.Job, g.Versions)
 	for _, m := range g.allocs {
-		if m.outdated && m.live() && !m.Canary && (newest == nil || compareVersions(m.Spec, newest) > 0) {
-			newest = m.Spec
+		if m.outdated && m.live() && !m.Canary && (good == nil || compareVersions(m.Spec, good) > 0 && !g.rejected(m.Spec)) {
+			good = m.Spec
 		}
 	}
-	if newest == nil {
+	if good == nil || good.Group(g.group.Name) == nil || good.Digest == g.Job.Digest {
 		return g.Job
 	}
-	return newest
+	return good
 }
 
 // roll replaces outdated keepers, the worst first, as far as the group's update rule allows. A keeper is stopped
