@@ -31,6 +31,7 @@ type CountChoice struct {
 
 // VariableReceipt tells of a variable all but its items, since a receipt is not encrypted.
 type VariableReceipt struct {
+	Key                      VariableKey
 	CreateIndex, ModifyIndex Index
 	Created, Modified        time.Time
 }

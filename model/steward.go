@@ -31,6 +31,12 @@ const (
 	PeriodicMarker = "/periodic-"
 )
 
+// The schemas that a steward needs of other nodes.
+const (
+	ReceiptsSchema Schema = 1 // has receipts, and a steward of the variables
+	CountsSchema   Schema = 1 // reads versions that are stored as their counts
+)
+
 // Stewardship says which node reconciles a family of jobs.
 type Stewardship struct {
 	Stamp
@@ -42,15 +48,21 @@ type Stewardship struct {
 	Predecessor NodeID
 }
 
+// Scheduled reports whether the job's periodic ticks are to fire.
+func (j *Job) Scheduled() bool {
+	return j.Periodic != nil && j.Periodic.Enabled && !j.Stopped && !j.TakesDispatch()
+}
+
 // Tick marks a time in a periodic job's schedule as taken: no tick up to it is ever fired again. Each is a record of its
 // own, which goes only when a later one is written, so the stewards of two sides cannot undo each other's marks.
 type Tick struct {
 	Stamp
 
-	Job JobKey
-	At  time.Time
-	// ClaimedIn is the term of the steward that is to fire it. It is zero once the tick has been fired or given up.
-	ClaimedIn Term
+	Job  JobKey
+	At   time.Time
+	Term Term
+	// Claimed is set until the steward of that term has fired the tick, or given it up.
+	Claimed bool
 }
 
 // Ledger is what a job's steward remembers about it, beyond its allocs.

@@ -20,7 +20,7 @@ func PeriodicChild(parent *model.Job, tick, now time.Time) *model.Job {
 // were missed since lastTick and since this version was submitted, only the latest is due. With prohibit_overlap it
 // is not due while a child is running, so ask again when a child ends.
 func Ticks(job *model.Job, lastTick, now time.Time, childRunning bool) (due, next time.Time, err error) {
-	if job.Periodic == nil || !job.Periodic.Enabled || job.Stopped || job.TakesDispatch() {
+	if !job.Scheduled() {
 		return time.Time{}, time.Time{}, nil
 	}
 	schedule, err := parseSchedule(job.Periodic)

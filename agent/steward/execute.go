@@ -1,180 +1,99 @@
 package steward
 
 import (
-	"cmp"
-	"slices"
-	"time"
-
-	"caravan/cluster"
 	"caravan/model"
-	"caravan/scheduler"
-	"caravan/store"
 )
 
-// execute carries out a request, if this node is in charge of its job, and reconciles the job at once so that the
-// change and the placements that follow from it share one commit and one push.
-func (s *Steward) execute(request Request) (answer, error) {
-	if receipt, repeated := s.receipts.find(request.Eval); repeated {
-		return answer{receipt, s.Store.Written()}, nil
+// happen carries out a request, if this node is in charge of its subject.
+func (r Request) happen(t *transition) {
+	ready := t.takeCharge(r.Job)
+	if !ready {
+		return
 	}
-	sc, role := s.enter(request.Job)
-	if role != inCharge {
-		return answer{}, nil
+	t.answerRepeat(r.Eval)
+	if t.receipt != nil {
+		return
 	}
-	now := s.Now()
-	if agreed, ok := s.Cluster.Standing().Agreed(now, cluster.Peer.Timed); ok {
-		s.drift = agreed.Sub(now).Round(time.Minute)
+	if r.Variable != nil {
+		t.changeVariable(r.Eval, r.Variable)
+		return
 	}
-	var receipt Receipt
-	var err error
-	ready := true
-	s.write(func(tx *store.Tx) {
-		switch earlier := tx.Evaluation(request.Eval); {
-		case earlier != nil:
-			// Its steward may have died before a second disk had it. A peer that takes in this write has the first too.
-			tx.Put(new(*earlier))
-			receipt = receiptOf(earlier)
-		case sc == nil && tx.Job(request.Job) == nil:
-			receipt, err = s.create(tx, request)
-		case sc == nil || !s.holds(request.Job, tx.View) || tx.Job(request.Job) != sc.Job:
-			ready = false
-		default:
-			receipt, err = s.change(tx, sc, request)
-		}
-	})
-	s.drift = 0
-	if err != nil || !ready {
-		return answer{}, err
+	var receipt model.Receipt
+	if job := t.view.Job(r.Job); job == nil {
+		receipt, t.err = t.create(r)
+	} else {
+		receipt, t.err = t.change(t.read(job), r)
 	}
-	s.receipts.add(request.Eval, receipt)
-	if receipt.Job != (model.JobKey{}) {
-		s.memo(receipt.Job).notBefore = time.Time{}
-		s.pass(receipt.Job)
-	}
-	return answer{receipt, s.Store.Written()}, nil
+	t.acknowledge(r.Eval, receipt)
 }
 
 // create carries out a request for a job that does not exist.
-func (s *Steward) create(tx *store.Tx, request Request) (Receipt, error) {
-	if request.Submit == nil {
-		return Receipt{}, model.NotFound.Errorf("job %q not found", request.Job)
+func (t *transition) create(r Request) (model.Receipt, error) {
+	if r.Submit == nil {
+		return model.Receipt{}, model.NotFound.Errorf("job %q not found", r.Job)
 	}
-	job, counts, err := request.Submit.resolve(nil)
+	job, counts, err := r.Submit.resolve(nil)
 	if err != nil {
-		return Receipt{}, err
+		return model.Receipt{}, err
 	}
-	if tx.Stewardship(request.Job) == nil {
-		s.takeTerm(tx, request.Job)
+	held := t.view.Stewardship(r.Job)
+	if held == nil {
+		held = t.writeNextTerm(r.Job)
+		t.then = termTaken{Stewardship: held}
 	}
-	// A purge leaves its receipts, which are not this job's.
-	for _, evaluation := range tx.Evaluations(request.Job) {
-		tx.Delete(evaluation)
+	// A purge leaves its evaluations, which are not this job's.
+	for _, evaluation := range t.view.Evaluations(r.Job) {
+		t.write(remove, evaluation)
 	}
-	receipt := s.launch(tx, job, request.Eval, model.TriggerRegister)
-	receipt.Counts = counts
-	return receipt, nil
+	t.launch(job, putAskedVersion, held.Term)
+	t.evaluate(r.Job, r.Eval, model.TriggerRegister)
+	return model.Receipt{Eval: r.Eval, Job: r.Job, Counts: counts}, nil
 }
 
 // change carries out a request for a job that exists.
-func (s *Steward) change(tx *store.Tx, sc *scene, request Request) (Receipt, error) {
-	var receipt Receipt
-	var err error
+func (t *transition) change(sn *snapshot, r Request) (receipt model.Receipt, err error) {
+	receipt = model.Receipt{Eval: r.Eval, Job: r.Job}
 	trigger := model.TriggerRegister
 	switch {
-	case request.Submit != nil:
-		receipt.Counts, err = s.submit(tx, sc.Job, request.Submit)
-	case request.Stop != nil:
-		return s.stop(tx, sc.Job, request), nil
-	case request.Scale != nil:
-		trigger, err = model.TriggerScale, s.scale(tx, sc, request)
-	case request.Revert != nil:
-		err = s.revert(tx, sc, request.Revert)
-	case request.Dispatch != nil:
-		return s.dispatch(tx, sc.Job, request)
-	case request.Launch:
-		return s.force(tx, sc, request)
-	case request.Tag != nil:
-		return Receipt{JobIndex: sc.Job.CreateIndex}, tag(tx, sc, request.Tag)
-	case request.Stabilize != nil:
-		return Receipt{JobIndex: sc.Job.CreateIndex}, stabilize(tx, sc, request.Stabilize)
-	case request.StopAlloc != nil:
-		trigger, err = model.TriggerAllocStop, stopAlloc(tx, sc, request.StopAlloc)
-	case request.Rollout != nil:
+	case r.Submit != nil:
+		receipt.Counts, err = t.submit(sn, r.Submit)
+	case r.Stop != nil:
+		t.stop(sn, r.Eval, r.Stop)
+		return receipt, nil
+	case r.Scale != nil:
+		trigger, err = model.TriggerScale, t.scale(sn, r.Eval, r.Scale)
+	case r.Revert != nil:
+		err = t.revert(sn, r.Revert)
+	case r.Dispatch != nil:
+		receipt.Job, err = t.dispatch(sn, r.Dispatch)
+	case r.Launch:
+		trigger = model.TriggerPeriodic
+		receipt.Job, err = t.force(sn)
+	case r.Tag != nil:
+		return model.Receipt{JobIndex: sn.Job.CreateIndex}, t.tag(sn, r.Tag)
+	case r.Stabilize != nil:
+		return model.Receipt{JobIndex: sn.Job.CreateIndex}, t.stabilize(sn, r.Stabilize)
+	case r.StopAlloc != nil:
+		trigger, err = model.TriggerAllocStop, t.stopAlloc(r.Job, r.StopAlloc)
+	case r.Rollout != nil:
 		trigger = model.TriggerDeployment
-		receipt.RevertsTo, err = steer(tx, sc, request.Rollout)
-	case request.Rebalance:
-		err = rebalance(tx, sc)
-	case request.Evaluate != nil:
-		if request.Evaluate.ForceReschedule {
-			retryFailed(tx, sc)
+		receipt.RevertsTo, err = t.steer(sn, r.Rollout)
+	case r.Rebalance:
+		err = t.rebalance(sn)
+	case r.Evaluate != nil:
+		if r.Evaluate.ForceReschedule {
+			t.retryFailed(sn)
 		}
 	default:
 		err = model.Invalid.Errorf("this node's release does not know the request")
 	}
-	if err != nil {
-		return Receipt{}, err
-	}
-	done := receiptOf(s.evaluate(tx, request.Job, request.Eval, trigger))
-	done.Counts, done.RevertsTo = receipt.Counts, receipt.RevertsTo
-	return done, nil
+	t.evaluate(receipt.Job, r.Eval, trigger)
+	return receipt, err
 }
 
-// launch stores the first version of a job, and its evaluation.
-func (s *Steward) launch(tx *store.Tx, job *model.Job, id model.EvalID, trigger model.Trigger) Receipt {
-	if tx.Job(job.Key) == nil {
-		s.queue.add(s.putVersion(tx, job, trigger != model.TriggerPeriodic))
-		// The ledger is born with the job. Two stewards that each created one could not merge them by term.
-		tx.PutUnder(s.tenures[job.Key.Family()].term, &model.Ledger{Job: job.Key})
-	}
-	return receiptOf(s.evaluate(tx, job.Key, id, trigger))
-}
-
-// nextVersion returns a copy of a job that can follow its stored versions.
-func (s *Steward) nextVersion(v *store.View, job *model.Job) *model.Job {
-	next := *job
-	next.Revision, next.SubmitTime = model.NewID[model.RevisionID](), s.Now()
-	next.Version, next.Run, next.Registered, next.Stable, next.Tag = 0, 0, v.Index(store.Topic{})+1, false, nil
-	next.CreateIndex = next.Registered
-	if current := v.Job(job.Key); current != nil {
-		next.Version, next.Registered = v.Versions(job.Key)[0].Version+1, current.Registered
-		next.Run = scheduler.RunAfter(current, &next)
-	}
-	return &next
-}
-
-// putVersion makes a copy of a job its newest version.
-func (s *Steward) putVersion(tx *store.Tx, job *model.Job, asked bool) *model.Job {
-	if m := s.jobs[job.Key]; asked && m != nil && !m.deadSince.IsZero() {
-		tx.Renew(job.Key)
-	}
-	next := s.nextVersion(tx.View, job)
-	// A schedule runs from its submit, so one wrong clock must not put that in the future.
-	next.SubmitTime = next.SubmitTime.Add(s.drift)
-	tx.PutJob(next, asked)
-	return next
-}
-
-func (s *Steward) evaluate(tx *store.Tx, key model.JobKey, id model.EvalID, trigger model.Trigger) *model.Evaluation {
-	job := tx.Job(key)
-	evaluation := &model.Evaluation{
-		ID: id, Job: key, JobType: job.Type, Priority: job.Priority, JobIndex: job.CreateIndex, Trigger: trigger, Created: s.Now(),
-	}
-	tx.Put(evaluation)
+// evaluate writes an evaluation of a job, and returns it. The job's next pass completes it.
+func (t *transition) evaluate(job model.JobKey, id model.EvalID, trigger model.Trigger) *model.Evaluation {
+	evaluation := &model.Evaluation{ID: id, Job: job, Trigger: trigger, Created: t.now}
+	t.write(putEvaluation, evaluation)
 	return evaluation
-}
-
-func receiptOf(e *model.Evaluation) Receipt {
-	return Receipt{Eval: e.ID, EvalIndex: e.CreateIndex, Job: e.Job, JobIndex: e.JobIndex}
-}
-
-// version finds a stored version by number. Of two that were made apart it takes the current one, or the later.
-func (sc *scene) version(number *uint64) (*model.Job, error) {
-	wanted := *cmp.Or(number, &sc.Job.Version)
-	if wanted == sc.Job.Version {
-		return sc.Job, nil
-	}
-	if at := slices.IndexFunc(sc.Versions, func(v *model.Job) bool { return v.Version == wanted }); at >= 0 {
-		return sc.Versions[at], nil
-	}
-	return nil, model.NotFound.Errorf("job %q has no version %d: see `agent job history`", sc.Job.Key, wanted)
 }

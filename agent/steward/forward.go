@@ -1,9 +1,13 @@
 package steward
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"caravan/cluster"
 	"caravan/internal/retry"
@@ -26,7 +30,9 @@ const (
 
 // answer is a steward's reply to a request.
 type answer struct {
-	Receipt Receipt
+	Receipt model.Receipt
+	// Conflict is set in place of the receipt if a variable's check-index was stale.
+	Conflict *VariableResult
 	// Write covers what the request changed. It is zero if the node was not ready to act as the steward.
 	Write store.Dot
 }
@@ -34,28 +40,32 @@ type answer struct {
 // Do has the job's steward carry out a request. It returns once the change is on disk on two nodes, or on all that
 // can be, and shows in this node's view.
 func (s *Steward) Do(ctx context.Context, request Request) (Receipt, error) {
+	reply, err := s.send(ctx, request)
+	return reply.Receipt, err
+}
+
+// send repeats a request until some steward has answered it.
+func (s *Steward) send(ctx context.Context, request Request) (answer, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, requestTimeout, model.Unavailable.Errorf(
-		"the steward of job %s did not confirm the change in time, so it may or may not take effect: see `agent status`", request.Job))
+		"the steward of %s did not confirm the change in time, so it may or may not take effect: see `agent status`", request.subject()))
 	defer cancel()
-	if request.Eval == "" {
-		request.Eval = model.NewID[model.EvalID]()
-	}
+	request.Eval = cmp.Or(request.Eval, model.NewID[model.EvalID]())
 	pauses := retry.Backoff(soonestRetry, latestRetry)
 	for {
 		reply, err := s.forward(ctx, request)
 		if err == nil && reply.Write != (store.Dot{}) {
 			s.Store.AwaitPush(ctx, reply.Write)
-			return reply.Receipt, nil
+			return reply, nil
 		}
 		if err != nil && !errors.Is(err, cluster.ErrUnreachable) {
-			return Receipt{}, err
+			return answer{}, err
 		}
 		select {
 		case <-time.After(pauses.NextBackOff()):
-		case <-s.inbox.closed:
-			return Receipt{}, errStopping
+		case <-s.stopped:
+			return answer{}, errStopping
 		case <-ctx.Done():
-			return Receipt{}, context.Cause(ctx)
+			return answer{}, context.Cause(ctx)
 		}
 	}
 }
@@ -66,28 +76,26 @@ func (s *Steward) forward(ctx context.Context, request Request) (answer, error) 
 	case <-ctx.Done():
 		return answer{}, context.Cause(ctx)
 	}
-	var node model.NodeID
-	s.Cluster.Observe(func(standing *cluster.Standing, v *store.View) { node = stewardOf(request.Job, standing, v) })
-	switch node {
-	case "":
+	var node *model.NodeState
+	s.Cluster.Observe(func(standing *cluster.Standing, v *store.View) { node = v.Node(stewardOf(request.Job, standing, v)) })
+	switch {
+	case node == nil:
 		return answer{}, nil
-	case s.Node:
+	case node.ID == s.Node:
 		return s.serve(ctx, request)
 	default:
-		return requestMethod.Call(ctx, s.Cluster, node, request)
+		return requestMethod.Call(ctx, s.Cluster, node.ID, request)
 	}
 }
 
 func (s *Steward) serve(ctx context.Context, request Request) (answer, error) {
-	if err := s.Cluster.Writable(ctx); err != nil && !request.stops() {
+	err := s.Cluster.Writable(ctx)
+	if err != nil && !request.stops() {
 		return answer{}, err
 	}
 	var reply answer
 	var failure error
-	err := s.turn(ctx, func() {
-		crash := s.guard(request.Job, func() { reply, failure = s.execute(request) })
-		failure = errors.Join(failure, crash)
-	})
+	err = s.turn(ctx, func() { reply, failure = s.execute(request) })
 	if errors.Is(err, errStopping) {
 		return answer{}, nil // The next steward will take it.
 	}
@@ -95,12 +103,59 @@ func (s *Steward) serve(ctx context.Context, request Request) (answer, error) {
 	if err != nil || reply.Write == (store.Dot{}) {
 		return answer{}, err
 	}
-	if err := s.Cluster.Durable(ctx); err != nil && (!request.stops() || !errors.Is(err, cluster.ErrNoDisk)) {
+	err = s.Cluster.Durable(ctx)
+	if err != nil && (!request.stops() || !errors.Is(err, cluster.ErrNoDisk)) {
 		return answer{}, err
 	}
 	return reply, nil
 }
 
-// stops reports whether the request only ends work. That must be possible with every disk full, since it may be
-// what frees one.
-func (r *Request) stops() bool { return r.Stop != nil || r.StopAlloc != nil }
+// execute gives the machine a request, and at once a pass over its job, so that the change and the placements that
+// follow from it share one commit and one push.
+func (s *Steward) execute(request Request) (answer, error) {
+	var out output
+	crash := s.guard(request.Job, func() { out = s.handle(request) })
+	switch {
+	case out.conflict != nil:
+		return answer{Conflict: out.conflict, Write: s.Store.Written()}, nil
+	case out.receipt == nil:
+		return answer{}, cmp.Or(crash, out.err)
+	case out.receipt.Job != model.JobKey{}:
+		s.pass(jobDue{key: out.receipt.Job})
+	}
+	return answer{Receipt: *out.receipt, Write: s.Store.Written()}, nil
+}
+
+// Collect has every reachable steward delete all the records that may go, whatever their age.
+func (s *Steward) Collect(ctx context.Context) error {
+	var group errgroup.Group
+	group.Go(func() error {
+		_, err := s.serveCollect(ctx, struct{}{})
+		return err
+	})
+	for _, peer := range s.Cluster.Standing().Peers {
+		if peer.Liveness == model.Reachable {
+			group.Go(func() error {
+				write, err := collectMethod.Call(ctx, s.Cluster, peer.ID, struct{}{})
+				if errors.Is(err, cluster.ErrUnreachable) {
+					return nil
+				}
+				return errors.Join(err, s.Store.Reach(ctx, write))
+			})
+		}
+	}
+	return group.Wait()
+}
+
+func (s *Steward) serveCollect(ctx context.Context, _ struct{}) (store.Dot, error) {
+	jobs := store.Get(s.Store, (*store.View).Jobs)
+	// Children first: a parent is dead only once they are.
+	slices.SortFunc(jobs, func(a, b *model.Job) int { return b.Key.Compare(a.Key) })
+	for _, job := range jobs {
+		err := s.turn(ctx, func() { s.pass(jobDue{key: job.Key, collectAll: true}) })
+		if err != nil {
+			return store.Dot{}, err
+		}
+	}
+	return s.Store.Written(), nil
+}

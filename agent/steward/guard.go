@@ -2,9 +2,7 @@ package steward
 
 import (
 	"fmt"
-	"maps"
 	"runtime/debug"
-	"slices"
 
 	"caravan/model"
 )
@@ -14,30 +12,23 @@ func (s *Steward) guard(key model.JobKey, work func()) (err error) {
 	defer func() {
 		fault := recover()
 		if fault == nil {
-			s.absolve(key)
+			s.crashed.Delete(key)
 			return
 		}
-		s.crashMu.Lock()
-		defer s.crashMu.Unlock()
-		if !s.crashed[key] {
+		_, known := s.crashed.Swap(key, true)
+		if !known {
 			s.Log.Error("set a job aside: purge it, and report this fault", "job", key, "fault", fault, "stack", string(debug.Stack()))
 		}
-		s.crashed[key] = true
 		err = fmt.Errorf("job %s cannot be processed: %v", key, fault)
 	}()
 	work()
 	return nil
 }
 
-func (s *Steward) absolve(key model.JobKey) {
-	s.crashMu.Lock()
-	defer s.crashMu.Unlock()
-	delete(s.crashed, key)
-}
-
 // Crashed lists the jobs that cannot be reconciled, because trying to panics.
-func (s *Steward) Crashed() []model.JobKey {
-	s.crashMu.Lock()
-	defer s.crashMu.Unlock()
-	return slices.Collect(maps.Keys(s.crashed))
+func (s *Steward) Crashed() (keys []model.JobKey) {
+	for key := range s.crashed.Range {
+		keys = append(keys, key.(model.JobKey))
+	}
+	return keys
 }

@@ -8,40 +8,23 @@ import (
 	"caravan/store"
 )
 
-// news is what has changed since the steward last looked. However many changes come, each job is named once.
-type news struct {
-	jobs     map[model.JobKey]bool
-	nodes    bool // a node came, went or changed: any job may be affected, and its steward too
-	room     bool // waiting work may fit now
-	drains   bool // an alloc ended on a draining node
-	served   bool // waiting work has been placed, or is gone
-	standing bool
-}
-
-// inbox turns the store's changes into news.
+// inbox turns the store's changes into news, which it gathers until the loop takes it.
 type inbox struct {
-	self   model.NodeID
-	ready  bell.Bell
-	closed chan struct{}
-	// own is set while the steward itself writes. The store's lock guards it.
-	own bool
+	self  model.NodeID
+	ready bell.Bell
 
 	mu   sync.Mutex
 	news news
-	// waiting has every job in the cluster, whoever its steward, that has work without a node.
-	waiting waitlist
 }
 
 func newInbox(self model.NodeID) *inbox {
-	return &inbox{
-		self: self, ready: bell.New(), closed: make(chan struct{}),
-		news: news{jobs: map[model.JobKey]bool{}}, waiting: newWaitlist(),
-	}
+	return &inbox{self: self, ready: bell.New(), news: news{jobs: map[model.JobKey]bool{}}}
 }
 
+// start takes all that is stored for news.
 func (in *inbox) start(v *store.View) {
 	for _, job := range v.Jobs() {
-		in.noteWaiting(v, job.Key)
+		in.noteWaiting(job.Key, v.Ledger(job.Key))
 	}
 	in.flag(func(n *news) { n.nodes = true })
 }
@@ -75,40 +58,57 @@ func (in *inbox) note(v *store.View, change store.Change) {
 		})
 	case store.KindHealth:
 		in.noteHealth(change)
-	case store.KindLedger:
-		in.noteWaiting(v, change.Job)
 	case store.KindReport:
 		in.noteReport(v, change)
+	case store.KindReceipt:
+		in.flag(func(n *news) { n.receipts = true })
+	case store.KindLedger:
+		old, _ := change.Old.(*model.Ledger)
+		in.noteWaiting(change.Job, old, v.Ledger(change.Job))
 	case store.KindPlacement:
 		if change.New == nil && v.Report(change.Alloc) == nil {
 			in.flag(func(n *news) { n.room = true })
 		}
-		in.noteJob(v, change.Job)
+		in.notePeersWrite(v, change)
 	case store.KindVersion:
-		in.noteWaiting(v, change.Job)
-		in.noteJob(v, change.Job)
-	case store.KindDeployment, store.KindEvaluation:
-		in.noteJob(v, change.Job)
+		in.noteWaiting(change.Job, v.Ledger(change.Job))
+		in.notePeersWrite(v, change)
+	case store.KindDeployment, store.KindEvaluation, store.KindTick:
+		in.notePeersWrite(v, change)
 	case store.KindJob, store.KindStewardship:
-		in.noteWaiting(v, change.Job)
+		in.noteWaiting(change.Job, v.Ledger(change.Job))
 		// Whoever the steward is, it may be this node's turn to take over, or to let go.
-		if !in.own {
-			in.flag(func(n *news) { n.jobs[change.Job], n.room = true, n.room || v.Job(change.Job) == nil })
+		if deleted := change.Kind == store.KindJob && v.Job(change.Job) == nil; deleted || !change.Own {
+			in.flag(func(n *news) { n.jobs[change.Job], n.room = true, n.room || deleted })
 		}
 	default:
 	}
 }
 
+// notePeersWrite is for the records that only stewards write. What this one wrote itself needs no further pass.
+func (in *inbox) notePeersWrite(v *store.View, change store.Change) {
+	if !change.Own {
+		in.noteJob(v, change.Job)
+	}
+}
+
 func (in *inbox) noteJob(v *store.View, key model.JobKey) {
-	if !in.own && in.stewards(v, key) {
+	if isOwn(in.self, key, v) {
 		in.flag(func(n *news) { n.jobs[key] = true })
 	}
 }
 
-// stewards reports whether a job is this node's, or nobody's.
-func (in *inbox) stewards(v *store.View, key model.JobKey) bool {
+// isOwn reports whether a job is a node's, or nobody's.
+func isOwn(node model.NodeID, key model.JobKey, v *store.View) bool {
 	held := v.Stewardship(key)
-	return held == nil || held.Steward == in.self
+	return held == nil || held.Steward == node
+}
+
+// noteStale has the jobs looked at again whose records changed while a decision about them was being made.
+func (in *inbox) noteStale(premises []premise) {
+	for _, p := range premises {
+		in.flag(func(n *news) { n.jobs[p.key] = true })
+	}
 }
 
 func (in *inbox) noteHealth(change store.Change) {
@@ -135,26 +135,17 @@ func (in *inbox) noteReport(v *store.View, change store.Change) {
 		node := v.Node(change.Node)
 		in.flag(func(n *news) { n.room, n.drains = true, n.drains || node != nil && node.Control.Drain != nil })
 	}
-	in.noteJob(v, change.Job)
-}
-
-func (in *inbox) noteWaiting(v *store.View, key model.JobKey) {
-	in.mu.Lock()
-	defer in.mu.Unlock()
-	if in.waiting.has(key) {
-		in.news.served = true
-		in.ready.Ring()
-	}
-	if job := v.Job(key); job != nil && len(v.Ledger(key).Waiting) > 0 {
-		in.waiting.add(job)
-	} else if next, ok := in.waiting.remove(key); ok && in.stewards(v, next) {
-		in.news.jobs[next] = true
+	if collected := change.Own && is == nil; !collected {
+		in.noteJob(v, change.Job)
 	}
 }
 
-// waitingAbove returns the first of each line of waiting jobs that have a higher priority.
-func (in *inbox) waitingAbove(priority int) []model.JobKey {
-	in.mu.Lock()
-	defer in.mu.Unlock()
-	return in.waiting.firstsAbove(priority)
+// noteWaiting names a job if any of its ledgers, which may be nil, has work that waits.
+func (in *inbox) noteWaiting(key model.JobKey, ledgers ...*model.Ledger) {
+	for _, ledger := range ledgers {
+		if ledger != nil && len(ledger.Waiting) > 0 {
+			in.flag(func(n *news) { n.waiting = append(n.waiting, key) })
+			return
+		}
+	}
 }

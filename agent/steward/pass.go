@@ -1,201 +1,146 @@
 package steward
 
 import (
-	"math/rand/v2"
 	"reflect"
 	"slices"
 	"time"
 
-	"caravan/cluster"
-	"caravan/gc"
 	"caravan/model"
 	"caravan/scheduler"
-	"caravan/store"
 )
 
-// A pass costs time in proportion to the job's allocs, and each of them may prompt one. So a job with more than
-// smallJob allocs rests restFactor times as long as its last pass took, and a burst is reconciled in a few passes.
-const (
-	smallJob   = 32
-	restFactor = 8
-)
+// A pass is one reconcile of a job. It takes three events, so that the slow part holds up nobody else:
+//
+//	jobDue     checks that this node is in charge, and takes a snapshot of the job
+//	jobRead    runs the scheduler on the snapshot, without the store's lock, and writes what it says
+//	passStored notes how long all that took
 
-// scene is all that one pass over a job reads, gathered at one moment.
-type scene struct {
-	scheduler.Input
-	standing    *cluster.Standing
-	evaluations []*model.Evaluation
+// jobDue asks for a pass.
+type jobDue struct {
+	key model.JobKey
+	// throttled is set unless a person is waiting for the pass.
+	throttled bool
+	// collectAll has all records deleted that may go, whatever their age.
+	collectAll bool
+	// withRivals has the more important jobs that wait for room read too.
+	withRivals bool
 }
 
-// gather reads what the scheduler needs to decide on a job, which need not be its current version.
-func (s *Steward) gather(job *model.Job, standing *cluster.Standing, v *store.View) *scene {
-	sc := &scene{standing: standing, evaluations: v.Evaluations(job.Key), Input: scheduler.Input{
-		Now: s.Now(), Seed: rand.Uint64(), Job: job, Versions: v.Versions(job.Key), Allocs: v.Allocs(job.Key),
-		Deployments: v.Deployments(job.Key), Ledger: v.Ledger(job.Key), Nodes: v.Nodes(),
-	}}
-	if len(sc.evaluations) > 0 {
-		sc.Eval = sc.evaluations[0].ID
+func (e jobDue) happen(t *transition) {
+	job := t.view.Job(e.key)
+	if job == nil {
+		t.forget(e.key)
+		return
 	}
-	if job.Type.PerNode() {
-		sc.OnlySystemLeft = map[model.NodeID]bool{}
-		for _, node := range sc.Nodes {
-			if drain := node.Control.Drain; drain != nil {
-				sc.OnlySystemLeft[node.ID] = scheduler.DrainProgress(drain, v.AllocsOn(node.ID)) == scheduler.DrainSystemLeft
-			}
-		}
+	if rest := t.throttle.restLeft(e.key, t.uptime); e.throttled && rest > 0 {
+		t.wakeIn(e.key, rest)
+		return
 	}
-	return sc
+	if !t.takeCharge(e.key) {
+		return
+	}
+	sn := t.read(job)
+	t.redate(sn)
+	t.settleTick(sn)
+	if len(t.writes) > 0 {
+		t.then = e // The snapshot is out of date.
+		return
+	}
+	read := jobRead{due: e, began: t.uptime, snapshot: sn, childRunning: t.childRunning(job)}
+	if e.withRivals {
+		read.rivals = t.readRivals(job)
+	}
+	t.then = read
 }
 
-func (sc *scene) node(id model.NodeID) *model.NodeState {
-	if at := slices.IndexFunc(sc.Nodes, func(n *model.NodeState) bool { return n.ID == id }); at >= 0 {
-		return sc.Nodes[at]
-	}
-	return nil
+// jobRead brings all that a pass decides on.
+type jobRead struct {
+	due          jobDue
+	began        time.Duration
+	snapshot     *snapshot
+	childRunning bool
+	rivals       []*snapshot
 }
 
-// enter returns the scene of a job that exists and that this node is in charge of, and in any case its role.
-func (s *Steward) enter(key model.JobKey) (sc *scene, r role) {
-	r = s.assume(key, func(standing *cluster.Standing, v *store.View) {
-		if job := v.Job(key); job != nil {
-			sc = s.gather(job, standing, v)
-			sc.Authority = s.authority(&sc.Input, standing, v)
-		}
-	})
-	return sc, r
-}
+func (e jobRead) happen(t *transition) {
+	sn, key := e.snapshot, e.due.key
+	plan := scheduler.Reconcile(sn.Input)
+	if t.contested(sn, &plan) && !e.due.withRivals {
+		e.due.withRivals = true
+		t.then = e.due
+		return
+	}
+	if slices.ContainsFunc(e.rivals, fitsNow) && t.contested(sn, &plan) {
+		t.yield(key)
+		return
+	}
+	delete(t.yielding, key)
 
-// pass brings one job closer to what it should be, once it has rested.
-func (s *Steward) pass(key model.JobKey) {
-	if m := s.jobs[key]; m != nil && time.Now().Before(m.notBefore) {
-		s.wakeIn(key, time.Until(m.notBefore))
-		return
-	}
-	s.guard(key, func() { s.reconcile(key, s.Retention) }) //nolint:errcheck // It is logged, and shown in status.
-}
-
-func (s *Steward) reconcile(key model.JobKey, retention gc.Retention) {
-	began := time.Now()
-	sc, role := s.enter(key)
-	if role == fencing {
-		s.fencing[key] = true
-		return
-	}
-	if sc == nil {
-		s.drop(key)
-		return
-	}
-	if s.redate(sc) {
-		s.queue.add(sc.Job)
-		return
-	}
-	m := s.memo(key)
-	delete(s.fencing, key)
-	plan := scheduler.Reconcile(sc.Input)
-	if s.yields(sc, &plan) {
-		return
-	}
-	ledger := *sc.Ledger
-	ledger.Waiting, ledger.Pending, ledger.Reconciled = plan.Waiting, plan.Pending, sc.Job.Revision
+	t.premises = append(t.premises, sn.premise)
+	ledger := *sn.Ledger
+	ledger.Waiting, ledger.Pending, ledger.Reconciled = plan.Waiting, plan.Pending, sn.Job.Revision
 	ledger.Rebalance = ledger.Rebalance && !plan.Rebalanced
-	child := s.tick(sc, &ledger)
-
-	stale := false
-	s.write(func(tx *store.Tx) {
-		// A peer's records may have come in meanwhile, with a later term or another version.
-		stale = !s.holds(key, tx.View) || tx.Job(key) != sc.Job
-		if !stale {
-			s.apply(tx, sc, &plan, &ledger)
-			if child != nil {
-				s.launch(tx, child, model.NewID[model.EvalID](), model.TriggerPeriodic)
-			}
-		}
-	})
-	if stale || plan.Revert != nil {
-		s.queue.add(sc.Job)
-		return
-	}
-	m.noDelay = false
-	s.followUp(sc, &plan, &ledger)
-	large := len(sc.Allocs)+len(plan.Placements) > smallJob
-	// What is finished with is judged on the records as they are once a plan is stored. That costs as much as the
-	// plan did, so a large job is spared it on most passes.
-	if spared := large && retention == s.Retention && time.Since(m.collected) < collectAfter; plan.Empty() && !spared {
-		m.collected = time.Now()
-		s.collect(sc, &ledger, retention)
-	} else {
-		s.wakeIn(key, collectAfter)
-	}
-	if large {
-		m.notBefore = time.Now().Add(restFactor * time.Since(began))
-	}
-}
-
-func (s *Steward) apply(tx *store.Tx, sc *scene, plan *scheduler.Plan, ledger *model.Ledger) {
-	key, m := sc.Job.Key, s.memo(sc.Job.Key)
-	for _, deployment := range plan.Deployments {
-		tx.Put(deployment)
-	}
-	for _, id := range plan.Withdraw {
-		// An answer that has come in meanwhile is for the next pass to judge.
-		if a := tx.Alloc(id); a != nil && (a.Report == nil || a.Refused()) {
-			tx.Delete(a.Placement)
-		}
-	}
-	for _, placement := range plan.Placements {
-		if placement.Stop != nil && m.noDelay {
-			placement.Stop = &model.Stop{Cause: placement.Stop.Cause, NoDelay: true}
-		}
-		tx.Put(placement)
-	}
-	if at := slices.IndexFunc(sc.Versions, func(v *model.Job) bool { return v.Revision == plan.Stable }); at >= 0 {
-		stable := *sc.Versions[at]
-		stable.Stable = true
-		tx.Put(&stable)
-	}
-	if !reflect.DeepEqual(ledger, sc.Ledger) {
-		tx.PutLedger(sc.Authority.Term, ledger)
-	}
-	for _, evaluation := range sc.evaluations {
-		if !evaluation.Done {
-			done := *evaluation
-			done.Done, done.Deployment, done.Waiting = true, plan.Deployment, plan.Waiting
-			tx.Put(&done)
-		}
-	}
-	if plan.Revert != nil {
-		s.Log.Warn("reverting a failed deployment", "job", key, "version", plan.Revert.Version)
-		s.putVersion(tx, withLiveCounts(sc.Job, plan.Revert), false)
-		s.evaluate(tx, key, model.NewID[model.EvalID](), model.TriggerDeployment)
-	}
-}
-
-// followUp notes what the job now waits for, so that the right news brings the next pass.
-func (s *Steward) followUp(sc *scene, plan *scheduler.Plan, ledger *model.Ledger) {
-	key := sc.Job.Key
-	var claimed model.Index
-	for _, placement := range plan.Placements {
-		if placement.Claim != nil {
-			claimed = placement.ModifyIndex
-		}
-	}
-	if tick := s.memo(key).tick; tick != nil {
-		if tick.write == 0 {
-			tick.write = ledger.ModifyIndex
-		}
-		claimed = max(claimed, tick.write)
-	}
-	s.Cluster.Fence(claimed)
-	if claimed != 0 || ledger.TickHeld != "" ||
-		slices.ContainsFunc(sc.Allocs, func(a *model.Alloc) bool { return a.Claim != nil }) ||
-		slices.ContainsFunc(plan.Waiting, func(w model.Shortfall) bool { return w.Held != "" }) {
-		s.fencing[key] = true
-	}
-
-	if sc.Job.Type.PerNode() {
-		s.perNode[key] = true
+	t.claimTick(sn, &ledger, e.childRunning)
+	t.writePlan(sn, &plan, &ledger)
+	t.pursueClaims(sn, &ledger)
+	if sn.Job.Type.PerNode() {
+		t.waits.forDrains[key] = true
 	}
 	if !plan.Wake.IsZero() {
-		s.wakeIn(key, plan.Wake.Sub(sc.Now))
+		t.wakeIn(key, plan.Wake.Sub(sn.Now))
+	}
+
+	large := len(sn.Allocs)+len(plan.Placements) > smallJob
+	switch {
+	case !plan.Empty():
+		// What is finished with is judged on the records as they are once the plan is stored.
+		t.wakeIn(key, collectAfter)
+	case e.due.collectAll:
+		t.collect(sn, &ledger, t.retention.Forced())
+	case large && t.collector.collectedLately(key, t.uptime):
+		t.wakeIn(key, collectAfter)
+	default:
+		t.collect(sn, &ledger, t.retention)
+	}
+	if large {
+		t.then = passStored{key, e.began}
+	}
+}
+
+func (t *transition) writePlan(sn *snapshot, plan *scheduler.Plan, ledger *model.Ledger) {
+	for _, deployment := range plan.Deployments {
+		t.write(put, deployment)
+	}
+	for _, id := range plan.Withdraw {
+		t.write(withdraw, &model.Placement{ID: id})
+	}
+	// The evaluations that are not done are those of the requests that this pass follows up.
+	open := slices.DeleteFunc(slices.Clone(sn.evaluations), func(e *model.Evaluation) bool { return e.Done })
+	noDelay := slices.ContainsFunc(open, func(e *model.Evaluation) bool { return e.NoDelay })
+	for _, placement := range plan.Placements {
+		if placement.Stop != nil && noDelay {
+			placement.Stop = &model.Stop{Cause: placement.Stop.Cause, NoDelay: true}
+		}
+		t.write(put, placement)
+	}
+	if version := sn.revision(plan.Stable); version != nil {
+		stable := *version
+		stable.Stable = true
+		t.write(put, &stable)
+	}
+	if !reflect.DeepEqual(ledger, sn.Ledger) {
+		t.writeUnder(sn.held.term, ledger)
+	}
+	for _, evaluation := range open {
+		done := *evaluation
+		done.Done, done.Deployment, done.Waiting = true, plan.Deployment, plan.Waiting
+		t.write(put, &done)
+	}
+	if plan.Revert != nil {
+		restored := t.successor(sn, withLiveCounts(sn.Job, plan.Revert))
+		t.write(putVersion, restored)
+		t.evaluate(restored.Key, newID[model.EvalID](t.machine), model.TriggerDeployment)
+		t.agenda.add(restored)
+		t.reverted = plan.Revert
 	}
 }

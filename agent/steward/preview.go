@@ -1,7 +1,7 @@
 package steward
 
 import (
-	"slices"
+	"math/rand/v2"
 
 	"caravan/cluster"
 	"caravan/model"
@@ -21,59 +21,45 @@ type Preview struct {
 
 // Plan works out what a submit would do, on this node's view, whoever the steward is. It changes nothing.
 func (s *Steward) Plan(submit *Submit) (preview Preview, err error) {
-	var sc *scene
-	s.Cluster.Observe(func(standing *cluster.Standing, v *store.View) {
-		key := submit.Job.Key
-		preview.Current = v.Job(key)
-		if preview.Job, preview.Counts, err = submit.resolve(preview.Current); err != nil {
-			return
+	sn := s.look(func(v *store.View) *model.Job {
+		current := v.Job(submit.Job.Key)
+		var job *model.Job
+		job, preview.Counts, err = submit.resolve(current)
+		preview.Current = current
+		switch {
+		case err != nil:
+			return nil
+		case current != nil && unchanged(current, job):
+			return current
 		}
-		if preview.Current != nil && unchanged(preview.Current, preview.Job) {
-			preview.Job = preview.Current
-		} else {
-			preview.Job = s.nextVersion(v, preview.Job)
+		job = newVersion(job, model.NewID[model.RevisionID](), s.Now(), v.Index(store.Topic{}))
+		if current != nil {
+			job = follow(job, current, v.Versions(job.Key))
 		}
-		sc = s.onlooker(preview.Job, standing, v)
+		return job
 	})
 	if err != nil {
 		return Preview{}, err
 	}
-	preview.Forecast = scheduler.Preview(sc.Input)
+	preview.Job, preview.Forecast = sn.Job, scheduler.Preview(sn.Input)
 	return preview, nil
 }
 
 // Why explains the state of a job, on this node's view.
 func (s *Steward) Why(key model.JobKey) (scheduler.Explanation, error) {
-	sc := s.look(key)
-	if sc == nil {
+	sn := s.look(func(v *store.View) *model.Job { return v.Job(key) })
+	if sn == nil {
 		return scheduler.Explanation{}, model.NotFound.Errorf("job %q not found", key)
 	}
-	return scheduler.Why(sc.Input), nil
+	return scheduler.Why(sn.Input), nil
 }
 
-// look returns the scene of a job's current version as an onlooker sees it, or nil if there is no such job.
-func (s *Steward) look(key model.JobKey) (sc *scene) {
+// look returns the snapshot of the version that pick returns, or nil if that is. It may be called from any goroutine.
+func (s *Steward) look(pick func(*store.View) *model.Job) (sn *snapshot) {
 	s.Cluster.Observe(func(standing *cluster.Standing, v *store.View) {
-		if job := v.Job(key); job != nil {
-			sc = s.onlooker(job, standing, v)
+		if job := pick(v); job != nil {
+			sn = presume(job, input{now: s.Now(), waived: s.Waived(), standing: standing, view: v}, rand.Uint64())
 		}
 	})
-	return sc
-}
-
-// onlooker returns a job's scene as its steward presumably sees it. It may be called from any goroutine.
-func (s *Steward) onlooker(job *model.Job, standing *cluster.Standing, v *store.View) *scene {
-	sc := s.gather(job, standing, v)
-	sc.Authority = scheduler.Authority{
-		Waived:   s.Waived(),
-		CutOff:   !standing.Majority(cluster.Fenced(0)),
-		Majority: func(without model.NodeID) bool { return standing.MajorityWithout(without, cluster.Fenced(0)) },
-	}
-	if held := v.Stewardship(job.Key); held != nil {
-		sc.Authority.Term = held.Term
-		if held.Predecessor != "" && standing.Node(held.Predecessor).Gone() && slices.Contains(standing.Roster, held.Predecessor) {
-			sc.Authority.Predecessor, sc.Authority.Doubtful = held.Predecessor, inherited(sc.Versions, held.ModifyIndex)
-		}
-	}
-	return sc
+	return sn
 }

@@ -1,4 +1,3 @@
-// Package steward reconciles the jobs that a node looks after, and carries out the requests that change them.
 package steward
 
 import (
@@ -7,11 +6,11 @@ import (
 	"caravan/model"
 )
 
-// Request is a change to one job. Exactly one of its actions is set.
+// Request is a change to one job or variable. Exactly one of its actions is set.
 type Request struct {
 	Job model.JobKey
-	// Eval is the ID for the request's evaluation. The node that first takes the request picks it, so that a
-	// request which is sent twice is carried out once.
+	// Eval names the request, its receipt and its evaluation. The node that first takes the request picks it, so that
+	// a request which is sent twice is carried out once.
 	Eval model.EvalID
 
 	Submit    *Submit
@@ -26,6 +25,7 @@ type Request struct {
 	Evaluate  *Evaluate
 	Launch    bool // launch a periodic job now
 	Rebalance bool
+	Variable  *VariableChange // see [Steward.ChangeVariable]
 }
 
 // Submit registers a job, or a new version of it.
@@ -117,14 +117,15 @@ type Rollout struct {
 }
 
 // Receipt answers a request.
-type Receipt struct {
-	Eval      model.EvalID
-	EvalIndex model.Index
-	// Job is the job that the evaluation is for: for a dispatch or a launch, the child.
-	Job      model.JobKey
-	JobIndex model.Index
-	// Counts explains each count that a submit did not simply take from the file, or that changed the live one.
-	Counts []model.CountChoice
-	// RevertsTo is the version that failing a deployment went back to.
-	RevertsTo *uint64
+type Receipt = model.Receipt
+
+// stops reports whether the request only ends work. That must be possible with every disk full, since it may be
+// what frees one.
+func (r Request) stops() bool { return r.Stop != nil || r.StopAlloc != nil }
+
+func (r Request) subject() string {
+	if r.Variable != nil {
+		return "the variables"
+	}
+	return "job " + r.Job.String()
 }

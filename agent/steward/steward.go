@@ -2,6 +2,7 @@ package steward
 
 import (
 	"context"
+	"crypto/rand"
 	"log/slog"
 	"sync"
 	"time"
@@ -29,45 +30,21 @@ type Options struct {
 type Steward struct {
 	Options
 
-	inbox *inbox
-	turns chan func()
-
-	// The rest belongs to the goroutine of Run.
-	tenures  map[model.JobKey]tenure // by family
-	jobs     map[model.JobKey]*memo
-	queue    queue
-	receipts receipts
-	fencing  map[model.JobKey]bool                 // jobs that wait for a fence or a majority
-	yielding map[model.JobKey]time.Time            // jobs that leave room to others, and since when
-	perNode  map[model.JobKey]bool                 // system and sysbatch jobs that are not dead
-	dead     map[model.JobKey]map[string]time.Time // by parent, since when each child has been dead
-	remains  map[model.JobKey]bool                 // what the last sweep found without a job
-	drift    time.Duration                         // how far the majority's clocks are ahead of this node's, during a request
-	clock    cluster.Reading                       // of this node's own, to tell when it is set
-
-	crashMu sync.Mutex
-	crashed map[model.JobKey]bool
-}
-
-// memo is what the steward remembers about one job between passes. All of it may be lost.
-type memo struct {
-	timer     *time.Timer
-	due       time.Time // of the timer
-	notBefore time.Time
-	collected time.Time
-	deadSince time.Time
-	tick      *claimedTick
-	// noDelay was asked for along with a stop, and applies to the next pass.
-	noDelay bool
+	inbox   *inbox
+	turns   chan func()
+	stopped chan struct{}
+	started time.Time
+	machine *machine // belongs to the goroutine of Run
+	crashed sync.Map // has the keys of the jobs that are set aside
 }
 
 // New returns a steward, and has the cluster serve it. Call it before the cluster runs.
 func New(options Options) *Steward {
+	var seed [32]byte
+	rand.Read(seed[:])
 	s := &Steward{
-		Options: options, inbox: newInbox(options.Node), turns: make(chan func()),
-		tenures: map[model.JobKey]tenure{}, jobs: map[model.JobKey]*memo{},
-		fencing: map[model.JobKey]bool{}, yielding: map[model.JobKey]time.Time{}, perNode: map[model.JobKey]bool{},
-		dead: map[model.JobKey]map[string]time.Time{}, crashed: map[model.JobKey]bool{},
+		Options: options, inbox: newInbox(options.Node), turns: make(chan func()), stopped: make(chan struct{}),
+		started: time.Now(), machine: newMachine(options.Node, options.Retention, seed),
 	}
 	requestMethod.Serve(s.Cluster, s.serve)
 	collectMethod.Serve(s.Cluster, s.serveCollect)
@@ -76,7 +53,7 @@ func New(options Options) *Steward {
 
 // Run does the steward's work until ctx ends. It begins once the node has had the chance to sync with a peer.
 func (s *Steward) Run(ctx context.Context) error {
-	defer close(s.inbox.closed)
+	defer close(s.stopped)
 	select {
 	case <-s.Cluster.Settled():
 	case <-ctx.Done():
@@ -84,32 +61,76 @@ func (s *Steward) Run(ctx context.Context) error {
 	}
 	defer s.Store.Watch(s.inbox.note, store.Topic{})()
 	s.Store.Read(s.inbox.start)
-	sweep := time.NewTicker(sweepEvery)
+	sweep, alarm := time.NewTicker(sweepEvery), time.NewTimer(longestSleep)
 	defer sweep.Stop()
-	busy := make(chan struct{})
-	close(busy)
+	defer alarm.Stop()
+	atOnce := make(chan struct{})
+	close(atOnce)
 	for {
-		var queued <-chan struct{}
-		if s.queue.Len() > 0 {
-			queued = busy
+		// News goes first, so that the machine knows what its own last writes did, such as that a job now waits.
+		select {
+		case <-s.inbox.ready:
+			s.handle(s.inbox.take())
+		default:
 		}
+		var queued <-chan struct{}
+		if s.machine.agenda.busy() {
+			queued = atOnce
+		}
+		alarm.Reset(s.machine.agenda.sleep(time.Since(s.started)))
 		select {
 		case turn := <-s.turns:
 			turn()
 		case <-s.inbox.ready:
-			s.sort(s.inbox.take())
+			s.handle(s.inbox.take())
+		case <-alarm.C:
+			s.handle(s.inbox.take())
 		case <-queued:
-			s.pass(s.queue.next())
+			s.pass(jobDue{key: s.machine.agenda.next(), throttled: true})
 		case <-sweep.C:
-			s.sweep()
-			s.receipts.age()
+			s.handle(sweepDue{})
 		case <-ctx.Done():
-			for key := range s.jobs {
-				s.drop(key)
-			}
 			return nil
 		}
 	}
+}
+
+// handle gives the machine an event, does what it says, and goes on with the events that follow.
+func (s *Steward) handle(e event) (out output) {
+	in := input{now: s.Now(), uptime: time.Since(s.started), waived: s.Waived()}
+	if _, slow := e.(jobRead); slow {
+		out = s.machine.step(in, e)
+	} else {
+		s.Cluster.Observe(func(standing *cluster.Standing, v *store.View) {
+			in.standing, in.view = standing, v
+			out = s.machine.step(in, e)
+		})
+	}
+	stored := true
+	if len(out.writes) > 0 {
+		s.Store.Write(func(tx *store.Tx) { stored = out.store(tx) })
+	}
+	if !stored {
+		s.inbox.noteStale(out.premises)
+		return output{}
+	}
+	if out.fence {
+		s.Cluster.Fence(s.Store.Written().Index)
+	}
+	if job := out.reverted; job != nil {
+		s.Log.Warn("reverting a failed deployment", "job", job.Key, "version", job.Version)
+	}
+	for _, key := range out.forgotten {
+		s.crashed.Delete(key)
+	}
+	if out.then != nil {
+		s.handle(out.then)
+	}
+	return out
+}
+
+func (s *Steward) pass(due jobDue) {
+	s.guard(due.key, func() { s.handle(due) }) //nolint:errcheck // It is logged, and shown in status.
 }
 
 // StandingChanged tells the steward that a fence has advanced, or a peer has come or gone. It does not block.
@@ -127,37 +148,9 @@ func (s *Steward) turn(ctx context.Context, work func()) error {
 	case s.turns <- func() { defer close(done); work() }:
 		<-done
 		return nil
-	case <-s.inbox.closed:
+	case <-s.stopped:
 		return errStopping
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	}
-}
-
-// write is Store.Write for changes that the steward need not be told of.
-func (s *Steward) write(change func(*store.Tx)) {
-	s.Store.Write(func(tx *store.Tx) {
-		s.inbox.own = true
-		defer func() { s.inbox.own = false }()
-		change(tx)
-	})
-}
-
-func (s *Steward) memo(key model.JobKey) *memo {
-	if s.jobs[key] == nil {
-		s.jobs[key] = new(memo)
-	}
-	return s.jobs[key]
-}
-
-// drop forgets a job that is gone, or has another steward now.
-func (s *Steward) drop(key model.JobKey) {
-	if m := s.jobs[key]; m != nil && m.timer != nil {
-		m.timer.Stop()
-	}
-	delete(s.jobs, key)
-	delete(s.fencing, key)
-	delete(s.yielding, key)
-	delete(s.perNode, key)
-	delete(s.dead, key)
 }

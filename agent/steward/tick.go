@@ -7,7 +7,6 @@ import (
 	"caravan/cluster"
 	"caravan/model"
 	"caravan/scheduler"
-	"caravan/store"
 )
 
 const (
@@ -24,101 +23,124 @@ const (
 		"if it is meant to run alone, take them out of its config and restart the agent"
 )
 
-// claimedTick is a tick that has been marked in the ledger, and fires once a majority has stored the mark.
-type claimedTick struct {
-	at     time.Time
-	tenure tenure
-	write  model.Index
-}
-
-// tick takes a periodic job's next step. It marks a due tick in the ledger, or returns the child of one that a
-// majority has stored. A later steward reads a majority before it marks, finds the mark, and so never repeats it.
-func (s *Steward) tick(sc *scene, ledger *model.Ledger) (child *model.Job) {
-	job, m, held := sc.Job, s.memo(sc.Job.Key), s.tenures[sc.Job.Key.Family()]
+// claimTick claims the tick of a periodic job that is due, or says in the ledger why it cannot.
+func (t *transition) claimTick(sn *snapshot, ledger *model.Ledger, childRunning bool) {
+	job := sn.Job
 	ledger.TickHeld = ""
-	if job.Periodic == nil || !job.Periodic.Enabled || job.Stopped || job.TakesDispatch() {
-		m.tick = nil
-		return nil
+	if !job.Scheduled() {
+		return
 	}
-	if claim := m.tick; claim != nil && claim.write != 0 && claim.tenure == held {
-		// The time is that of all in reach. The first few to have stored the claim may include a slow clock.
-		agreed, reachable := agreedTime(sc, cluster.Fenced(0))
-		if _, stored := agreedTime(sc, cluster.Stored(claim.write)); !stored {
-			if !reachable {
-				ledger.TickHeld = noMajority
-			}
-			return nil
+	if sn.claimedTick() != nil {
+		if _, majority := sn.agreedTime(cluster.Fenced(0)); !majority {
+			ledger.TickHeld = noMajority
 		}
-		if claim.at.Sub(agreed) <= tickAhead {
-			child = scheduler.PeriodicChild(job, claim.at, sc.Now)
+		return
+	}
+	// A node of schema 0 marks its ticks in the ledger alone, and looks nowhere else. So both places are read, and both
+	// are written. Otherwise a tick would fire again whenever the job passed between such a node and a later one.
+	for _, mark := range sn.ticks {
+		if mark.At.After(ledger.LastTick) {
+			ledger.LastTick = mark.At
 		}
 	}
-	m.tick = nil
-
-	now, majority := agreedTime(sc, cluster.Fenced(held.fence))
-	// Lowering the mark lets a tick fire again, so the fault must not lie with a clock that is behind.
-	if majority && now.After(job.SubmitTime) && ledger.LastTick.Sub(sc.standing.Latest(sc.Now)) > markAhead {
-		ledger.LastTick = now
+	now, majority := sn.agreedTime(cluster.Fenced(sn.held.fence))
+	// A mark far in the future would silence the schedule until then. But lowering it lets ticks fire again, so the
+	// fault must not lie with clocks that are behind: all in reach must agree, and be past the job's submit.
+	if majority && now.After(job.SubmitTime) && ledger.LastTick.Sub(sn.standing.Latest(sn.Now)) > markAhead {
+		t.mark(sn, ledger, &model.Tick{At: now})
 	}
-	overlap := job.Periodic.ProhibitOverlap && (child != nil || s.childRunning(job.Key))
-	due, next, err := scheduler.Ticks(job, ledger.LastTick, now, overlap)
+	due, next, err := scheduler.Ticks(job, ledger.LastTick, now, childRunning)
 	switch {
 	case err != nil:
 		ledger.TickHeld = err.Error()
 	case due.IsZero():
 	case majority:
-		ledger.LastTick = due
-		m.tick = &claimedTick{at: due, tenure: held}
-	case len(sc.standing.Roster) == 0:
+		t.mark(sn, ledger, &model.Tick{At: due, Claimed: true})
+	case len(sn.standing.Roster) == 0:
 		ledger.TickHeld = noRoster
 	default:
 		ledger.TickHeld = noMajority
 	}
 	if !next.IsZero() {
-		s.wakeIn(job.Key, min(next.Sub(now), clockCheck))
+		t.wakeIn(job.Key, min(next.Sub(now), clockCheck))
 	}
-	return child
+}
+
+// mark writes a tick's mark in place of those that there are.
+func (t *transition) mark(sn *snapshot, ledger *model.Ledger, mark *model.Tick) {
+	for _, earlier := range sn.ticks {
+		t.write(remove, earlier)
+	}
+	mark.Job, mark.Term, ledger.LastTick = sn.Job.Key, sn.held.term, mark.At
+	t.write(put, mark)
+}
+
+// claimedTick returns the tick that this steward has claimed and has yet to fire, or nil. The term does not tell:
+//
+//  1. A claims a tick in term 1. A node of schema 0, which leaves marks alone, purges the job.
+//  2. A job of the same name is registered, and A takes term 1 again.
+//  3. By the term alone, A would fire the first job's tick for the second.
+func (sn *snapshot) claimedTick() *model.Tick {
+	for _, mark := range sn.ticks {
+		if mark.Claimed && mark.Term == sn.held.term && mark.ModifyIndex > sn.held.taken {
+			return mark
+		}
+	}
+	return nil
+}
+
+// settleTick fires a claimed tick once its claim is confirmed, and gives it up if the schedule has been stopped.
+func (t *transition) settleTick(sn *snapshot) {
+	mark := sn.claimedTick()
+	if mark == nil || sn.Job.Scheduled() && !sn.confirmed(mark) {
+		return
+	}
+	settled := *mark
+	settled.Claimed = false
+	t.write(put, &settled)
+	// The time is that of all in reach. The first few to have stored the claim may include a slow clock.
+	if now, _ := sn.agreedTime(cluster.Fenced(0)); sn.Job.Scheduled() && mark.At.Sub(now) <= tickAhead {
+		child := scheduler.PeriodicChild(sn.Job, mark.At, sn.Now)
+		t.launch(child, putVersion, sn.held.term)
+		t.evaluate(child.Key, newID[model.EvalID](t.machine), model.TriggerPeriodic)
+		t.agenda.add(child)
+	}
 }
 
 // redate moves a schedule's submit, from which it runs, back to the present if a wrong clock has put it in the future.
-// It reports whether it has. The clocks in reach must be enough to outvote one, and not be behind all together, as
-// after a power cut: so they may read no earlier than the job's last tick, or the coming of the oldest node.
-func (s *Steward) redate(sc *scene) bool {
-	if sc.Job.Periodic == nil || sc.Job.SubmitTime.Sub(sc.standing.Latest(sc.Now)) <= tickAhead || len(sc.standing.Roster) < 3 {
-		return false
+// The clocks in reach must be enough to outvote one, and not be behind all together:
+//
+//  1. After a power cut, every board boots in 1970.
+//  2. The submit looks decades ahead, and is moved back.
+//  3. The clocks are set, and a yearly job fires for a tick from before it was submitted.
+//
+// So they may read no earlier than the job's last tick, or the coming of the oldest node.
+func (t *transition) redate(sn *snapshot) {
+	if sn.Job.Periodic == nil || sn.Job.SubmitTime.Sub(sn.standing.Latest(sn.Now)) <= tickAhead || len(sn.standing.Roster) < 3 {
+		return
 	}
-	now, majority := sc.standing.Agreed(sc.Now, cluster.Fenced(0))
+	now, majority := sn.standing.Agreed(sn.Now, cluster.Fenced(0))
 	cameBefore := func(n *model.NodeState) bool { return n.CreateIndex != 0 && int64(n.CreateIndex) <= now.UnixMicro() }
-	if !majority || sc.Ledger.LastTick.After(now) || !slices.ContainsFunc(sc.Nodes, cameBefore) {
-		return false
+	if majority && !sn.Ledger.LastTick.After(now) && slices.ContainsFunc(sn.Nodes, cameBefore) {
+		redated := *sn.Job
+		redated.SubmitTime = now
+		t.write(put, &redated)
 	}
-	redated := *sc.Job
-	redated.SubmitTime = now
-	s.write(func(tx *store.Tx) {
-		if tx.Job(redated.Key) == sc.Job {
-			tx.Put(&redated)
-		}
-	})
-	return true
 }
 
 // agreedTime returns the time by the clocks of a majority of witnesses or, failing that, by this node's own.
-func agreedTime(sc *scene, witness cluster.Witness) (now time.Time, majority bool) {
-	if agreed, ok := sc.standing.Agreed(sc.Now, witness); ok {
+func (sn *snapshot) agreedTime(witness cluster.Witness) (now time.Time, majority bool) {
+	if agreed, ok := sn.standing.Agreed(sn.Now, witness); ok {
 		return agreed, true
 	}
-	return sc.Now, sc.Authority.Waived
+	return sn.Now, sn.Authority.Waived
 }
 
-func (s *Steward) childRunning(parent model.JobKey) (running bool) {
-	s.Store.Read(func(v *store.View) {
-		for _, child := range v.Children(parent) {
-			if _, dead := s.dead[parent][child.Key.ID]; !dead &&
-				scheduler.Status(child, v.Allocs(child.Key), v.Ledger(child.Key), v.Node, s.Now()) != scheduler.JobDead {
-				running = true
-				return
-			}
-		}
+// childRunning reports whether a job that prohibits overlap has a child that is not dead.
+func (t *transition) childRunning(parent *model.Job) bool {
+	v := t.view
+	return parent.Periodic != nil && parent.Periodic.ProhibitOverlap && slices.ContainsFunc(v.Children(parent.Key), func(child *model.Job) bool {
+		return !t.collector.isDead(child.Key) &&
+			scheduler.Status(child, v.Allocs(child.Key), v.Ledger(child.Key), v.Node, t.now) != scheduler.JobDead
 	})
-	return running
 }

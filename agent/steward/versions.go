@@ -1,11 +1,11 @@
 package steward
 
 import (
+	"cmp"
 	"slices"
 
 	"caravan/model"
 	"caravan/scheduler"
-	"caravan/store"
 )
 
 // keptScalings is how many scaling events a job remembers.
@@ -48,18 +48,19 @@ func unchanged(current, next *model.Job) bool {
 		slices.EqualFunc(current.Groups, next.Groups, func(a, b *model.Group) bool { return a.Count == b.Count })
 }
 
-func (s *Steward) submit(tx *store.Tx, current *model.Job, submit *Submit) ([]model.CountChoice, error) {
+func (t *transition) submit(sn *snapshot, submit *Submit) ([]model.CountChoice, error) {
+	current := sn.Job
 	job, counts, err := submit.resolve(current)
 	switch {
 	case err != nil:
 		return nil, err
 	case !unchanged(current, job):
-		s.putVersion(tx, job, true)
+		t.writeVersion(sn, job)
 	case !slices.EqualFunc(current.Groups, job.Groups, sameSubmittedCount):
 		// The file's count has caught up with the scaled one. The next submit is judged against it.
 		amended := *current
 		amended.Groups = job.Groups
-		tx.PutAsked(&amended)
+		t.write(putAsked, &amended)
 	}
 	return counts, nil
 }
@@ -71,116 +72,105 @@ func sameSubmittedCount(a, b *model.Group) bool {
 	return *a.SubmittedCount == *b.SubmittedCount
 }
 
-func (s *Steward) stop(tx *store.Tx, job *model.Job, request Request) Receipt {
-	if !job.Stopped && !request.Stop.Purge {
-		stopped := *job
+func (t *transition) stop(sn *snapshot, id model.EvalID, stop *Stop) {
+	if !sn.Job.Stopped && !stop.Purge {
+		stopped := *sn.Job
 		stopped.Stopped = true
-		s.putVersion(tx, &stopped, true)
+		t.writeVersion(sn, &stopped)
 	}
-	s.memo(job.Key).noDelay = request.Stop.NoDelay
-	evaluation := s.evaluate(tx, job.Key, request.Eval, model.TriggerDeregister)
-	if request.Stop.Purge {
-		// There will be no pass to finish the evaluation. Each node stops its allocs when it finds their job gone.
-		for _, pending := range tx.Evaluations(job.Key) {
-			if !pending.Done {
-				done := *pending
-				done.Done, done.NoDelay = true, request.Stop.NoDelay
-				tx.Put(&done)
-			}
+	evaluation := t.evaluate(sn.Job.Key, id, model.TriggerDeregister)
+	evaluation.NoDelay = stop.NoDelay
+	if !stop.Purge {
+		return
+	}
+	// There will be no pass to finish the evaluations. Each node stops its allocs when it finds their job gone.
+	evaluation.Done = true
+	for _, open := range sn.evaluations {
+		if !open.Done {
+			done := *open
+			done.Done = true
+			t.write(put, &done)
 		}
-		tx.DeleteStickyDisks(job.Key)
-		s.purge(tx, job.Key)
 	}
-	return receiptOf(evaluation)
+	t.write(purge, sn.Job)
 }
 
-func (s *Steward) scale(tx *store.Tx, sc *scene, request Request) error {
-	scale := request.Scale
-	group := sc.Job.Group(scale.Group)
+func (t *transition) scale(sn *snapshot, id model.EvalID, scale *Scale) error {
+	group := sn.Job.Group(scale.Group)
 	if group == nil {
-		return model.Invalid.Errorf("job %q has no group %q", sc.Job.Key, scale.Group)
+		return model.Invalid.Errorf("job %q has no group %q", sn.Job.Key, scale.Group)
 	}
-	if err := checkIndex(sc.Job, scale.CheckIndex); err != nil {
+	if err := checkIndex(sn.Job, scale.CheckIndex); err != nil {
 		return err
 	}
 	if scale.Count != nil {
-		scaled, err := scheduler.Scale(sc.Job, scale.Group, *scale.Count, false)
+		scaled, err := scheduler.Scale(sn.Job, scale.Group, *scale.Count, false)
 		if err != nil {
 			return err
 		}
-		if !unchanged(sc.Job, scaled) {
-			s.putVersion(tx, scaled, true)
+		if !unchanged(sn.Job, scaled) {
+			t.writeScaled(sn, scaled)
 		}
 	}
-	ledger := *tx.Ledger(sc.Job.Key)
+	ledger := *sn.Ledger
 	ledger.Scalings = append([]model.ScalingEvent{{
-		Group: scale.Group, Time: sc.Now, Count: scale.Count, Previous: group.Count,
-		Message: scale.Message, Error: scale.Error, Meta: scale.Meta, Eval: request.Eval,
+		Group: scale.Group, Time: sn.Now, Count: scale.Count, Previous: group.Count,
+		Message: scale.Message, Error: scale.Error, Meta: scale.Meta, Eval: id,
 	}}, ledger.Scalings[:min(len(ledger.Scalings), keptScalings-1)]...)
-	tx.PutUnder(sc.Authority.Term, &ledger)
+	t.writeUnder(sn.held.term, &ledger)
 	return nil
 }
 
-func (s *Steward) revert(tx *store.Tx, sc *scene, revert *Revert) error {
-	if revert.IfVersion != nil && *revert.IfVersion != sc.Job.Version {
-		return model.Conflict.Errorf("the current version of job %q is %d, not %d", sc.Job.Key, sc.Job.Version, *revert.IfVersion)
+func (t *transition) revert(sn *snapshot, revert *Revert) error {
+	if revert.IfVersion != nil && *revert.IfVersion != sn.Job.Version {
+		return model.Conflict.Errorf("the current version of job %q is %d, not %d", sn.Job.Key, sn.Job.Version, *revert.IfVersion)
 	}
-	version, err := sc.version(&revert.Version)
+	version, err := sn.version(revert.Version)
 	if err != nil {
 		return err
 	}
-	if version == sc.Job {
-		return model.Invalid.Errorf("version %d is the current version of job %q", revert.Version, sc.Job.Key)
+	if version == sn.Job {
+		return model.Invalid.Errorf("version %d is the current version of job %q", revert.Version, sn.Job.Key)
 	}
-	restored := *withLiveCounts(sc.Job, version)
+	restored := *withLiveCounts(sn.Job, version)
 	restored.Stopped = false
-	s.putVersion(tx, &restored, true)
+	t.writeVersion(sn, &restored)
 	return nil
 }
 
-func tag(tx *store.Tx, sc *scene, tag *Tag) error {
-	holder := slices.IndexFunc(sc.Versions, func(v *model.Job) bool { return v.Tag != nil && v.Tag.Name == tag.Name })
+func (t *transition) tag(sn *snapshot, tag *Tag) error {
+	holder := slices.IndexFunc(sn.Versions, func(v *model.Job) bool { return v.Tag != nil && v.Tag.Name == tag.Name })
 	if tag.Remove {
 		if holder < 0 {
-			return model.NotFound.Errorf("no version of job %q is tagged %q", sc.Job.Key, tag.Name)
+			return model.NotFound.Errorf("no version of job %q is tagged %q", sn.Job.Key, tag.Name)
 		}
-		untagged := *sc.Versions[holder]
+		untagged := *sn.Versions[holder]
 		untagged.Tag = nil
-		tx.PutAsked(&untagged)
+		t.write(putAsked, &untagged)
 		return nil
 	}
-	version, err := sc.version(tag.Version)
+	version, err := sn.version(*cmp.Or(tag.Version, &sn.Job.Version))
 	switch {
 	case err != nil:
 		return err
 	case tag.Name == "":
 		return model.Invalid.Errorf("a tag needs a name")
-	case holder >= 0 && sc.Versions[holder] != version:
-		return model.Conflict.Errorf("the tag %q is on version %d of job %q already", tag.Name, sc.Versions[holder].Version, sc.Job.Key)
+	case holder >= 0 && sn.Versions[holder] != version:
+		return model.Conflict.Errorf("the tag %q is on version %d of job %q already", tag.Name, sn.Versions[holder].Version, sn.Job.Key)
 	}
 	tagged := *version
-	tagged.Tag = &model.VersionTag{Name: tag.Name, Description: tag.Description, Time: sc.Now}
-	tx.PutAsked(&tagged)
+	tagged.Tag = &model.VersionTag{Name: tag.Name, Description: tag.Description, Time: sn.Now}
+	t.write(putAsked, &tagged)
 	return nil
 }
 
-func stabilize(tx *store.Tx, sc *scene, request *Stabilize) error {
-	version, err := sc.version(&request.Version)
+func (t *transition) stabilize(sn *snapshot, request *Stabilize) error {
+	version, err := sn.version(request.Version)
 	if err != nil {
 		return err
 	}
 	marked := *version
 	marked.Stable = request.Stable
-	tx.PutAsked(&marked)
+	t.write(putAsked, &marked)
 	return nil
-}
-
-// withLiveCounts returns an earlier version as if its file were submitted again, so that a scaled count survives
-// a revert as it does a deploy.
-func withLiveCounts(current, earlier *model.Job) *model.Job {
-	job, _, err := scheduler.ResolveCounts(current, earlier, scheduler.CountRule{})
-	if err != nil {
-		return earlier
-	}
-	return job
 }
