@@ -135,7 +135,8 @@ func seal(job *model.Job, source *api.Job, at place) {
 		group.Count = nil
 	}
 	var err error
-	if job.Source, err = json.Marshal(source); err != nil {
+	job.Source, err = json.Marshal(source)
+	if err != nil {
 		at.errorf("", "the job cannot be written as JSON: %v", err)
 	} else if len(job.Source) > MaxFileSize {
 		at.errorf("", "the job is larger than %d KiB; fetch large content with an artifact", MaxFileSize>>10)

@@ -80,7 +80,8 @@ func (w *fieldWalk) visit(v reflect.Value) (noticed bool) {
 }
 
 func blocksIn(v reflect.Value) (blocks []reflect.Value) {
-	switch v = reflect.Indirect(v); v.Kind() {
+	v = reflect.Indirect(v)
+	switch v.Kind() {
 	case reflect.Struct:
 		return []reflect.Value{v}
 	case reflect.Slice, reflect.Map:

@@ -18,7 +18,7 @@ type Client struct {
 	NodeClass        string `hcl:"node_class,optional"`
 	NodePool         string `hcl:"node_pool,optional"`
 	NetworkInterface string `hcl:"network_interface,optional"`
-	// Meta may also be written as a block, which cannot have dots in its keys.
+	// Meta may also be written as a block.
 	Meta       map[string]string `hcl:"meta,optional"`
 	MetaBlocks []metaBlock       `hcl:"meta,block"`
 

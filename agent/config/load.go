@@ -38,7 +38,8 @@ func Load(path string) (*Config, error) {
 	}
 	for _, p := range []*string{&config.DataDir, &config.Cluster.KeyFile, &config.TLS.CertFile, &config.TLS.KeyFile} {
 		if *p != "" && !filepath.IsAbs(*p) {
-			if *p, err = filepath.Abs(filepath.Join(filepath.Dir(path), *p)); err != nil {
+			*p, err = filepath.Abs(filepath.Join(filepath.Dir(path), *p))
+			if err != nil {
 				return nil, err
 			}
 		}

@@ -76,11 +76,11 @@ func jsonCost(args []cty.Value) work {
 
 // yamlCost allows for each alias to copy the whole text, and for each way to nest without indenting.
 func yamlCost(args []cty.Value) work {
-	passes := valueCost
+	readings := valueCost
 	for _, mark := range []string{"*", "[", "{", "- -", "? "} {
-		passes += work(strings.Count(args[0].AsString(), mark))
+		readings += work(strings.Count(args[0].AsString(), mark))
 	}
-	return length(args[0]) * passes
+	return length(args[0]) * readings
 }
 
 func parseIntCost(args []cty.Value) work { return length(args[0]) * length(args[0]) / 512 }

@@ -154,7 +154,8 @@ func (b *budget) onSets(f function.Function) function.Function {
 		Impl: func(args []cty.Value, _ cty.Type) (_ cty.Value, err error) {
 			sets := make([]cty.Value, len(args))
 			for i, arg := range args {
-				if sets[i], err = convert.Convert(arg, anySet); err != nil {
+				sets[i], err = convert.Convert(arg, anySet)
+				if err != nil {
 					return cty.NilVal, function.NewArgError(i, err)
 				}
 			}

@@ -39,7 +39,8 @@ func store(value cty.Value, target reflect.Value) error {
 	if err != nil {
 		return err
 	}
-	if value, err = expr.Convert(value, want); err != nil {
+	value, err = expr.Convert(value, want)
+	if err != nil {
 		return err
 	}
 	return gocty.FromCtyValue(value, target.Addr().Interface())

@@ -70,7 +70,8 @@ func givenKey(ctx context.Context, c *verb.Call) (ring *cluster.Keyring, text st
 	if err != nil {
 		return nil, "", fmt.Errorf("cannot read the cluster key: %w", err)
 	}
-	if ring, err = cluster.ParseKeyring(string(given)); err != nil {
+	ring, err = cluster.ParseKeyring(string(given))
+	if err != nil {
 		return nil, "", fmt.Errorf("that is not a cluster key: %w\n  Give what this shows on a node:  sudo cat %s", err, config.DefaultKeyFile)
 	}
 	return ring, strings.TrimSpace(string(given)) + "\n", nil

@@ -42,10 +42,12 @@ func settle(ctx context.Context, c *verb.Call) (*settings, error) {
 	if err != nil {
 		return nil, err
 	}
-	if !configured {
-		s.config.Cluster.Join = join
-	} else if s.config, err = keptConfig(join, bind); err != nil {
-		return nil, err
+	s.config.Cluster.Join = join
+	if configured {
+		s.config, err = keptConfig(join, bind)
+		if err != nil {
+			return nil, err
+		}
 	}
 	ring, err := s.settleKey(ctx, c)
 	if err != nil || configured && s.newKey == "" {
@@ -56,7 +58,8 @@ func settle(ctx context.Context, c *verb.Call) (*settings, error) {
 		return s, err
 	}
 	if !bind.IsValid() {
-		if bind, err = chooseBind(ctx, c, route); err != nil {
+		bind, err = chooseBind(ctx, c, route)
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -29,13 +29,15 @@ func uninstall(ctx context.Context, c *verb.Call) error {
 	}
 	cfg := config.Default()
 	if exists(config.DefaultPath) {
-		if cfg, err = config.Load(config.DefaultPath); err != nil {
+		cfg, err = config.Load(config.DefaultPath)
+		if err != nil {
 			return fmt.Errorf("%w\n  Mend %s first: it says where the node's data is", err, config.DefaultPath)
 		}
 	}
 	var steps plan
 	if unit.Enabled || unit.Ready || unit.Processes || exists(localUnit) {
-		if steps, err = leaveSteps(ctx, c, cfg, unit); err != nil {
+		steps, err = leaveSteps(ctx, c, cfg, unit)
+		if err != nil {
 			return err
 		}
 		steps = append(steps, dismantleSteps(cfg)...)

@@ -36,7 +36,8 @@ func action(ctx context.Context, c *verb.Call) error {
 	var alloc *wire.Alloc
 	group := c.String("group")
 	if c.IsSet("alloc") {
-		if alloc, err = c.API.FindAlloc(ctx, c.String("alloc")); err != nil {
+		alloc, err = c.API.FindAlloc(ctx, c.String("alloc"))
+		if err != nil {
 			return err
 		}
 		if alloc.JobID != *job.ID {
@@ -49,7 +50,8 @@ func action(ctx context.Context, c *verb.Call) error {
 		return err
 	}
 	if alloc == nil {
-		if alloc, err = c.API.AllocOfJob(ctx, job, group); err != nil {
+		alloc, err = c.API.AllocOfJob(ctx, job, group)
+		if err != nil {
 			return err
 		}
 	}

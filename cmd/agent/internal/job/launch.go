@@ -36,7 +36,8 @@ func dispatch(ctx context.Context, c *verb.Call, job *nomad.Job) (err error) {
 		return c.Misusef("-meta: %w", err)
 	}
 	if path := c.Arg(1); path != "" {
-		if options.Payload, err = c.Input(ctx, path, jobspec.MaxFileSize); err != nil {
+		options.Payload, err = c.Input(ctx, path, jobspec.MaxFileSize)
+		if err != nil {
 			return err
 		}
 	}

@@ -23,7 +23,8 @@ func newEscapeReader(keys io.Reader, escape byte) *escapeReader {
 // Read waits for one key, and adds those that have been typed already.
 func (r *escapeReader) Read(p []byte) (n int, err error) {
 	for n < len(p) && (n == 0 || r.keys.Buffered() > 0) {
-		if p[n], err = r.next(); err != nil {
+		p[n], err = r.next()
+		if err != nil {
 			break
 		}
 		n++

@@ -12,7 +12,8 @@ import (
 // Span returns a duration in its two largest units, such as "3m20s" or "2d4h".
 func Span(d time.Duration) string {
 	const day = 24 * time.Hour
-	switch d = max(d, 0); {
+	d = max(d, 0)
+	switch {
 	case d < time.Minute:
 		return fmt.Sprintf("%ds", d/time.Second)
 	case d < time.Hour:

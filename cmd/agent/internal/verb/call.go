@@ -18,7 +18,7 @@ import (
 	"caravan/model"
 )
 
-// Call is one run of a verb: its flags and arguments, its agent and its user.
+// Call is one use of a verb: its flags and arguments, its agent and its user.
 type Call struct {
 	*cli.Command
 

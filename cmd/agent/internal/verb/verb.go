@@ -1,4 +1,4 @@
-// Package verb declares the commands that are clients of the API, and gives each run of one its connection, its
+// Package verb declares the commands that are clients of the API, and gives each call of one its connection, its
 // screen and its arguments.
 package verb
 
