@@ -46,8 +46,11 @@ type noDisk struct{ store.Disk }
 
 func (noDisk) Load() ([]store.Entry, string, error) { return nil, "", nil }
 
+func newTestCluster(t *testing.T, out *strings.Builder) *testCluster {
+	return &testCluster{t: t, out: out, requests: map[string]Request{}, labels: map[string]string{}, indexOfValue: map[string]model.Index{}}
+}
+
 func (c *testCluster) start(names []string) {
-	c.indexOfValue = map[string]model.Index{}
 	for _, name := range names {
 		n := &testNode{cluster: c, id: model.NodeID(name), old: name != strings.ToLower(name)}
 		n.store = must(store.Open(store.Options{Disk: noDisk{}, Now: n.now}))

@@ -7,11 +7,11 @@ import (
 	"strconv"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/google/go-cmp/cmp"
 
+	"caravan/internal/bubble"
 	"caravan/model"
 	"caravan/store"
 )
@@ -41,7 +41,7 @@ func TestTranscripts(t *testing.T) {
 			want := string(must(os.ReadFile(path)))
 			var got strings.Builder
 			for _, script := range strings.SplitAfter(want, "\n\n") {
-				synctest.Test(t, func(t *testing.T) { play(t, script, &got) })
+				bubble.Test(t, func(t *testing.T) { play(t, script, &got) })
 			}
 			if *update {
 				if err := os.WriteFile(path, []byte(got.String()), 0o644); err != nil {
@@ -55,7 +55,7 @@ func TestTranscripts(t *testing.T) {
 }
 
 func play(t *testing.T, script string, out *strings.Builder) {
-	c := &testCluster{t: t, out: out, labels: map[string]string{}, requests: map[string]Request{}}
+	c := newTestCluster(t, out)
 	for line := range strings.Lines(script) {
 		if strings.HasPrefix(line, " ") {
 			continue

@@ -1,0 +1,64 @@
+package steward
+
+import (
+	"runtime"
+	"strings"
+	"testing"
+	"time"
+
+	"caravan/internal/bubble"
+)
+
+func TestALargeJobRestsInProportionToItsLastPass(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
+		c := newTestCluster(t, new(strings.Builder))
+		c.start([]string{"a"})
+		n, key := c.node("a"), keyOf("web")
+		n.run("submit", []string{"web", "count=40", "memory=1"})
+		const took = 10 * time.Millisecond
+		read := n.step(jobDue{key: key}).then
+		time.Sleep(took)
+		n.handle(read)
+
+		passes := func(due jobDue) bool { return n.step(due).then != nil }
+		if passes(jobDue{key: key, throttled: true}) || !passes(jobDue{key: key}) {
+			t.Error("while it rests, only a person's request should get it a pass")
+		}
+		sleep := n.machine.agenda.sleep(time.Since(n.started))
+		if sleep != restFactor*took {
+			t.Errorf("it is to be woken in %v", sleep)
+		}
+		time.Sleep(sleep)
+		if !passes(jobDue{key: key, throttled: true}) {
+			t.Error("it gets no pass after its rest")
+		}
+	})
+}
+
+// The cost is counted in bytes allocated, which a busy machine does not change, and which reading a list would.
+func TestADispatchCostsNoMoreBehindThousandsThatWait(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
+		c := newTestCluster(t, new(strings.Builder))
+		c.start([]string{"a"})
+		n := c.node("a")
+		n.run("submit", []string{"queue", "parameterized", "memory=1000"})
+		dispatch := func(count int) (bytesEach uint64) {
+			var before, after runtime.MemStats
+			runtime.ReadMemStats(&before)
+			for range count {
+				clear(c.labels)
+				c.out.Reset()
+				n.run("dispatch", []string{"queue"})
+				// Each one that ends makes room for the first in line.
+				n.inbox.flag(func(n *news) { n.room = true })
+			}
+			runtime.ReadMemStats(&after)
+			return (after.TotalAlloc - before.TotalAlloc) / uint64(count)
+		}
+		first := dispatch(300)
+		dispatch(2400)
+		if last := dispatch(300); last > first*3/2 {
+			t.Errorf("each of the first takes %d bytes, and each of the last %d", first, last)
+		}
+	})
+}
