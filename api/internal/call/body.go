@@ -7,6 +7,7 @@ import (
 	"io"
 	"net/http"
 
+	"caravan/internal/text"
 	"caravan/jobspec/expr"
 	"caravan/model"
 )
@@ -46,9 +47,13 @@ func Decode[T any](c *Call) (T, error) { return DecodeUpTo[T](c, MaxBody) }
 // DecodeUpTo is [Decode] with another limit.
 func DecodeUpTo[T any](c *Call, limit int64) (value T, err error) {
 	body, err := c.Body(limit)
-	switch {
-	case err != nil || len(body) == 0:
+	if err != nil || len(body) == 0 {
 		return value, err
+	}
+	body, err = text.Decode("the request's body", body) // it is often a person's file, sent by curl
+	switch {
+	case err != nil:
+		return value, model.Invalid.Errorf("%v", err)
 	case expr.JSONDepth(body) > MaxNesting:
 		return value, model.Invalid.Errorf("the request's JSON nests deeper than %d levels", MaxNesting)
 	}
