@@ -1,26 +1,33 @@
 package template
 
 import (
+	"cmp"
 	"iter"
 	"maps"
 	"reflect"
 	"slices"
+	"text/template"
 )
 
-// bounded returns a function that fails rather than make something too large.
-// It fails by panicking, which text/template turns into the function's error.
+func (b *budget) allBounded(functions template.FuncMap) template.FuncMap {
+	all := make(template.FuncMap, len(functions))
+	for name, function := range functions {
+		all[name] = b.bounded(name, function)
+	}
+	return all
+}
+
+// bounded returns a function that fails rather than make something too large, and that takes its arguments as
+// [plainArguments] does. It fails by panicking, which text/template turns into the function's error.
 func (b *budget) bounded(name string, function any) any {
 	inner := reflect.ValueOf(function)
-	call := inner.Call
-	if inner.Type().IsVariadic() {
-		call = inner.CallSlice
-	}
-	return reflect.MakeFunc(inner.Type(), func(args []reflect.Value) []reflect.Value {
-		if err := b.step(); err != nil {
+	return reflect.MakeFunc(loosened(inner.Type()), func(args []reflect.Value) []reflect.Value {
+		args, err := plainArguments(name, inner.Type(), args)
+		if err = cmp.Or(err, b.step()); err != nil {
 			panic(err)
 		}
 		if !multiplies(name) || modest(args) {
-			if results := call(args); fits(results[0].Interface()) {
+			if results := inner.Call(args); fits(results[0].Interface()) {
 				return results
 			}
 		}
@@ -43,16 +50,12 @@ func multiplies(name string) bool {
 func modest(args []reflect.Value) bool {
 	const slack = 4 // an indent is repeated for each line, not for each byte
 	var count, length float64
-	for i := 0; i < len(args); i++ {
-		switch arg := args[i]; arg.Kind() {
+	for _, arg := range args {
+		switch arg.Kind() {
 		case reflect.Int:
 			count = max(count, float64(arg.Int()), -float64(arg.Int()))
 		case reflect.String:
 			length = max(length, float64(arg.Len()))
-		case reflect.Slice:
-			for _, item := range arg.Seq2() {
-				args = append(slices.Clip(args), item)
-			}
 		default:
 		}
 	}
@@ -72,6 +75,8 @@ func fits(value any) bool {
 		case []any:
 			inner = slices.Values(value)
 		case map[string]any:
+			inner = maps.Values(value)
+		case map[any]any:
 			inner = maps.Values(value)
 		default:
 			return true

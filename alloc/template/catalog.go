@@ -5,8 +5,6 @@ import (
 	"maps"
 	"slices"
 	"strings"
-
-	"caravan/model"
 )
 
 // serviceName is an entry of the list of all services.
@@ -15,25 +13,28 @@ type serviceName struct {
 	Tags tags
 }
 
-type catalogNode struct {
-	ID                        model.NodeID
-	Node, Address, Datacenter string
-	TaggedAddresses, Meta     map[string]string
+// placeOf reads the optional argument [@PLACE][~NODE]. The place is a datacenter or, for Nomad's own services, a region.
+func placeOf(query ...string) (place, near string, err error) {
+	text := strings.TrimSpace(strings.Join(query, ""))
+	rest, near, _ := strings.Cut(text, "~")
+	place, marked := strings.CutPrefix(rest, "@")
+	if rest != "" && !marked || strings.Contains(text, "?") {
+		return "", "", refusef("%q is not of the form [@DATACENTER][~NODE]", text)
+	}
+	return place, near, nil
 }
 
-// datacenterOf reads the optional argument @DATACENTER.
-func datacenterOf(query []string) (string, error) {
-	text := strings.TrimSpace(strings.Join(query, ""))
-	datacenter, marked := strings.CutPrefix(text, "@")
-	if text != "" && !marked || strings.ContainsAny(text, "~?") {
-		return "", refusef("%q is not of the form @DATACENTER", text)
+// nomadServices takes a region. As with a job's, any stands for this cluster.
+func (r *rendering) nomadServices(query ...string) ([]serviceName, error) {
+	if _, _, err := placeOf(query...); err != nil {
+		return nil, err
 	}
-	return datacenter, nil
+	return r.services()
 }
 
 func (r *rendering) services(query ...string) ([]serviceName, error) {
 	namespace := r.task.Job.Namespace
-	datacenter, err := datacenterOf(query)
+	datacenter, _, err := placeOf(query...)
 	return read(r.reads, Topic{allServices, namespace, ""}, func(s Source) []serviceName {
 		tags := map[string][]string{}
 		for _, e := range s.Catalog(namespace) {
@@ -49,30 +50,10 @@ func (r *rendering) services(query ...string) ([]serviceName, error) {
 	}), err
 }
 
-func viewNode(n *model.Node) catalogNode {
-	address := n.HostNetworks[model.DefaultHostNetwork].String()
-	return catalogNode{n.ID, n.Name, address, n.Datacenter, map[string]string{"lan": address, "wan": address}, n.Meta}
-}
-
-func (r *rendering) nodes(query ...string) ([]catalogNode, error) {
-	datacenter, err := datacenterOf(query)
-	return read(r.reads, Topic{kind: allNodes}, func(s Source) []catalogNode {
-		nodes := convert(s.Nodes(), viewNode)
-		nodes = slices.DeleteFunc(nodes, func(n catalogNode) bool { return datacenter != "" && n.Datacenter != datacenter })
-		slices.SortFunc(nodes, func(a, b catalogNode) int { return cmp.Or(cmp.Compare(a.Node, b.Node), cmp.Compare(a.ID, b.ID)) })
-		return nodes
-	}), err
-}
-
-func (r *rendering) datacenters() ([]string, error) {
-	nodes, err := r.nodes()
-	return sortedTags(convert(nodes, func(n catalogNode) string { return n.Datacenter })), err
-}
-
 func byTag(list any) (map[string][]any, error) {
 	switch list := list.(type) {
 	case nil:
-		return nil, nil
+		return map[string][]any{}, nil
 	case []nomadService:
 		return groupByTag(list, func(s nomadService) tags { return s.Tags }), nil
 	case []consulService:
@@ -92,6 +73,24 @@ func groupByTag[T any](list []T, tagsOf func(T) tags) map[string][]any {
 		}
 	}
 	return groups
+}
+
+func byPort(list any) (map[int][]any, error) {
+	groups := map[int][]any{}
+	switch list := list.(type) {
+	case nil:
+	case []nomadService:
+		for _, s := range list {
+			groups[s.Port] = append(groups[s.Port], s)
+		}
+	case []consulService:
+		for _, s := range list {
+			groups[s.Port] = append(groups[s.Port], s)
+		}
+	default:
+		return nil, refusef("byPort takes a list of a service's instances")
+	}
+	return groups, nil
 }
 
 // byMeta groups services by the values of some comma-separated meta keys. KEY|int pads a number so that it sorts.

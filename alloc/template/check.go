@@ -173,10 +173,12 @@ func (c *checker) checkLiteral(function string, args []parse.Node) (err error) {
 		return nil
 	}
 	switch function {
-	case "service", "nomadService":
+	case "service":
 		_, err = parseServiceQuery(literal.Text)
-	case "services", "nodes":
-		_, err = datacenterOf([]string{literal.Text})
+	case "nomadService":
+		_, err = parseNomadQuery(literal.Text)
+	case "services", "nomadServices", "nodes":
+		_, _, err = placeOf(literal.Text)
 	case "regexMatch", "regexReplaceAll":
 		_, err = syntax.Parse(literal.Text, syntax.Perl)
 	case "file":

@@ -12,8 +12,10 @@ import (
 	"strings"
 	"text/template"
 
+	"dario.cat/mergo"
 	"github.com/BurntSushi/toml"
-	"go.yaml.in/yaml/v3"
+	"github.com/davecgh/go-spew/spew"
+	"go.yaml.in/yaml/v2" // as in Nomad, YAML 1.1: yes and off are booleans
 )
 
 // dataFunctions parse, encode and search. The parsers take empty text for a zero value.
@@ -24,7 +26,7 @@ func dataFunctions() template.FuncMap {
 		"parseInt":   func(s string) (int64, error) { return strconv.ParseInt(cmp.Or(s, "0"), 10, 64) },
 		"parseUint":  func(s string) (uint64, error) { return strconv.ParseUint(cmp.Or(s, "0"), 10, 64) },
 		"parseJSON":  parser(json.Unmarshal),
-		"parseYAML":  parser(yaml.Unmarshal),
+		"parseYAML":  parseYAML,
 
 		"toJSON":                jsonEncoder("", true),
 		"toJSONPretty":          jsonEncoder("  ", true),
@@ -32,17 +34,19 @@ func dataFunctions() template.FuncMap {
 		"toUnescapedJSONPretty": jsonEncoder("  ", false),
 		"toYAML":                toYAML,
 		"toTOML":                toTOML,
+		"spew_sdump":            spew.Sdump,
+		"spew_sprintf":          spew.Sprintf,
 
 		"in":             in,
 		"contains":       func(item, list any) bool { return in(list, item) },
-		"containsAll":    func(wanted, list any) bool { return !someOf(wanted, list, false) },
-		"containsAny":    func(wanted, list any) bool { return someOf(wanted, list, true) },
-		"containsNone":   func(wanted, list any) bool { return !someOf(wanted, list, true) },
-		"containsNotAll": func(wanted, list any) bool { return someOf(wanted, list, false) },
+		"containsAll":    func(wanted []any, list any) bool { return !someOf(wanted, list, false) },
+		"containsAny":    func(wanted []any, list any) bool { return someOf(wanted, list, true) },
+		"containsNone":   func(wanted []any, list any) bool { return !someOf(wanted, list, true) },
+		"containsNotAll": func(wanted []any, list any) bool { return someOf(wanted, list, false) },
 
 		"explodeMap":           explodeMap,
-		"mergeMap":             func(into, from map[string]any) map[string]any { return merge(into, from, false) },
-		"mergeMapWithOverride": func(into, from map[string]any) map[string]any { return merge(into, from, true) },
+		"mergeMap":             merger(),
+		"mergeMapWithOverride": merger(mergo.WithOverride),
 	}
 }
 
@@ -51,6 +55,31 @@ func parser(unmarshal func([]byte, any) error) func(string) (any, error) {
 		err = unmarshal([]byte(cmp.Or(s, "{}")), &value)
 		return value, err
 	}
+}
+
+func parseYAML(s string) (any, error) {
+	value, err := parser(yaml.Unmarshal)(s)
+	return withTextKeys(value), err
+}
+
+// withTextKeys gives each map whose keys are all text the type that other functions, such as toJSON, can take.
+func withTextKeys(value any) any {
+	switch value := value.(type) {
+	case []any:
+		return convert(value, withTextKeys)
+	case map[any]any:
+		byText := make(map[string]any, len(value))
+		for key, inner := range value {
+			value[key] = withTextKeys(inner)
+			if text, ok := key.(string); ok {
+				byText[text] = value[key]
+			}
+		}
+		if len(byText) == len(value) {
+			return byText
+		}
+	}
+	return value
 }
 
 // encode returns what write writes, without the line break at its end.
@@ -72,14 +101,11 @@ func jsonEncoder(indent string, escapeHTML bool) func(any) (string, error) {
 }
 
 func toYAML(value any) (string, error) {
-	return encode(func(w io.Writer) error {
-		encoder := yaml.NewEncoder(w)
-		encoder.SetIndent(2)
-		return cmp.Or(encoder.Encode(value), encoder.Close())
-	})
+	text, err := yaml.Marshal(value)
+	return string(bytes.TrimSpace(text)), err
 }
 
-func toTOML(value map[string]any) (string, error) {
+func toTOML(value any) (string, error) {
 	return encode(func(w io.Writer) error { return toml.NewEncoder(w).Encode(value) })
 }
 
@@ -94,13 +120,13 @@ func in(list, item any) bool {
 		if n, ok := toNumber(element); ok && numeric {
 			return n.float == wanted.float
 		}
-		return reflect.DeepEqual(element, item)
+		return reflect.DeepEqual(plain(element), plain(item))
 	})
 }
 
 // someOf reports whether one of the wanted items is in the list, or with present false, whether one is not.
-func someOf(wanted, list any, present bool) bool {
-	return slices.ContainsFunc(elements(wanted), func(item any) bool { return in(list, item) == present })
+func someOf(wanted []any, list any, present bool) bool {
+	return slices.ContainsFunc(wanted, func(item any) bool { return in(list, item) == present })
 }
 
 func elements(list any) []any {
@@ -136,20 +162,11 @@ func explodeMap(flat map[string]any) (map[string]any, error) {
 	return root, nil
 }
 
-// merge returns the deep union of two maps.
-func merge(into, from map[string]any, override bool) map[string]any {
-	merged := map[string]any{}
-	maps.Copy(merged, into)
-	for key, value := range from {
-		old, exists := merged[key]
-		oldMap, wasMap := old.(map[string]any)
-		newMap, isMap := value.(map[string]any)
-		switch {
-		case wasMap && isMap:
-			merged[key] = merge(oldMap, newMap, override)
-		case !exists || override:
-			merged[key] = value
-		}
+// merger returns a function that merges its second map into its first, which it changes, to any depth. Without the
+// option to override, it fills in only what is missing or empty there, such as "", 0 and false.
+func merger(options ...func(*mergo.Config)) func(into, from map[string]any) (map[string]any, error) {
+	return func(into, from map[string]any) (map[string]any, error) {
+		err := mergo.Map(&into, from, options...)
+		return into, err
 	}
-	return merged
 }

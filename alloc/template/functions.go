@@ -16,7 +16,7 @@ const sprigPrefix = "sprig_"
 // many times what rendering a usual template does.
 func (r *rendering) functionsFor(text string) template.FuncMap {
 	all := r.clusterFunctions()
-	for _, more := range []template.FuncMap{textFunctions(), dataFunctions(), mathFunctions()} {
+	for _, more := range []template.FuncMap{printFunctions(), textFunctions(), dataFunctions(), mathFunctions()} {
 		maps.Copy(all, more)
 	}
 	if strings.Contains(text, sprigPrefix) {
@@ -26,7 +26,7 @@ func (r *rendering) functionsFor(text string) template.FuncMap {
 	parts := func(c rune) bool { return c != '_' && !unicode.IsLetter(c) && !unicode.IsDigit(c) }
 	for word := range strings.FieldsFuncSeq(text, parts) {
 		if all[word] != nil && named[word] == nil {
-			named[word] = r.budget.bounded(word, all[word])
+			named[word] = all[word]
 		}
 	}
 	return named
@@ -37,6 +37,7 @@ func (r *rendering) clusterFunctions() template.FuncMap {
 		"env":          r.env,
 		"envOrDefault": r.envOrDefault,
 		"mustEnv":      r.mustEnv,
+		"sockaddr":     r.sockaddr,
 		"file":         r.file,
 
 		"nomadVar":         r.nomadVar,
@@ -55,21 +56,26 @@ func (r *rendering) clusterFunctions() template.FuncMap {
 		"explode":      explode,
 
 		"nomadService":  r.nomadService,
-		"nomadServices": r.services,
+		"nomadServices": r.nomadServices,
 		"service":       r.service,
 		"services":      r.services,
+		"node":          r.node,
 		"nodes":         r.nodes,
 		"datacenters":   r.datacenters,
 		"byTag":         byTag,
+		"byPort":        byPort,
 		"byMeta":        byMeta,
 
 		"executeTemplate": r.executeTemplate,
 		"scratch":         func() *scratch { return &r.scratch },
+	}
+}
 
-		// These are built in, and named again so that their results are bounded.
-		"print":   fmt.Sprint,
-		"printf":  fmt.Sprintf,
-		"println": fmt.Sprintln,
+// printFunctions are built in, and named again so that their results are bounded.
+func printFunctions() template.FuncMap {
+	return template.FuncMap{
+		"print": fmt.Sprint, "printf": fmt.Sprintf, "println": fmt.Sprintln,
+		"html": template.HTMLEscaper, "js": template.JSEscaper, "urlquery": template.URLQueryEscaper,
 	}
 }
 

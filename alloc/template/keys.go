@@ -12,12 +12,17 @@ import (
 // and variables are looked up by their exact path, so no key leads to a variable outside consul/.
 
 // pair is a key under a prefix: Path is the whole key, and Key what follows the prefix.
-type pair struct{ Path, Key, Value string }
+type pair struct {
+	Path, Key, Value string
+	// The indexes are the variable's. Keys have no locks or flags.
+	CreateIndex, ModifyIndex, LockIndex, Flags uint64
+	Session                                    string
+}
 
 // keyPath drops the datacenter from a query, as all of them have the same keys.
 func keyPath(query string) string {
 	path, _, _ := strings.Cut(strings.TrimSpace(query), "@")
-	return strings.Trim(path, "/")
+	return strings.TrimLeft(path, "/")
 }
 
 // locate returns the variable and the item that hold a key.
@@ -46,7 +51,7 @@ func (r *rendering) lookUpKey(query string) (value string, exists bool) {
 
 func (r *rendering) key(query string) string {
 	value, exists := r.lookUpKey(query)
-	if !exists {
+	if !exists && query != "" { // as in Nomad, there is nothing to wait for
 		path, item := locate(query)
 		r.miss("key " + query + " (item " + item + " of variable " + path + ")")
 	}
@@ -77,10 +82,13 @@ func (r *rendering) needSome(query string, pairs []pair) []pair {
 
 // keysFolder returns the variable that holds the keys right under a prefix.
 func keysFolder(query string) string {
-	return strings.TrimSuffix(model.KeysPath+"/"+keyPath(query), "/")
+	return strings.TrimRight(model.KeysPath+"/"+keyPath(query), "/")
 }
 
 func (r *rendering) pairs(query string, deep bool) []pair {
+	if query == "" { // more likely a value that is missing than a wish for every key, which is "/"
+		return []pair{}
+	}
 	namespace, folder := r.task.Job.Namespace, keysFolder(query)
 	pairs := read(r.reads, Topic{variablePrefix, namespace, folder}, func(s Source) []pair {
 		pairs := []pair{}
@@ -90,7 +98,10 @@ func (r *rendering) pairs(query string, deep bool) []pair {
 				continue
 			}
 			for name, value := range v.Items {
-				pairs = append(pairs, pair{strings.TrimPrefix(v.Key.Path+"/"+name, model.KeysPath+"/"), below + name, value})
+				pairs = append(pairs, pair{
+					Path: strings.TrimPrefix(v.Key.Path+"/"+name, model.KeysPath+"/"), Key: below + name, Value: value,
+					CreateIndex: uint64(v.CreateIndex), ModifyIndex: uint64(v.ModifyIndex),
+				})
 			}
 		}
 		slices.SortFunc(pairs, func(a, b pair) int { return cmp.Or(cmp.Compare(a.Key, b.Key), cmp.Compare(a.Value, b.Value)) })

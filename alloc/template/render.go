@@ -37,7 +37,7 @@ func (r *rendering) parse(text string, spec *model.Template) (functions template
 	}
 	functions = r.functionsFor(text)
 	r.parsed, err = template.New(rootName).Delims(spec.LeftDelim, spec.RightDelim).Option(onMissingKey).
-		Funcs(functions).Parse(text)
+		Funcs(r.budget.allBounded(functions)).Parse(text)
 	if err != nil {
 		return nil, explainParse(err)
 	}
@@ -111,6 +111,10 @@ func explainParse(err error) error {
 		return fmt.Errorf("%s: Vault is not supported; keep the value in a variable and read it with nomadVar", message)
 	case "connect", "caLeaf", "caRoots":
 		return fmt.Errorf("%s: Consul Connect is not supported", message)
+	case "partitions", "peerings", "exportedServices", "importedServices":
+		return fmt.Errorf("%s: there is one catalog, with no partitions or peers", message)
+	case "spew_dump", "spew_printf":
+		return fmt.Errorf("%s: a template may not write to the agent's log; use spew_sdump or spew_sprintf", message)
 	case "plugin", "writeToFile":
 		return fmt.Errorf("%s: a template may not run programs or write other files; use a prestart task", message)
 	}

@@ -55,7 +55,10 @@ func (s *scratch) MapSetX(key, inner string, value any) (string, error) {
 
 // MapValues returns the values of a map in the order of their keys.
 func (s *scratch) MapValues(key string) []any {
-	m, _ := s.values[key].(map[string]any)
+	m, isMap := s.values[key].(map[string]any)
+	if !isMap {
+		return nil
+	}
 	return convert(slices.Sorted(maps.Keys(m)), func(inner string) any { return m[inner] })
 }
 

@@ -13,28 +13,35 @@ import (
 // nomadService is an instance as the function of that name gives it.
 type nomadService struct {
 	ID, Name   string
-	Node       model.NodeID
+	Node       string
 	Address    string
 	Port       int
 	Datacenter string
 	Tags       tags
 	JobID      string
-	AllocID    model.AllocID
+	AllocID    string
 }
 
 // consulService is an instance as the function service gives it.
 type consulService struct {
 	Node                string
-	NodeID              model.NodeID
+	NodeID              string
 	NodeAddress         string
 	NodeTaggedAddresses map[string]string
 	NodeMeta            map[string]string
 	ServiceMeta         map[string]string
 	Address, ID, Name   string
-	Tags                tags
-	Status              string
-	Port                int
+	// ServiceTaggedAddresses is always empty, as a service has one address.
+	ServiceTaggedAddresses map[string]string
+	Tags                   tags
+	Checks                 []consulCheck
+	Status                 string
+	Port                   int
+	Weights                struct{ Passing, Warning int }
 }
+
+// consulCheck has no output, which differs from one probe to the next and is known only to the check's own node.
+type consulCheck struct{ Node, Name, Status, ServiceID, ServiceName string }
 
 type tags = []string
 
@@ -44,15 +51,16 @@ func sortedTags(all []string) tags {
 	return slices.Compact(sorted)
 }
 
-// serviceQuery is [TAG.]NAME[@PLACE][|STATUS,...].
+// serviceQuery is [TAG.]NAME[@PLACE][~NODE][|STATUS,...].
 type serviceQuery struct {
-	tag, name, place string
-	statuses         []string
+	tag, name, place, near string
+	statuses               []string
 }
 
 func parseServiceQuery(text string) (serviceQuery, error) {
 	var q serviceQuery
 	rest, filter, _ := strings.Cut(strings.TrimSpace(text), "|")
+	rest, q.near, _ = strings.Cut(rest, "~")
 	q.name, q.place, _ = strings.Cut(rest, "@")
 	if dot := strings.LastIndexByte(q.name, '.'); dot >= 0 {
 		q.tag, q.name = q.name[:dot], q.name[dot+1:]
@@ -60,18 +68,26 @@ func parseServiceQuery(text string) (serviceQuery, error) {
 	q.statuses = convert(strings.Split(cmp.Or(filter, "passing"), ","), strings.TrimSpace)
 	known := []string{"any", "passing", "warning", "critical", "maintenance"}
 	unknown := func(status string) bool { return !slices.Contains(known, status) }
-	if strings.ContainsAny(rest, "~?") || slices.ContainsFunc(q.statuses, unknown) {
-		return q, refusef("%q is not of the form [TAG.]NAME[@DATACENTER][|%s]", text, strings.Join(known, ","))
+	if strings.Contains(text, "?") || slices.ContainsFunc(q.statuses, unknown) {
+		return q, refusef("%q is not of the form [TAG.]NAME[@DATACENTER][~NODE][|%s]", text, strings.Join(known, ","))
 	}
 	return q, nil
 }
 
+// parseNomadQuery refuses a list of statuses, since ignoring it would pass off failing instances as healthy.
+func parseNomadQuery(text string) (serviceQuery, error) {
+	if strings.Contains(text, "|") {
+		return serviceQuery{}, refusef("%q is not of the form [TAG.]NAME[@REGION]: to pick by status, use service", text)
+	}
+	return parseServiceQuery(text)
+}
+
 // instances reads the endpoints that have the query's tag, as view shows them. View may leave one out.
 func instances[T any](r *rendering, q serviceQuery, view func(model.Endpoint) (T, bool)) []T {
-	namespace := r.task.Job.Namespace
+	namespace, order := r.task.Job.Namespace, r.task.nearness(q.near)
 	return read(r.reads, Topic{oneService, namespace, q.name}, func(s Source) []T {
 		endpoints := slices.SortedStableFunc(slices.Values(s.Endpoints(namespace, q.name)), func(a, b model.Endpoint) int {
-			return cmp.Or(cmp.Compare(a.Node.Name, b.Node.Name), cmp.Compare(a.ID, b.ID))
+			return cmp.Or(order(a.Node.Name, b.Node.Name), cmp.Compare(a.ID, b.ID))
 		})
 		views := []T{}
 		for _, e := range endpoints {
@@ -101,13 +117,13 @@ func (r *rendering) nomadService(args ...any) ([]nomadService, error) {
 	if !valid {
 		return nil, refusef("nomadService takes a name, or a count above 0, a key and a name")
 	}
-	q, err := parseServiceQuery(text)
+	q, err := parseNomadQuery(text)
 	if err != nil {
 		return nil, err
 	}
 	all := instances(r, q, func(e model.Endpoint) (nomadService, bool) {
 		return nomadService{
-			e.ID, e.Name, e.Node.ID, e.Address, e.Port, e.Node.Datacenter, sortedTags(e.Tags), e.Alloc.Job.ID, e.Alloc.ID,
+			e.ID, e.Name, string(e.Node.ID), e.Address, e.Port, e.Node.Datacenter, sortedTags(e.Tags), e.Alloc.Job.ID, string(e.Alloc.ID),
 		}, true
 	})
 	if count == 0 {
@@ -134,17 +150,30 @@ func (r *rendering) service(query ...string) ([]consulService, error) {
 		return nil, err
 	}
 	return instances(r, q, func(e model.Endpoint) (consulService, bool) {
-		node, status := viewNode(e.Node), consulStatus(e.Checks)
-		wanted := slices.Contains(q.statuses, status) || slices.Contains(q.statuses, "any")
-		return consulService{
-			Node: node.Node, NodeID: node.ID, NodeAddress: node.Address, NodeTaggedAddresses: node.TaggedAddresses,
-			NodeMeta: node.Meta, ServiceMeta: e.Meta, Address: e.Address, ID: e.ID, Name: e.Name,
-			Tags: sortedTags(e.Tags), Status: status, Port: e.Port,
-		}, wanted && (q.place == "" || q.place == node.Datacenter)
+		s := viewInstance(e)
+		wanted := slices.Contains(q.statuses, s.Status) || slices.Contains(q.statuses, "any")
+		return s, wanted && (q.place == "" || q.place == e.Node.Datacenter)
 	}), nil
 }
 
-func consulStatus(checks []model.CheckResult) string {
+func viewInstance(e model.Endpoint) consulService {
+	node := viewNode(e.Node)
+	s := consulService{
+		Node: node.Node, NodeID: node.ID, NodeAddress: node.Address, NodeTaggedAddresses: node.TaggedAddresses,
+		NodeMeta: node.Meta, ServiceMeta: e.Meta, Address: e.Address, ID: e.ID, Name: e.Name,
+		Tags: sortedTags(e.Tags), Status: consulStatus(e.Checks...), Port: e.Port,
+		// As in Consul, the first check is that the node is in reach, without which it lists no instance.
+		Checks: []consulCheck{{Node: node.Node, Name: "Serf Health Status", Status: consulStatus()}},
+	}
+	s.Weights.Passing, s.Weights.Warning = 1, 1
+	for _, c := range e.Checks {
+		s.Checks = append(s.Checks, consulCheck{node.Node, c.Name, consulStatus(c), e.ID, e.Name})
+	}
+	return s
+}
+
+// consulStatus returns the worst status of some checks.
+func consulStatus(checks ...model.CheckResult) string {
 	status := "passing"
 	for _, c := range checks {
 		switch c.Status {

@@ -12,6 +12,9 @@ import (
 	"strings"
 	"text/template"
 	"time"
+
+	"golang.org/x/text/cases"
+	"golang.org/x/text/language"
 )
 
 // textFunctions take the text last, so that it can come from a pipe.
@@ -19,7 +22,7 @@ func textFunctions() template.FuncMap {
 	return template.FuncMap{
 		"toLower":    strings.ToLower,
 		"toUpper":    strings.ToUpper,
-		"toTitle":    strings.Title, //nolint:staticcheck // the language has this function's idea of a word
+		"toTitle":    func(s string) string { return cases.Title(language.English, cases.NoLower).String(s) },
 		"trimSpace":  strings.TrimSpace,
 		"trim":       func(cutset, s string) string { return strings.Trim(s, cutset) },
 		"trimPrefix": func(prefix, s string) string { return strings.TrimPrefix(s, prefix) },
@@ -53,11 +56,13 @@ func split(separator, s string) []string {
 	return strings.Split(s, separator)
 }
 
+// splitToMap leaves out a part that has no separator within it.
 func splitToMap(between, within, s string) map[string]string {
 	pairs := map[string]string{}
 	for _, part := range split(between, s) {
-		key, value, _ := strings.Cut(part, within)
-		pairs[key] = value
+		if key, value, isPair := strings.Cut(part, within); isPair {
+			pairs[key] = value
+		}
 	}
 	return pairs
 }

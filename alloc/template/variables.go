@@ -2,7 +2,6 @@ package template
 
 import (
 	"cmp"
-	"encoding/json"
 	"maps"
 	"slices"
 	"strings"
@@ -16,7 +15,7 @@ import (
 // variableMeta is all of a variable but its items. It prints as its path.
 type variableMeta struct {
 	Namespace, Path          string
-	CreateIndex, ModifyIndex model.Index
+	CreateIndex, ModifyIndex uint64
 	CreateTime, ModifyTime   nanoTime
 }
 
@@ -42,7 +41,7 @@ type item struct {
 }
 
 func (i item) String() string               { return i.Value }
-func (i item) MarshalJSON() ([]byte, error) { return json.Marshal(i.Value) }
+func (i item) MarshalText() ([]byte, error) { return []byte(i.Value), nil }
 func (i item) Parent() *variable            { return i.parent }
 func (i item) Metadata() variableMeta       { return i.parent.variableMeta }
 
@@ -80,14 +79,18 @@ func (v items) Metadata() variableMeta { return v.Parent().variableMeta }
 
 func metaOf(v *model.Variable) variableMeta {
 	return variableMeta{
-		v.Key.Namespace, v.Key.Path, v.CreateIndex, v.ModifyIndex,
+		v.Key.Namespace, v.Key.Path, uint64(v.CreateIndex), uint64(v.ModifyIndex),
 		nanoTime(v.Created.UnixNano()), nanoTime(v.Modified.UnixNano()),
 	}
 }
 
-// variableKey reads PATH or PATH@NAMESPACE.
+// variableKey reads PATH[@NAMESPACE[.REGION]]. As with a job's region, any stands for this cluster.
 func (r *rendering) variableKey(query string) model.VariableKey {
 	path, namespace, _ := strings.Cut(strings.TrimSpace(query), "@")
+	namespace, _, _ = strings.Cut(namespace, ".")
+	if namespace == "*" { // all that the task may read, which is one
+		namespace = ""
+	}
 	return model.VariableKey{Namespace: cmp.Or(namespace, r.task.Job.Namespace), Path: strings.TrimPrefix(path, "/")}
 }
 
@@ -135,7 +138,10 @@ func (r *rendering) nomadVarExists(query string) (bool, error) {
 }
 
 // nomadVarList leaves out the variables that the task may not read.
-func (r *rendering) nomadVarList(query ...string) []variableMeta {
+func (r *rendering) nomadVarList(query ...string) ([]variableMeta, error) {
+	if len(query) > 1 {
+		return nil, refusef("a list of variables takes at most one prefix")
+	}
 	prefix, reader := r.variableKey(strings.Join(query, "")), r.task.Workload
 	return read(r.reads, Topic{variablePrefix, prefix.Namespace, prefix.Path}, func(s Source) []variableMeta {
 		metas := []variableMeta{}
@@ -146,15 +152,15 @@ func (r *rendering) nomadVarList(query ...string) []variableMeta {
 		}
 		slices.SortFunc(metas, func(a, b variableMeta) int { return cmp.Compare(a.Path, b.Path) })
 		return metas
-	})
+	}), nil
 }
 
-func (r *rendering) nomadVarListSafe(query ...string) []variableMeta {
-	metas := r.nomadVarList(query...)
-	if len(metas) == 0 {
+func (r *rendering) nomadVarListSafe(query ...string) ([]variableMeta, error) {
+	metas, err := r.nomadVarList(query...)
+	if err == nil && len(metas) == 0 {
 		r.miss("any variable under " + cmp.Or(strings.Join(query, ""), "/"))
 	}
-	return metas
+	return metas, err
 }
 
 // convert never returns nil, which toJSON would write as null.
