@@ -1,5 +1,7 @@
 package nomad_test
 
+import "slices"
+
 // difference is one thing that Caravan does otherwise on purpose. Its texts are the cells of a row in the docs.
 type difference struct {
 	nomad, caravan, reason string
@@ -38,6 +40,76 @@ func knownDifferences() []difference {
 			caravan: "Those that know no namespaces, such as `node drain`, refuse it.",
 			reason:  "Whoever gives it believes that it confines the command.",
 			cases:   []string{"flag: -namespace"},
+		},
+		{
+			nomad:   "Without ACLs, a template may read any variable.",
+			caravan: "It reads [its own, and those under `consul/`](templates.md#which-variables-a-task-may-read).",
+			reason:  "That is Nomad's rule with ACLs, which are always on here.",
+			cases:   templateCases("differ-access"),
+		},
+		{
+			nomad:   "A variable's item is a struct. `split` refuses it, `sprig_int` reads it as 0, and `toYAML` shows its fields.",
+			caravan: "Functions get its text. `.Value` and `.Key` work too.",
+			reason:  "Nobody means the struct.",
+			cases:   templateCases("differ-plain-items"),
+		},
+		{
+			nomad:   "`in` does not find `1` in parsed JSON, and an unsigned 1 less 2 is 18446744073709551615.",
+			caravan: "Values are compared as values, and the result is -1.",
+			reason:  "Those results are wrong, and nothing says so.",
+			cases:   templateCases("differ-by-value"),
+		},
+		{
+			nomad:   "Some calls fail, such as `executeTemplate`, `sprig_now`, `sprig_uuidv4`, and `toJSON` of parsed YAML.",
+			caravan: "They work.",
+			reason:  "What they mean is clear, and a restart of the agent does not render them again.",
+			cases:   templateCases("differ-works-only-here"),
+		},
+		{
+			nomad:   "Templates can name the functions of Vault, Connect and Consul's peers, `plugin`, `writeToFile`, `spew_dump` and `spew_printf`.",
+			caravan: "They are refused at submit.",
+			reason:  "There is no such server, and a template may not act as the agent or write to its log.",
+			cases:   templateCases("differ-refused"),
+		},
+		{
+			nomad:   "`tree \"app\"` also lists `apple/kind`, and `a//b` is the key `a/b`.",
+			caravan: "A prefix is a whole folder, and a key is as written.",
+			reason:  "Keys are the items of variables, whose paths are exact.",
+			cases:   templateCases("differ-key-folders"),
+		},
+		{
+			nomad:   "`toTOML` writes a million as `1000000.0`.",
+			caravan: "It writes `1e+06`.",
+			reason:  "It is the same number, from a newer version of the library.",
+			cases:   templateCases("differ-toml-floats"),
+		},
+		{
+			nomad:   "A task has `NOMAD_PARENT_CGROUP`, a blank `NOMAD_CPU_CORES`, and its agent's own `NOMAD_*`.",
+			caravan: "It has `CARAVAN_TASK_RUN`, [every variable](tasks.md#environment) for every port, and with `user`, its `USER` and `LOGNAME`.",
+			reason:  "Each has its own means to track processes. A shell cannot read a name with a dash, and the agent's token is not for tasks.",
+			cases: slices.Concat(
+				prefixed("environment: ", "NOMAD_PARENT_CGROUP", "NOMAD_CPU_CORES", "NOMAD_ADDR", "CARAVAN_TASK_RUN"),
+				prefixed("environment of ports: ", "more variables for ports"),
+				prefixed("environment of task-ports: ", "more variables for ports"),
+				prefixed("environment of user: ", "USER", "LOGNAME", "WHO"),
+			),
+		},
+		{
+			nomad:   "`${NAME}` stays in the names of `env` and `meta`, and is resolved by chance among their values. In `config`, an unknown one fails the task.",
+			caravan: "It is resolved in all of them. An unknown one stays, for a shell.",
+			reason:  "One rule holds everywhere.",
+			cases: slices.Concat(
+				prefixed("environment: ", "a reference in config that names nothing"),
+				prefixed("environment of names: ", "ON_${meta.rack}", "ON_r1"),
+				prefixed("environment of meta: ", "NOMAD_META_ON_R1", "NOMAD_META_ON___META.RACK_"),
+				prefixed("environment of ports: ", "CLEAN"),
+			),
+		},
+		{
+			nomad:   "A group's or task's `meta` beats what a dispatch supplied.",
+			caravan: "The dispatch wins.",
+			reason:  "Otherwise its value is accepted and then ignored.",
+			cases:   prefixed("environment of dispatch: ", "NOMAD_META_given_group", "NOMAD_META_GIVEN_GROUP", "NOMAD_META_given_task", "NOMAD_META_GIVEN_TASK"),
 		},
 	}
 }

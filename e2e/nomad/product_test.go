@@ -58,6 +58,7 @@ consul {
 server {
   enabled          = true
   bootstrap_expect = 1
+  default_scheduler_config { memory_oversubscription_enabled = true }
 }
 client {
   enabled = true
