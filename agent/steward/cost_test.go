@@ -55,9 +55,9 @@ func TestADispatchCostsNoMoreBehindThousandsThatWait(t *testing.T) {
 			runtime.ReadMemStats(&after)
 			return (after.TotalAlloc - before.TotalAlloc) / uint64(count)
 		}
-		first := dispatch(300)
-		dispatch(2400)
-		if last := dispatch(300); last > first*3/2 {
+		// Maps grow in steps, so each stretch spans several doublings.
+		first, last := dispatch(500), dispatch(3500)
+		if last > first*5/4 {
 			t.Errorf("each of the first takes %d bytes, and each of the last %d", first, last)
 		}
 	})
