@@ -2,7 +2,6 @@ package template
 
 import (
 	"bytes"
-	"cmp"
 	"errors"
 	"fmt"
 	"strings"
@@ -28,8 +27,8 @@ type rendering struct {
 
 // parse makes a template's text ready to be executed, and returns the functions that it names.
 func (r *rendering) parse(text string, spec *model.Template) (functions template.FuncMap, err error) {
-	if strings.Count(text, cmp.Or(spec.LeftDelim, "{{")) > maxActions {
-		return nil, fmt.Errorf("it holds more than %d actions", maxActions)
+	if err := checkSize(text, spec); err != nil {
+		return nil, err
 	}
 	onMissingKey := "missingkey=zero"
 	if spec.ErrMissingKey {
