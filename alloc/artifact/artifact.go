@@ -56,7 +56,7 @@ func Fetch(ctx context.Context, spec model.Artifact, task Task, limits Limits) e
 	}}
 	timed, cancel := context.WithTimeoutCause(ctx, f.limits.Timeout, fmt.Errorf("it took longer than %v", f.limits.Timeout))
 	defer cancel()
-	err := f.run(timed, task)
+	err := f.fetchInto(timed, task)
 	switch {
 	case err == nil:
 		return nil
@@ -67,8 +67,9 @@ func Fetch(ctx context.Context, spec model.Artifact, task Task, limits Limits) e
 	}
 }
 
-func (f *fetch) run(ctx context.Context, task Task) (err error) {
-	if f.source, err = parseSource(f.spec); err != nil {
+func (f *fetch) fetchInto(ctx context.Context, task Task) (err error) {
+	f.source, err = parseSource(f.spec)
+	if err != nil {
 		return final(err)
 	}
 	root, destination, err := confine.Task{AllocDir: task.AllocDir, Name: task.Name}.Open(cmp.Or(f.spec.Destination, "local"))
@@ -82,7 +83,8 @@ func (f *fetch) run(ctx context.Context, task Task) (err error) {
 		return err
 	}
 	// The git of an agent that was killed may still write to the folder of its own attempt.
-	if f.staging, err = os.MkdirTemp(string(scratch), ""); err != nil {
+	f.staging, err = os.MkdirTemp(string(scratch), "")
+	if err != nil {
 		return err
 	}
 

@@ -23,7 +23,8 @@ import (
 const answerTimeout = time.Minute
 
 func (s *source) takeDownloadOptions(mode model.ArtifactMode) (err error) {
-	if s.format, err = archiveFormat(s.take("archive"), s.url.Path); err != nil {
+	s.format, err = archiveFormat(s.take("archive"), s.url.Path)
+	if err != nil {
 		return err
 	}
 	// A checksum in a file has to be downloaded. For any other, go-getter only parses the option.
@@ -119,7 +120,7 @@ func (t *transport) RoundTrip(request *http.Request) (*http.Response, error) {
 	if err != nil {
 		return nil, err
 	}
-	t.refusal = t.judge(response)
+	t.refusal = t.checkResponse(response)
 	if t.refusal != nil {
 		response.Body.Close()
 		return nil, t.refusal
@@ -128,7 +129,7 @@ func (t *transport) RoundTrip(request *http.Request) (*http.Response, error) {
 	return response, nil
 }
 
-func (t *transport) judge(response *http.Response) error {
+func (t *transport) checkResponse(response *http.Response) error {
 	code := response.StatusCode
 	switch {
 	case code < http.StatusBadRequest && response.ContentLength > t.fetch.limits.Bytes:

@@ -30,7 +30,7 @@ func Retryable(err error) bool {
 	return !isFinal
 }
 
-// failure words an error for users. It does not wrap the error, whose text may hold credentials.
+// failure rewrites an error for users. It does not wrap the error, whose text may hold credentials.
 func (f *fetch) failure(err error) error {
 	message := regexp.MustCompile(`[a-z]+://[^\s"']+`).ReplaceAllStringFunc(err.Error(), Describe)
 	for _, secret := range f.credentials() {
@@ -42,11 +42,11 @@ func (f *fetch) failure(err error) error {
 		message = strings.NewReplacer(f.tree()+"/", "", f.staging+"/", "").Replace(message)
 	}
 	message = strings.Join(strings.Fields(message), " ")
-	worded := fmt.Errorf("artifact %s: %.*s", Describe(f.spec.Source), longestMessage, message)
+	cleaned := fmt.Errorf("artifact %s: %.*s", Describe(f.spec.Source), longestMessage, message)
 	if Retryable(err) {
-		return worded
+		return cleaned
 	}
-	return final(worded)
+	return final(cleaned)
 }
 
 // credentials returns what may be secret, in case a server says it back.

@@ -38,7 +38,8 @@ func (s *source) takeGitOptions(mode model.ArtifactMode) (err error) {
 	if s.url.Query().Get("checksum") != "" {
 		return errors.New("a repository has no checksum: set the option ref to a commit instead")
 	}
-	if s.sshKey, err = base64.StdEncoding.DecodeString(s.take("sshkey")); err != nil {
+	s.sshKey, err = base64.StdEncoding.DecodeString(s.take("sshkey"))
+	if err != nil {
 		return errors.New("the option sshkey must be a private key in base64")
 	}
 	return nil

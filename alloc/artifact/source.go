@@ -56,7 +56,8 @@ func parseAddress(spec model.Artifact) (source, error) {
 	var s source
 	text, s.part = getter.SourceDirSubdir(text)
 	s.part = strings.Trim(s.part, "/")
-	if s.url, err = url.Parse(text); err != nil {
+	s.url, err = url.Parse(text)
+	if err != nil {
 		return source{}, errors.New("the source is not a valid URL") // the parser's message would quote it
 	}
 	web := []string{"http", "https"}

@@ -132,7 +132,8 @@ func (u *unpacker) addZipped(file *zip.File) error {
 	defer content.Close()
 	var link []byte
 	if file.Mode().Type() == fs.ModeSymlink {
-		if link, err = io.ReadAll(io.LimitReader(content, unix.PathMax)); err != nil {
+		link, err = io.ReadAll(io.LimitReader(content, unix.PathMax))
+		if err != nil {
 			return err
 		}
 	}

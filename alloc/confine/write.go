@@ -50,7 +50,8 @@ func Replace(root *os.Root, name string, content io.Reader, perm fs.FileMode, ow
 	if err != nil {
 		return err
 	}
-	if err = errors.Join(fill(file, content, perm, owner), file.Close()); err == nil {
+	err = errors.Join(fill(file, content, perm, owner), file.Close())
+	if err == nil {
 		err = root.Rename(temp, name)
 	}
 	if err != nil {

@@ -120,7 +120,8 @@ func (r *resolver) lookup(name, other string) (value string, ok bool) {
 	if _, exact := r.block[other]; !exact && strings.HasPrefix(other, metaPrefix) {
 		other = cleanName(other)
 	}
-	if _, ok = r.block[other]; ok && (other != name || !r.mayExtend) {
+	_, ok = r.block[other]
+	if ok && (other != name || !r.mayExtend) {
 		value = r.resolve(other)
 	} else {
 		value, ok = r.before.lookup(other)

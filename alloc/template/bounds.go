@@ -23,10 +23,11 @@ func (b *budget) bounded(name string, function any) any {
 	inner := reflect.ValueOf(function)
 	return reflect.MakeFunc(loosened(inner.Type()), func(args []reflect.Value) []reflect.Value {
 		args, err := plainArguments(name, inner.Type(), args)
-		if err = cmp.Or(err, b.step()); err != nil {
+		err = cmp.Or(err, b.step())
+		if err != nil {
 			panic(err)
 		}
-		if !multiplies(name) || modest(args) {
+		if !multiplies(name) || isSmallEnough(args) {
 			if results := inner.Call(args); fits(results[0].Interface()) {
 				return results
 			}
@@ -46,8 +47,8 @@ func multiplies(name string) bool {
 	}
 }
 
-// modest reports whether the largest count among the arguments, times the longest text, is within reason.
-func modest(args []reflect.Value) bool {
+// isSmallEnough reports whether the largest count among the arguments, times the longest text, is within reason.
+func isSmallEnough(args []reflect.Value) bool {
 	const slack = 4 // an indent is repeated for each line, not for each byte
 	var count, length float64
 	for _, arg := range args {

@@ -88,7 +88,7 @@ func (f *file) render(ctx context.Context, when moment) ([]byte, error) {
 	f.reads.begin()
 	defer f.reads.end()
 	r := &rendering{task: f.task, reads: f.reads, when: when, budget: newBudget(ctx)}
-	content, err := r.run(data, &f.spec)
+	content, err := r.render(data, &f.spec)
 	f.missing = r.missing
 	return content, err
 }

@@ -43,8 +43,8 @@ func (r *rendering) parse(text string, spec *model.Template) (functions template
 	return functions, r.budget.instrument(r.parsed)
 }
 
-// run returns the output, which is worthless if values are missing.
-func (r *rendering) run(text string, spec *model.Template) ([]byte, error) {
+// render returns the output, which is worthless if values are missing.
+func (r *rendering) render(text string, spec *model.Template) ([]byte, error) {
 	if _, err := r.parse(text, spec); err != nil {
 		return nil, err
 	}

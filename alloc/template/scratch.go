@@ -5,7 +5,7 @@ import (
 	"slices"
 )
 
-// scratch is a template's notepad, empty at the start of each rendering. Its setters return "" so as to print nothing.
+// scratch is a template's key-value store, empty at the start of each rendering. Its setters return "" so as to print nothing.
 type scratch struct{ values map[string]any }
 
 func (s *scratch) Key(key string) bool {

@@ -32,7 +32,7 @@ func (r refusal) Error() string { return string(r) }
 
 func refusef(format string, args ...any) error { return refusal(fmt.Sprintf(format, args...)) }
 
-// explain words an error of execution. A function's own message may quote its arguments in any disguise, such as
+// explain rewrites an error of execution for users. A function's own message may quote its arguments in any disguise, such as
 // cut, escaped or encoded, so once a secret has been read only what is known to quote none is let through.
 func (s *secrets) explain(err error) error {
 	message := strings.TrimPrefix(err.Error(), "template: ")

@@ -41,11 +41,12 @@ const (
 	oneFile
 )
 
-// A list changes once for each of its entries, and each template that reads it then reads all of them. So one with
-// more than a crowd of readers rests between two rounds, or a group that lists its own allocs would start in cubic time.
+// Say that each of a group's n allocs has a template that lists the group's service. As the group starts, the list
+// changes n times, each change wakes n templates, and each of those reads n entries. So a list with more than
+// maxUnthrottled readers is throttled: after one notice, the next waits for pausePerReader times their number.
 const (
-	crowd    = 8
-	restEach = 2 * time.Millisecond
+	maxUnthrottled = 8
+	pausePerReader = 2 * time.Millisecond
 )
 
 // Hub passes news of a change to the templates that read what changed, at no cost to the others.
@@ -53,7 +54,7 @@ const (
 type Hub struct {
 	mu       sync.Mutex
 	watchers map[Topic]map[*func()]struct{}
-	missed   map[Topic]bool // has the topics that rest, and whether each has changed meanwhile
+	missed   map[Topic]bool // has the topics that are throttled, and whether each has changed meanwhile
 }
 
 // Watch implements the method of Source.
@@ -104,20 +105,20 @@ func (h *Hub) NodesChanged() {
 }
 
 func (h *Hub) notify(topic Topic) {
-	if _, resting := h.missed[topic]; resting {
+	if _, throttled := h.missed[topic]; throttled {
 		h.missed[topic] = true
 		return
 	}
 	for changed := range h.watchers[topic] {
 		(*changed)()
 	}
-	if count := len(h.watchers[topic]); count > crowd && topic.kind != oneVariable {
-		h.rest(topic, time.Duration(count)*restEach)
+	if count := len(h.watchers[topic]); count > maxUnthrottled && topic.kind != oneVariable {
+		h.throttle(topic, time.Duration(count)*pausePerReader)
 	}
 }
 
-// rest holds back the news of a topic for a while.
-func (h *Hub) rest(topic Topic, pause time.Duration) {
+// throttle holds back the news of a topic for a while.
+func (h *Hub) throttle(topic Topic, pause time.Duration) {
 	if h.missed == nil {
 		h.missed = map[Topic]bool{}
 	}

@@ -8,9 +8,9 @@ import (
 	"caravan/internal/bubble"
 )
 
-func TestACrowdHearsOfABurstAtItsStartAndAfterItsEnd(t *testing.T) {
+func TestManyReadersHearOfABurstAtItsStartAndAfterItsEnd(t *testing.T) {
 	const changes = 100
-	for readers, want := range map[int]struct{ atOnce, inAll int }{crowd: {changes, changes}, crowd + 1: {1, 2}} {
+	for readers, want := range map[int]struct{ atOnce, inAll int }{maxUnthrottled: {changes, changes}, maxUnthrottled + 1: {1, 2}} {
 		bubble.Test(t, func(t *testing.T) {
 			var hub Hub
 			var told atomic.Int64

@@ -18,7 +18,12 @@ func (s Settings) inherited(task *model.Task) []string {
 	var config taskConfig
 	_ = drivers.DecodeUnresolvedConfig(task.Config, &config)
 	account, _ := new(policy).account(task.User)
-	return without(layered(inheritedEnv(), account.env), slices.Concat(s.DeniedEnv, config.DeniedEnv))
+	return config.environment(s.DeniedEnv, inheritedEnv(), account.env)
+}
+
+// environment joins the layers of a task's environment, less the variables that its node or its own config denies.
+func (c *taskConfig) environment(deniedByNode []string, layers ...[]string) []string {
+	return without(layered(layers...), slices.Concat(deniedByNode, c.DeniedEnv))
 }
 
 // inheritedEnv returns what tasks get of this process's environment. systemd gives a service that runs as root no
