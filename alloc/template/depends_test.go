@@ -55,7 +55,7 @@ func TestEveryFunctionThatReadsAVariableIsADependency(t *testing.T) {
 			output := func() string {
 				r := &rendering{task: &c.task, reads: newReads(c, func() {}), budget: newBudget(t.Context())}
 				defer r.reads.close()
-				text, err := r.run(spec.Data, &spec)
+				text, err := r.render(spec.Data, &spec)
 				return fmt.Sprint(string(text), err, r.missing)
 			}
 			for _, path := range examplePaths() {
