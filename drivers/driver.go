@@ -43,6 +43,17 @@ type Driver interface {
 	Exec(ctx context.Context, id TaskID, command Command) (model.Exit, error)
 }
 
+// Preparer is a driver that has slow or fallible work to do before a start, such as pulling an image, which it can do
+// while the task's predecessor still runs.
+type Preparer interface {
+	// Prepare does that work and starts nothing. It reports progress and fails as Start does, also for a setting that the
+	// node refuses. It holds nothing that would have to be freed, and can be called again. The task's Start then needs
+	// no network, unless the driver's process has been replaced in between.
+	//
+	// The spec needs only its ID and Config, and AllocDir if the config names a file that an artifact brings.
+	Prepare(ctx context.Context, spec TaskSpec, progress func(message string)) error
+}
+
 // StartError is a failure to start a task.
 type StartError struct {
 	Message string

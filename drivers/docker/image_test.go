@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
@@ -96,8 +97,10 @@ func TestLogins(t *testing.T) {
 
 	n := newNode(t, NodeConfig{})
 	n.fails(n.task("", private), "no basic auth credentials", false)
-	n.fails(n.task("", block{"image": private["image"], "auth": block{"username": "ci", "password": "wrong"}}), "unauthorized", false)
+	n.fails(n.task("", block{"image": private["image"], "auth": block{"username": "ci", "password": "wrong"}}), "nauthorized", false)
 	printed(t, n.task("true", block{"image": private["image"], "auth": []block{{"username": "ci", "password": "s3cret"}}}))
+	elsewhere := block{"username": "ci", "password": "s3cret", "server_address": "localhost:1"}
+	printed(t, n.task("true", block{"image": private["image"], "force_pull": true, "auth": elsewhere}))
 
 	pair := base64.StdEncoding.EncodeToString([]byte("ci:s3cret"))
 	for _, auth := range []NodeAuth{
@@ -109,7 +112,7 @@ func TestLogins(t *testing.T) {
 		drivertest.Equal(t, "pulls", n.pulls(n.task("true", private)), 1)
 	}
 	n = newNode(t, NodeConfig{Auth: &NodeAuth{Helper: "broken"}})
-	n.fails(n.task("", private), "locked", true)
+	n.fails(n.task("", block{"image": private["image"], "force_pull": true}), "locked", true)
 	n.fails(n.task("", block{"image": private["image"], "auth_soft_fail": true}), "no basic auth credentials", false)
 }
 
@@ -127,6 +130,79 @@ func TestStalledPull(t *testing.T) {
 
 	n = newNode(t, NodeConfig{PullActivityTimeout: "100ms"})
 	n.fails(n.task("", block{"image": name}), "nothing arrived for 100ms", true)
+}
+
+func TestStalledLayer(t *testing.T) {
+	n := newNode(t, NodeConfig{PullActivityTimeout: "3s", ImagePullTimeout: "1m"})
+	registry := n.engine.StartRegistry(t, "", "")
+	name := registry.PushBusybox(t, "app:1")
+	stalling := registry.Behind(t, func(r *http.Response) error {
+		if r.Request.Method == http.MethodGet && r.ContentLength > 100_000 {
+			r.Body = io.NopCloser(io.MultiReader(io.LimitReader(r.Body, 100_000), stall{r.Request.Context()}))
+		}
+		return nil
+	})
+	n.fails(n.task("", block{"image": strings.Replace(name, registry.Host, stalling, 1)}), "nothing arrived for 3s", true)
+}
+
+// stall is a stream that gives nothing until its reader leaves.
+type stall struct{ ctx context.Context }
+
+func (s stall) Read([]byte) (int, error) {
+	<-s.ctx.Done()
+	return 0, s.ctx.Err()
+}
+
+func TestPrepare(t *testing.T) {
+	n := newNode(t, NodeConfig{})
+	registry := n.engine.StartRegistry(t, "", "")
+	name := registry.PushBusybox(t, "app:latest")
+	var events []string
+	note := func(event string) { events = append(events, event) }
+	prepare := func(task *drivertest.Task) error {
+		return n.driver.Prepare(drivertest.Context(t), drivers.TaskSpec{ID: task.Spec.ID, Config: task.Spec.Config}, note)
+	}
+	for reason, config := range map[string]block{
+		"mistyped:1":       {"image": registry.Host + "/mistyped:1"},
+		"allow_privileged": {"privileged": true},
+		volumesConsent:     {"volumes": []string{"/srv:/srv"}},
+	} {
+		err := prepare(n.task("", config))
+		contains(t, fmt.Sprint(err), reason)
+		drivertest.Equal(t, "final", isFinal(err), true)
+	}
+
+	task := n.task("true", block{"image": name, "force_pull": true, "volumes": []string{"local/later.conf:/app.conf"}})
+	must(t, prepare(task))
+	contains(t, strings.Join(events, "\n"), "Downloading image "+name)
+	drivertest.Equal(t, "containers", len(n.containers()), 0)
+
+	registry.Stop()
+	drivertest.Equal(t, "pulls at the start", n.pulls(task), 0)
+	err := prepare(n.task("", block{"image": name}))
+	drivertest.Equal(t, "a registry that is down may come back", err != nil && !isFinal(err), true)
+	n.fails(n.task("", block{"image": name, "force_pull": true}), "refused", true)
+
+	task.Spec.Run++
+	for _, spec := range []drivers.TaskSpec{task.Spec, n.task("true", block{"image": name}).Spec} {
+		events = nil
+		_, err = n.driver.Start(drivertest.Context(t), spec, note)
+		must(t, err)
+		contains(t, strings.Join(events, "\n"), "may be out of date")
+		must(t, n.driver.Destroy(t.Context(), spec.ID))
+	}
+}
+
+func TestTheExactKeyOfALoginComesFirst(t *testing.T) {
+	entries := map[string]string{
+		hubServer + "access-token": "token", hubServer + "refresh-token": "token", hubServer: "hub",
+		"https://registry.test/v2/token": "token", "https://registry.test/v2/": "url", "https://other.test": "url", "other.test": "exact",
+	}
+	for range 20 { // maps are read in random order
+		for domain, want := range map[string]string{hubDomain: "hub", "registry.test": "url", "other.test": "exact", "third.test": ""} {
+			drivertest.Equal(t, domain, entryFor(entries, domain), want)
+		}
+	}
 }
 
 func TestLoad(t *testing.T) {

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"time"
 
@@ -16,8 +17,8 @@ import (
 	"github.com/docker/go-units"
 )
 
-// reportEvery spaces the progress events of a pull, so that they do not crowd out a task's other events.
-const reportEvery = 10 * time.Second
+// These space the progress events of a pull, so that they do not crowd out a task's other events.
+const firstReport, reportEvery = 2 * time.Second, 10 * time.Second
 
 // message is one line of the engine's answer to a pull, load or import.
 type message struct {
@@ -60,13 +61,17 @@ func (m *images) pull(ctx context.Context, e *engine, name reference.Named, requ
 	answer, err := e.ImagePull(ctx, name.String(), image.PullOptions{RegistryAuth: login})
 	if err == nil {
 		defer answer.Close()
-		layers, reported := pullProgress{}, time.Now()
+		layers, latest, nextReport := pullProgress{}, map[string]message{}, time.Now().Add(firstReport)
 		err = readMessages(answer, func(m message) {
+			if latest[m.ID] == m {
+				return // with the containerd image store, the engine keeps repeating how far a stalled layer has come
+			}
+			latest[m.ID] = m
 			watchdog.Reset(silence)
 			layers.note(m)
-			if time.Since(reported) >= reportEvery {
+			if len(layers) > 0 && time.Now().After(nextReport) {
 				request.progress(layers.String())
-				reported = time.Now()
+				nextReport = time.Now().Add(reportEvery)
 			}
 		})
 	}
@@ -83,8 +88,9 @@ func (m *images) pull(ctx context.Context, e *engine, name reference.Named, requ
 // refused reports whether a registry has said that an image is missing or a login wrong. The engine passes
 // some of those answers on as faults of its own, with only their text to tell.
 func refused(err error) bool {
+	refusals := []string{"unauthorized: ", "no basic auth credentials", "401 Unauthorized", "403 Forbidden", "pull access denied"}
 	return cerrdefs.IsNotFound(err) || cerrdefs.IsUnauthorized(err) || cerrdefs.IsPermissionDenied(err) ||
-		strings.Contains(err.Error(), "unauthorized: ") || strings.Contains(err.Error(), "no basic auth credentials")
+		slices.ContainsFunc(refusals, func(text string) bool { return strings.Contains(err.Error(), text) })
 }
 
 // pullProgress is how far each layer of an image has come.

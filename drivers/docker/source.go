@@ -22,11 +22,17 @@ func (p *plan) hostPath(source string, create bool) (string, error) {
 	if p.settings.volumes.Enabled {
 		return full, nil
 	}
+	named, _ := filepath.Rel(p.spec.AllocDir, full) // if it fails, the path is not local
+	if !filepath.IsLocal(named) {
+		return "", fmt.Errorf("the source %s (outside the alloc's folder) %w", source, consent(volumesConsent))
+	}
+	if p.pins == nil {
+		return full, nil
+	}
 	root, err := filepath.EvalSymlinks(p.spec.AllocDir)
 	if err != nil {
 		return "", err
 	}
-	named, _ := filepath.Rel(p.spec.AllocDir, full) // if it fails, the path is not local
 	found, err := p.resolve(root, named, create)
 	if errors.Is(err, fs.ErrNotExist) {
 		return "", fmt.Errorf("%s does not exist in the task's folder", source)

@@ -46,8 +46,8 @@ type Config struct {
 	Log    *slog.Logger
 }
 
-// Host is a driver that runs in a plugin. It is also a Sandboxer and a Collector, whether or not the driver
-// is. Calls ride out the death of the plugin, and work with or without Run.
+// Host is a driver that runs in a plugin. It has all the optional methods, whether or not the driver
+// does. Calls ride out the death of the plugin, and work with or without Run.
 type Host struct {
 	config Config
 	fifos  fifos

@@ -60,6 +60,11 @@ func (p *probe) Start(ctx context.Context, spec drivers.TaskSpec, progress func(
 	return drivers.Run{}, errors.Join(ctx.Err(), os.WriteFile(p.dir+"/cancelled", nil, 0o600))
 }
 
+func (*probe) Prepare(_ context.Context, spec drivers.TaskSpec, progress func(string)) error {
+	progress("pulling for " + spec.ID.Name)
+	return &drivers.StartError{Message: "no such image"}
+}
+
 func (*probe) Kill(context.Context, drivers.TaskID) error { panic("crashed on purpose") }
 
 func (*probe) CreateSandbox(_ context.Context, spec drivers.SandboxSpec) (drivers.Sandbox, error) {
@@ -125,6 +130,11 @@ func TestOptionalInterfacesAndErrorsPassThrough(t *testing.T) {
 	drivertest.Equal(t, "fault", ok && *fault == model.Fault{Kind: model.Conflict, Message: "image is in use"}, true)
 	failure, ok := errors.AsType[*drivers.StartError](h.DestroySandbox(t.Context(), "alloc"))
 	drivertest.Equal(t, "typed error", ok && failure.Retry, true)
+	var heard string
+	err = h.Prepare(t.Context(), drivers.TaskSpec{ID: drivers.TaskID{Name: "web"}}, func(message string) { heard = message })
+	failure, ok = errors.AsType[*drivers.StartError](err)
+	drivertest.Equal(t, "a failure to prepare", ok && *failure == drivers.StartError{Message: "no such image"}, true)
+	drivertest.Equal(t, "its progress", heard, "pulling for web")
 	info, err := os.Stat(h.config.Dir)
 	drivertest.Equal(t, "only the owner may enter", err == nil && info.Mode().Perm() == 0o700, true)
 }

@@ -109,6 +109,19 @@ func (h *Host) Start(ctx context.Context, spec drivers.TaskSpec, progress func(s
 	return started.Run, err
 }
 
+// Prepare implements [drivers.Preparer]. If the driver is not one, there is nothing to do.
+func (h *Host) Prepare(ctx context.Context, spec drivers.TaskSpec, progress func(string)) error {
+	_, err := resend(ctx, h, func(s *session) (None, error) {
+		id := s.nextCall()
+		defer s.callbacks.attach(id, progress, drivers.Command{})()
+		return send[None](ctx, s, "Prepare", id, spec)
+	})
+	if unreachable(err) {
+		return &drivers.StartError{Message: err.Error(), Retry: true}
+	}
+	return err
+}
+
 // Inspect implements [drivers.Driver].
 func (h *Host) Inspect(ctx context.Context, id drivers.TaskID) (drivers.Run, error) {
 	return call[drivers.Run](ctx, h, "Inspect", id)

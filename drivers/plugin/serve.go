@@ -22,7 +22,7 @@ import (
 	"caravan/model"
 )
 
-// Driver is a driver that a plugin can serve. It may also be a [Parent], a Sandboxer or a Collector.
+// Driver is a driver that a plugin can serve. It may also be a [Parent], a Preparer, a Sandboxer or a Collector.
 // Its methods are called while Run runs, from the very start.
 type Driver interface {
 	drivers.Driver

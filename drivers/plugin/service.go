@@ -114,6 +114,15 @@ func (s *service) Start(r Request[drivers.TaskSpec], reply *Reply[Started]) erro
 	})
 }
 
+func (s *service) Prepare(r Request[drivers.TaskSpec], reply *Reply[None]) error {
+	if preparer, ok := s.driver.(drivers.Preparer); ok {
+		return answer(s, r.Call, reply, func(ctx context.Context) (None, error) {
+			return None{}, preparer.Prepare(ctx, r.Args, s.caller(r.Call).progress)
+		})
+	}
+	return nil
+}
+
 func (s *service) Inspect(r Request[drivers.TaskID], reply *Reply[drivers.Run]) error {
 	return answer(s, r.Call, reply, bind(s.driver.Inspect, r.Args))
 }

@@ -6,7 +6,9 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"syscall"
 	"testing"
@@ -19,6 +21,10 @@ import (
 // DockerGateway is the host's address on the default bridge of a private engine.
 const DockerGateway = "198.18.0.1"
 
+// currentDocker is a variable that names a folder with the programs of a recent engine. If it is set, tests run on that
+// engine and its containerd image store, in place of the system's.
+const currentDocker = "CARAVAN_TEST_DOCKER"
+
 // Docker is a private engine. It has network and mount namespaces of its own, with no route out, so its
 // bridge, firewall rules and published ports are seen only through Command, DialContext and Do.
 type Docker struct {
@@ -28,6 +34,8 @@ type Docker struct {
 	Client   *client.Client
 	// LiveRestore, from the next Start on, lets containers outlive the engine.
 	LiveRestore bool
+	// Flags are given to the engine too, from the next Start on.
+	Flags []string
 
 	dir    string
 	daemon *child // nil while stopped
@@ -103,6 +111,13 @@ func (d *Docker) Start(tb testing.TB) {
 		"--data-root", in("data"), "--exec-root", in("exec"), "--pidfile", in("pid"), "--bip", DockerGateway+"/24",
 		"--exec-opt", "native.cgroupdriver=cgroupfs", "--cgroup-parent", filepath.Base(d.dir),
 		"--live-restore="+strconv.FormatBool(d.LiveRestore))
+	cmd.Args = append(cmd.Args, d.Flags...)
+	if current := os.Getenv(currentDocker); current != "" {
+		cmd.Env = append(os.Environ(), "PATH="+current+":"+os.Getenv("PATH"))
+		if !slices.ContainsFunc(d.Flags, func(flag string) bool { return strings.HasPrefix(flag, "--userns-remap") }) {
+			cmd.Args = append(cmd.Args, "--feature", "containerd-snapshotter") // the engine refuses to have both
+		}
+	}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGTERM}
 	var err error
 	d.daemon, err = startChild(cmd, in("dockerd.log"))

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"net/http"
+	"net/http/httputil"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -22,13 +24,14 @@ import (
 // different image. Changes are Dockerfile lines, such as `CMD ["httpd", "-f"]`.
 func (d *Docker) ImportBusybox(tb testing.TB, name string, changes ...string) {
 	tb.Helper()
-	source := image.ImportSource{Source: busyboxLayer(tb), SourceName: "-"}
+	source := image.ImportSource{Source: busyboxLayer(tb, name), SourceName: "-"}
 	answer, err := d.Client.ImageImport(tb.Context(), source, name, image.ImportOptions{Changes: changes})
 	must(tb, err)
 	finish(tb, answer)
 }
 
-func busyboxLayer(tb testing.TB) io.Reader {
+// busyboxLayer returns a layer that no image of another name has, so that a pull has something to fetch.
+func busyboxLayer(tb testing.TB, name string) io.Reader {
 	tb.Helper()
 	path := NeedProgram(tb, "busybox")
 	program, err := os.ReadFile(path)
@@ -38,6 +41,7 @@ func busyboxLayer(tb testing.TB) io.Reader {
 
 	var layer bytes.Buffer
 	archive := tar.NewWriter(&layer)
+	must(tb, archive.WriteHeader(&tar.Header{Typeflag: tar.TypeSymlink, Name: "image", Linkname: name}))
 	must(tb, archive.WriteHeader(&tar.Header{Typeflag: tar.TypeDir, Name: "tmp/", Mode: 0o1777}))
 	must(tb, archive.WriteHeader(&tar.Header{Typeflag: tar.TypeDir, Name: "bin/", Mode: 0o755}))
 	must(tb, archive.WriteHeader(&tar.Header{Name: "bin/busybox", Mode: 0o755, Size: int64(len(program))}))
@@ -66,6 +70,7 @@ type Registry struct {
 
 	engine *Docker
 	login  registry.AuthConfig
+	server *child
 }
 
 // StartRegistry starts a registry that lasts until the test ends. With an empty user it asks for no login.
@@ -87,7 +92,8 @@ func (d *Docker) StartRegistry(tb testing.TB, user, password string) *Registry {
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	server, err := startChild(cmd, filepath.Join(dir, "registry.log"))
 	must(tb, err)
-	tb.Cleanup(server.kill)
+	r.server = server
+	tb.Cleanup(r.Stop)
 	must(tb, server.until(tb.Context(), func() error {
 		conn, err := d.DialContext(tb.Context(), "tcp", r.Host)
 		if err != nil {
@@ -96,6 +102,22 @@ func (d *Docker) StartRegistry(tb testing.TB, user, password string) *Registry {
 		return conn.Close()
 	}))
 	return r
+}
+
+// Stop ends the registry, so that its port refuses connections.
+func (r *Registry) Stop() { r.server.kill() }
+
+// Behind returns the address and port of a proxy to the registry, whose answers pass through a function.
+func (r *Registry) Behind(tb testing.TB, modify func(*http.Response) error) string {
+	tb.Helper()
+	listener := r.engine.Listen(tb)
+	proxy := &http.Server{Handler: &httputil.ReverseProxy{
+		Rewrite:   func(request *httputil.ProxyRequest) { request.Out.URL.Scheme, request.Out.URL.Host = "http", r.Host },
+		Transport: &http.Transport{DialContext: r.engine.DialContext}, ModifyResponse: modify, FlushInterval: -1,
+	}}
+	go func() { _ = proxy.Serve(listener) }() // it ends with the test
+	tb.Cleanup(func() { must(tb, proxy.Close()) })
+	return listener.Addr().String()
 }
 
 // Listen opens a free TCP port on the loopback of the engine's namespace.
