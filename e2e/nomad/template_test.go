@@ -86,7 +86,7 @@ func everySprigFunction() (cases []string) {
 // An error gives its line, and that case is left out of the next try.
 func (p *product) renderEach(t *testing.T, set string, cases []string) []string {
 	const separator = "\n---\n"
-	line := regexp.MustCompile(`(?:text|template: ):(\d+)`)
+	line := regexp.MustCompile(`(?:text|template: ):(\d+).*`)
 	failed := map[int]bool{}
 	for {
 		var data strings.Builder
@@ -110,7 +110,7 @@ func (p *product) renderEach(t *testing.T, set string, cases []string) []string 
 			t.Fatalf("the error names a line that was left out: %v", err)
 		}
 		failed[number-1] = true
-		t.Logf("%s fails: %q", cases[number-1], message[strings.Index(message, found[0]):])
+		t.Logf("%s fails: %q", cases[number-1], found[0])
 	}
 }
 
