@@ -68,6 +68,10 @@ func (f *file) isDue(now time.Time) bool {
 func (f *file) update(ctx context.Context, when moment, beforeWrite BeforeWrite) (wrote bool, err error) {
 	f.due = time.Time{}
 	content, err := f.render(ctx, when)
+	if when == whileRunning && errors.Is(err, fs.ErrNotExist) && f.digest.holds(nil) {
+		// The task has removed the source of a template that reads no values, so nothing could change the file anyway.
+		return false, nil
+	}
 	if err == nil && len(f.missing) == 0 {
 		wrote, err = f.store(content, when, beforeWrite)
 	}

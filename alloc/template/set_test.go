@@ -180,6 +180,19 @@ func TestAgentRestartDisturbsNoTaskWhoseValuesAreTheSame(t *testing.T) {
 	}
 }
 
+func TestASourceThatTheTaskRemovedMattersOnlyIfThereAreValuesToFollow(t *testing.T) {
+	for text, fails := range map[string]bool{`{{env "NOMAD_TASK_NAME"}}`: false, `{{keyExists "a"}}`: true} {
+		c := newCluster(t)
+		c.must(os.WriteFile(c.path("local/in"), []byte(text), 0o600))
+		spec := model.Template{Source: "local/in", Destination: "local/out"}
+		_, err := c.set(spec).Render(t.Context(), nil)
+		c.must(errors.Join(err, os.Remove(c.path("local/in"))))
+		if changed, err := c.set(spec).Resume(t.Context(), nil); len(changed) > 0 || (err != nil) != fails {
+			t.Errorf("%s: changed %v, %v", text, changed, err)
+		}
+	}
+}
+
 func TestAFileThatATemplateReadsIsFollowed(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t)
