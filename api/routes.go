@@ -44,7 +44,7 @@ func routes(b *backend, tcp *tcpListener, dashboard *dashboard, log *slog.Logger
 		services    = serviceHandlers{b}
 		snapshots   = snapshotHandlers{b}
 		status      = statusHandlers{b, meter}
-		submit      = submitHandlers{b, semaphore.NewWeighted(1)}
+		submit      = submitHandlers{b, semaphore.NewWeighted(maxParsing)}
 		tasks       = taskHandlers{b, meter}
 		tokens      = tokenHandlers{b, tcp}
 		variables   = variableHandlers{b}
@@ -53,7 +53,7 @@ func routes(b *backend, tcp *tcpListener, dashboard *dashboard, log *slog.Logger
 		{get, "/v1/jobs", access.ReadJobs, listed, jobs.listJobs},
 		{put, "/v1/jobs", access.ChangeJobs, withJob, submit.register},
 		{put, "/v1/jobs/parse", access.ReadJobs, everywhere, submit.parseJob},
-		{put, "/v1/validate/job", access.ReadJobs, withJob, validateJob},
+		{put, "/v1/validate/job", access.ReadJobs, withJob, submit.validateJob},
 		{get, "/v1/job/{id}", access.ReadJobs, named, jobs.readJob},
 		{put, "/v1/job/{id}", access.ChangeJobs, withJob, submit.register},
 		{del, "/v1/job/{id}", access.ChangeJobs, named, changes.stopJob},

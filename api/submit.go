@@ -21,8 +21,18 @@ import (
 type submitHandlers struct {
 	*backend
 
-	// parsing lets one job file be parsed at a time, since the worst of them take some hundred megabytes.
+	// parsing counts the bytes of the jobs that are being read, up to maxParsing.
 	parsing *semaphore.Weighted
+}
+
+// maxParsing is the size from which a job is read with no other beside it. The worst jobs take some hundred bytes of
+// memory for each of their own before they can be refused, so a few at once would end the agent.
+const maxParsing = 256 << 10
+
+// awaitTurn waits until a job of some size may be read, and returns the function that ends its turn.
+func (h submitHandlers) awaitTurn(c *call.Call, size int) (done func(), err error) {
+	weight := int64(min(size, maxParsing))
+	return func() { h.parsing.Release(weight) }, h.parsing.Acquire(c.Context(), weight)
 }
 
 const (
@@ -55,7 +65,12 @@ func readJobRequest(c *call.Call) (*jobRequest, error) {
 }
 
 // compile returns the job of a request. It goes into the namespace that the call was authorized for.
-func (r *jobRequest) compile(c *call.Call) (*model.Job, jobspec.Problems, error) {
+func (h submitHandlers) compile(c *call.Call, r *jobRequest) (*model.Job, jobspec.Problems, error) {
+	done, err := h.awaitTurn(c, len(r.Job))
+	if err != nil {
+		return nil, nil, err
+	}
+	defer done()
 	job, err := jobspec.DecodeJSON(r.Job)
 	if err != nil {
 		return nil, nil, err
@@ -110,7 +125,7 @@ func (h submitHandlers) register(c *call.Call) error {
 	if err != nil {
 		return err
 	}
-	job, warnings, err := request.compile(c)
+	job, warnings, err := h.compile(c, request)
 	if err != nil {
 		return err
 	}
@@ -143,12 +158,12 @@ func countChoices(choices []model.CountChoice) []wire.CountChoice {
 }
 
 // validateJob answers 200 for an invalid job too, as Nomad does: the verdict is in the body.
-func validateJob(c *call.Call) error {
+func (h submitHandlers) validateJob(c *call.Call) error {
 	request, err := readJobRequest(c)
 	if err != nil {
 		return err
 	}
-	_, warnings, err := request.compile(c)
+	_, warnings, err := h.compile(c, request)
 	reply := nomad.JobValidateResponse{DriverConfigValidated: true, Warnings: warnings.String()}
 	if err != nil {
 		reply.Error, reply.ValidationErrors = err.Error(), []string{err.Error()}
@@ -167,10 +182,11 @@ func (h submitHandlers) parseJob(c *call.Call) error {
 	if request.JobHCL == "" {
 		return model.Invalid.Errorf(`the request has no job file; send {"JobHCL": "..."}`)
 	}
-	if err := h.parsing.Acquire(c.Context(), 1); err != nil {
+	done, err := h.awaitTurn(c, maxParsing) // with its loops, the smallest file can take as much as the largest
+	if err != nil {
 		return err
 	}
-	defer h.parsing.Release(1)
+	defer done()
 	options := jobspec.Options{Sandbox: true}
 	if request.Variables != "" {
 		options.VarFiles = []jobspec.VarFile{{Name: "variables.hcl", Source: []byte(request.Variables)}}
