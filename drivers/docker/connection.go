@@ -23,6 +23,7 @@ const (
 
 // Run keeps the driver connected to the engine, whenever there is one, until ctx ends. Containers go on.
 func (d *Driver) Run(ctx context.Context) error {
+	defer d.writes.close()
 	pauses := retry.Backoff(firstRedial, slowestRedial)
 	for {
 		began := time.Now()

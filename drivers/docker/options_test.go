@@ -50,8 +50,12 @@ func TestLongAndUnfinishedLines(t *testing.T) {
 	want := "a é b\n\n" + strings.Repeat("x", 40000) + "\nend"
 	drivertest.Equal(t, "output", printed(t, n.task(script, nil)) == want, true)
 	drivertest.Equal(t, "a terminal's output", printed(t, n.task(script, block{"tty": true})) == strings.ReplaceAll(want, "\n", "\r\n"), true)
-	const mangled = `head -c 20000 /dev/zero | tr '\0' '\377'; echo; echo end`
-	drivertest.Equal(t, "a terminal's output that is not UTF-8",
-		printed(t, n.task(mangled, block{"tty": true})) == strings.Repeat("\uFFFD", 20000)+"\r\nend\r\n", true)
+	const binary = `head -c 20000 /dev/zero | tr '\0' '\377'; echo; printf a; yes é | head -n 20000 | tr -d '\n'; head -c 16384 /dev/zero`
+	drivertest.Equal(t, "output that is not UTF-8, or that the engine cuts inside a character",
+		printed(t, n.task(binary, nil)) == strings.Repeat("\xff", 20000)+"\na"+strings.Repeat("é", 20000)+strings.Repeat("\x00", 16384), true)
+	chosen := block{"type": "json-file"}
+	drivertest.Equal(t, "through the engine's API", printed(t, n.task(script, block{"logging": chosen})) == want, true)
+	drivertest.Equal(t, "a terminal's, through the API",
+		printed(t, n.task(script, block{"tty": true, "logging": chosen})) == strings.ReplaceAll(want, "\n", "\r\n"), true)
 	drivertest.Equal(t, "output that the engine drops", printed(t, n.task(script, block{"logging": block{"type": "none"}})), "")
 }

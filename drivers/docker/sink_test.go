@@ -3,10 +3,8 @@ package docker
 import (
 	"bytes"
 	"fmt"
-	"maps"
 	"os"
 	"path/filepath"
-	"slices"
 	"testing"
 	"time"
 
@@ -60,11 +58,7 @@ func TestSinkCopiesEachByteOnce(t *testing.T) {
 		}
 		s.close()
 
-		var got []byte
-		for _, index := range slices.Sorted(maps.Keys(s.files.Sizes())) {
-			data, _ := os.ReadFile(filepath.Join(dir, logs.Dir, fmt.Sprint("main.stdout.", index)))
-			got = append(got, data...)
-		}
+		got := allOutput(dir, logs.Stdout)
 		want := bytes.Join(texts, nil)
 		if len(got) == 0 || !bytes.HasSuffix(want, got) || r.Logs.MaxFiles > 1 && len(got) != len(want) {
 			t.Fatalf("the files hold %d bytes that are not the end of the %d printed", len(got), len(want))
