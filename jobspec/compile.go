@@ -32,7 +32,7 @@ type Driver struct {
 // The error is a [Problems]. Revision, Version, Registered, SubmitTime and Submission are left for the caller.
 func Compile(job *api.Job, drivers Drivers) (compiled *model.Job, warnings Problems, err error) {
 	found := &findings{}
-	at := found.at("")
+	at := found.root()
 	if job == nil {
 		at.errorf("", "there is no job")
 	} else if source := canonical(job, at); source != nil {
@@ -136,11 +136,12 @@ func seal(job *model.Job, source *api.Job, at place) {
 	}
 	var err error
 	job.Source, err = json.Marshal(source)
-	if err != nil {
+	switch {
+	case err != nil:
 		at.errorf("", "the job cannot be written as JSON: %v", err)
-	} else if len(job.Source) > MaxFileSize {
+	case len(job.Source) > MaxFileSize:
 		at.errorf("", "the job is larger than %d KiB; fetch large content with an artifact", MaxFileSize>>10)
-	} else if expr.JSONDepth(job.Source) >= expr.MaxDepth {
+	case expr.JSONDepth(job.Source) >= expr.MaxDepth:
 		at.errorf("", "the job is nested more than %d levels deep", expr.MaxDepth)
 	}
 	job.Digest = digestOf(source)

@@ -27,6 +27,8 @@ func TestNoFieldIsSilentlyIgnored(t *testing.T) {
 		"ScalingPolicy.Target", "ScalingPolicy.CreateIndex", "ScalingPolicy.ModifyIndex",
 		// Text for people, which is served when the job is read back.
 		"Job.UI", "JobUIConfig.Description", "JobUIConfig.Links", "JobUILink.Label", "JobUILink.URL", "ServiceCheck.Notes",
+		// What holds anyway: every index stays with the volume that it has written to.
+		"VolumeRequest.Sticky",
 		// A copy of the volume's key, and a field that neither HCL nor JSON can set.
 		"VolumeRequest.Name", "VolumeRequest.ExtraKeysHCL",
 	}

@@ -75,7 +75,7 @@ func Parse(name string, source []byte, opts Options) (*File, error) {
 	}
 	// The caller may fill the defaults in and send the job on, without compiling it. That has to be safe.
 	found := &findings{}
-	if opts.Sandbox && canonical(file.Job, found.at("")) == nil {
+	if opts.Sandbox && canonical(file.Job, found.root()) == nil {
 		return nil, file.positions.locate(found.errors)
 	}
 	return file, nil

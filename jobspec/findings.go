@@ -25,7 +25,8 @@ type place struct {
 	path     string
 }
 
-func (f *findings) at(path string) place { return place{f, path} }
+// root returns the place of the job itself.
+func (f *findings) root() place { return place{findings: f} }
 
 // full reports whether further errors would be dropped.
 func (f *findings) full() bool { return len(f.errors) >= hcljob.MaxDiagnostics }

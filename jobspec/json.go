@@ -67,12 +67,12 @@ func decodeJSON(name string, source []byte) (job *api.Job, warnings, problems Pr
 	unknown := &findings{}
 	job = either.Job
 	if either.Wrapped != nil {
-		job, tree = either.Wrapped, unwrap(tree, unknown.at(""))
+		job, tree = either.Wrapped, unwrap(tree, unknown.root())
 	}
 	if job == nil {
 		return nil, nil, Problems{{Position: name, Message: `there is no job; send one as {"Job": {"ID": ...}}`}}
 	}
-	checkFields(tree, reflect.TypeFor[api.Job](), unknown.at(""))
+	checkFields(tree, reflect.TypeFor[api.Job](), unknown.root())
 	return job, unknown.warnings, unknown.errors
 }
 

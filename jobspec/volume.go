@@ -29,6 +29,9 @@ func compileVolumes(requests map[string]*api.VolumeRequest, update *model.Update
 		}
 		oneOf(at, "type", cmp.Or(in.Type, "host"), "host")
 		oneOf(at, "attachment_mode", cmp.Or(in.AttachmentMode, "file-system"), "file-system")
+		oneOf(at, "access_mode", cmp.Or(in.AccessMode, "single-node-writer"),
+			"single-node-reader-only", "single-node-writer", "single-node-single-writer", "single-node-multi-writer",
+			"multi-node-reader-only", "multi-node-single-writer", "multi-node-multi-writer")
 		at.require("source", in.Source)
 		at.refuse(in.MountOptions != nil, "mount_options", "CSI", "a host volume is mounted as it is")
 		if in.PerAlloc && update != nil && update.Canary > 0 {
