@@ -54,7 +54,6 @@ func TestBadRequests(t *testing.T) {
 		{"PUT /v1/jobs", `{"Job": 7}`, 400, ""},
 		{"PUT /v1/jobs", `{"Job": {"ID": "a", "Colour": "red"}}`, 400, "Colour"},
 		{"PUT /v1/jobs", `{"Job": {"ID": "a", "TaskGroups": [null]}}`, 400, ""},
-		{"PUT /v1/jobs", `{"Job": {"ID": "a"}, "PreserveResources": true}`, 400, "PreserveResources"},
 		{"PUT /v1/jobs", strings.Repeat("[", 100_000), 400, "nests deeper"},
 		{"PUT /v1/jobs/parse", `{"JobHCL": "job \"a\" { meta { x = file(\"/etc/hostname\") } }"}`, 400, "input.hcl:1"},
 		{"PUT /v1/job/app/scale", `{"Count": 1}`, 400, "no group"},

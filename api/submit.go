@@ -13,8 +13,10 @@ import (
 	"caravan/api/internal/call"
 	"caravan/api/internal/render"
 	"caravan/api/wire"
+	"caravan/internal/retry"
 	"caravan/jobspec"
 	"caravan/model"
+	"caravan/store"
 )
 
 // submitHandlers take a job as it was written: they parse, validate, plan and register it.
@@ -58,14 +60,13 @@ func readJobRequest(c *call.Call) (*jobRequest, error) {
 		return nil, err
 	case len(request.Job) == 0 || string(request.Job) == "null":
 		return nil, model.Invalid.Errorf(`the request has no job; send {"Job": {...}}`)
-	case request.PreserveResources:
-		return nil, model.Invalid.Errorf("Caravan does not support PreserveResources: a task's resources come only from its job")
 	}
 	return &request, checkRegion(request.Region)
 }
 
-// compile returns the job of a request. It goes into the namespace that the call was authorized for.
-func (h submitHandlers) compile(c *call.Call, r *jobRequest) (*model.Job, jobspec.Problems, error) {
+// compile returns the job of a request. It goes into the namespace that the call was authorized for. Its tasks
+// get the resources that they have in the version resourcesOf, unless that is nil.
+func (h submitHandlers) compile(c *call.Call, r *jobRequest, resourcesOf *model.Job) (*model.Job, jobspec.Problems, error) {
 	done, err := h.awaitTurn(c, len(r.Job))
 	if err != nil {
 		return nil, nil, err
@@ -76,6 +77,11 @@ func (h submitHandlers) compile(c *call.Call, r *jobRequest) (*model.Job, jobspe
 		return nil, nil, err
 	}
 	job.Namespace = new(c.Namespace())
+	if resourcesOf != nil {
+		if err := preserveResources(job, resourcesOf); err != nil {
+			return nil, nil, err
+		}
+	}
 	compiled, warnings, err := jobspec.Compile(job, agent.DriverChecks())
 	if err != nil {
 		return nil, nil, err
@@ -110,14 +116,42 @@ func (r *jobRequest) keepsSubmission() bool {
 	return size <= maxSubmission
 }
 
-func (r *jobRequest) submit(job *model.Job) *steward.Submit {
+// prepare returns what a request asks of the job's steward.
+func (h submitHandlers) prepare(c *call.Call, r *jobRequest) (*steward.Submit, jobspec.Problems, error) {
+	job, warnings, err := h.compile(c, r, nil)
+	if err != nil {
+		return nil, nil, err
+	}
 	submit := &steward.Submit{
 		Job: job, PreserveCounts: r.PreserveCounts, PreserveGroups: r.PreserveGroups, ResetCounts: r.ResetCounts,
+	}
+	if r.PreserveResources {
+		// The index keeps a version that is submitted meanwhile from losing its resources to those of the one before.
+		submit.CheckIndex = new(model.Index(0))
+		if current := store.Get(h.agent.Store(), func(v *store.View) *model.Job { return v.Job(job.Key) }); current != nil {
+			submit.CheckIndex = new(current.CreateIndex)
+			submit.Job, warnings, err = h.compile(c, r, current)
+		}
 	}
 	if r.EnforceIndex {
 		submit.CheckIndex = new(model.Index(r.JobModifyIndex))
 	}
-	return submit
+	return submit, warnings, err
+}
+
+func (h submitHandlers) submit(c *call.Call, r *jobRequest) (steward.Receipt, jobspec.Problems, error) {
+	submit, warnings, err := h.prepare(c, r)
+	if err != nil {
+		return steward.Receipt{}, nil, err
+	}
+	if err := c.Caller.NeedRawExec("submitting this job", submit.Job.Groups...); err != nil {
+		return steward.Receipt{}, nil, err
+	}
+	if r.keepsSubmission() {
+		submit.Job.Submission = (*model.Submission)(r.Submission)
+	}
+	receipt, err := h.agent.Jobs().Do(c.Context(), steward.Request{Job: submit.Job.Key, Submit: submit})
+	return receipt, warnings, err
 }
 
 func (h submitHandlers) register(c *call.Call) error {
@@ -125,20 +159,17 @@ func (h submitHandlers) register(c *call.Call) error {
 	if err != nil {
 		return err
 	}
-	job, warnings, err := h.compile(c, request)
-	if err != nil {
-		return err
+	receipt, warnings, err := h.submit(c, request)
+	// The version whose resources were to be preserved has been followed by another, as by an autoscaler.
+	for tries := 1; isConflict(err) && request.PreserveResources && !request.EnforceIndex && tries < preserveTries; tries++ {
+		if err := retry.Sleep(c.Context(), preservePause); err != nil {
+			return err
+		}
+		receipt, warnings, err = h.submit(c, request)
 	}
-	if err := c.Caller.NeedRawExec("submitting this job", job.Groups...); err != nil {
-		return err
-	}
-	if request.keepsSubmission() {
-		job.Submission = (*model.Submission)(request.Submission)
-	}
-	receipt, err := h.agent.Jobs().Do(c.Context(), steward.Request{Job: job.Key, Submit: request.submit(job)})
-	if fault, ok := errors.AsType[*model.Fault](err); ok && fault.Kind == model.Conflict && request.EnforceIndex {
+	if isConflict(err) && request.EnforceIndex {
 		// Nomad's CLI knows a stale -check-index by these words.
-		return model.Conflict.Errorf("%s %d: %s", nomad.RegisterEnforceIndexErrPrefix, request.JobModifyIndex, fault.Message)
+		return model.Conflict.Errorf("%s %d: %s", nomad.RegisterEnforceIndexErrPrefix, request.JobModifyIndex, err)
 	} else if err != nil {
 		return err
 	}
@@ -163,7 +194,7 @@ func (h submitHandlers) validateJob(c *call.Call) error {
 	if err != nil {
 		return err
 	}
-	_, warnings, err := h.compile(c, request)
+	_, warnings, err := h.compile(c, request, nil)
 	reply := nomad.JobValidateResponse{DriverConfigValidated: true, Warnings: warnings.String()}
 	if err != nil {
 		reply.Error, reply.ValidationErrors = err.Error(), []string{err.Error()}

@@ -19,7 +19,7 @@ func ReadBack(job *model.Job) (*api.Job, error) {
 		return nil, fmt.Errorf("reading the stored source of job %s: %w", job.Key, err)
 	}
 	out.Namespace, out.ID, out.Name = new(job.Key.Namespace), new(job.Key.ID), new(job.Name)
-	out.Meta, out.ParentID = maps.Clone(job.Meta), new(job.Parent)
+	out.Meta, out.ParentID, out.Priority = maps.Clone(job.Meta), new(job.Parent), new(job.Priority)
 	out.Version, out.Stop, out.Stable = new(job.Version), new(job.Stopped), new(job.Stable)
 	out.CreateIndex = new(uint64(cmp.Or(job.Registered, job.CreateIndex)))
 	out.ModifyIndex, out.JobModifyIndex = new(uint64(job.ModifyIndex)), new(uint64(job.CreateIndex))

@@ -38,7 +38,8 @@ type RegisterResponse struct {
 type PlanRequest struct {
 	nomad.JobPlanRequest
 	CountRules
-	PreserveCounts bool `json:",omitempty"`
+	PreserveCounts    bool `json:",omitempty"`
+	PreserveResources bool `json:",omitempty"`
 }
 
 // PlanResponse answers a [PlanRequest].

@@ -14,6 +14,7 @@ import (
 	"caravan/cmd/agent/internal/verb"
 	"caravan/cmd/agent/internal/view"
 	"caravan/model"
+	"caravan/scheduler"
 )
 
 func runCommand() *cli.Command {
@@ -111,11 +112,15 @@ func nextLaunch(job *nomad.Job) string {
 	if !job.IsPeriodic() || job.IsParameterized() || value(job.Stop) || !value(job.Periodic.Enabled) {
 		return ""
 	}
-	// The agent has accepted the schedule, so neither call fails.
-	zone, err := job.Periodic.GetLocation()
-	if err != nil {
-		return ""
+	schedule := &model.Periodic{Enabled: true, Crons: job.Periodic.Specs, TimeZone: value(job.Periodic.TimeZone)}
+	if len(schedule.Crons) == 0 {
+		schedule.Crons = []string{value(job.Periodic.Spec)}
 	}
-	next, _ := job.Periodic.Next(time.Now().In(zone))
+	// Nomad's api package has other rules for daylight saving.
+	now := time.Now()
+	_, next, err := scheduler.Ticks(&model.Job{Periodic: schedule}, now, now, false)
+	if err != nil {
+		return "" // this machine does not know the zone
+	}
 	return screen.When(next)
 }
