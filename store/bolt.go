@@ -7,20 +7,19 @@ import (
 	"fmt"
 	"hash/crc32"
 	"io/fs"
+	"math/bits"
 	"os"
 	"path/filepath"
-	"runtime/debug"
 	"slices"
 	"strconv"
-	"syscall"
 	"time"
 
 	"go.etcd.io/bbolt"
-	bolterrors "go.etcd.io/bbolt/errors"
 	"golang.org/x/sys/unix"
 )
 
-// Format is the version of the layout of state.db. A file of a higher version is refused.
+// Format is the version of the layout of state.db. A file of a higher version is refused. The number has no
+// checksum, so one that is a single bit away (3, 5 or 9) is taken for damage, and a later release must skip it.
 const Format = 1
 
 // The file has one bucket of entries, each value followed by a checksum, and one that holds the format and the
@@ -49,29 +48,28 @@ type Bolt struct {
 // NewBolt returns the disk at a path. Load opens or creates the file.
 func NewBolt(path string) *Bolt { return &Bolt{path: path} }
 
-// damageError is a fault in the file's contents, rather than in getting at them.
-type damageError struct{ error }
-
 // Load implements Disk. A damaged file is renamed, never deleted.
 func (b *Bolt) Load() (entries []Entry, damage string, err error) {
-	err = b.read(&entries)
-	if _, damaged := errors.AsType[damageError](err); !damaged {
-		if err != nil {
-			return nil, "", errors.Join(fmt.Errorf("%s: %w", b.path, err), b.Close())
+	entries, fault, err := b.read()
+	if err != nil {
+		return nil, "", fmt.Errorf("%s: %w", b.path, err)
+	}
+	if fault != nil {
+		aside := b.path + ".damaged-" + time.Now().UTC().Format("20060102T150405.000")
+		damage = fmt.Sprintf("%s was damaged (%v) and was set aside as %s", filepath.Base(b.path), fault, filepath.Base(aside))
+		if err := os.Rename(b.path, aside); err != nil {
+			return nil, "", fmt.Errorf("cannot set the damaged %s aside: %w", b.path, err)
 		}
-		// The first commit may be a while in coming, and the disk may fill before it.
-		return entries, "", b.db.View(func(tx *bbolt.Tx) error {
-			b.reserve(tx.Size())
-			return nil
-		})
+		b.sum = 0
 	}
-	aside := b.path + ".damaged-" + time.Now().UTC().Format("20060102T150405.000")
-	damage = fmt.Sprintf("%s was damaged (%v) and was set aside as %s", filepath.Base(b.path), err, filepath.Base(aside))
-	if err := errors.Join(b.Close(), os.Rename(b.path, aside)); err != nil {
-		return nil, "", fmt.Errorf("cannot set the damaged %s aside: %w", b.path, err)
+	if err := b.open(); err != nil {
+		return nil, "", fmt.Errorf("%s: %w", b.path, err)
 	}
-	b.sum = 0
-	return entries, damage, b.open()
+	// The first commit may be a while in coming, and the disk may fill before it.
+	return entries, damage, b.db.View(func(tx *bbolt.Tx) error {
+		b.reserve(tx.Size())
+		return nil
+	})
 }
 
 func (b *Bolt) open() (err error) {
@@ -94,58 +92,54 @@ func (b *Bolt) reserve(used int64) {
 	}
 }
 
-// read appends the sound entries, even if it then finds damage.
-func (b *Bolt) read(entries *[]Entry) (err error) {
-	// bbolt trusts its file: a bad page makes it panic, and a missing one faults.
-	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
-	defer func() {
-		if fault := recover(); fault != nil {
-			err = damageError{fmt.Errorf("%v", fault)}
-		}
-	}()
-	if info, err := os.Stat(b.path); err == nil && info.Size() == 0 {
-		return damageError{errors.New("it is empty")}
+// read returns the entries that are sound, and what is wrong with the file's contents, if anything. The error is for
+// a file that cannot be got at, or must not be touched.
+func (b *Bolt) read() (entries []Entry, damage, err error) {
+	file, err := os.Open(b.path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil, nil
+	} else if err != nil {
+		return nil, nil, err
 	}
-	if err := b.open(); err != nil {
-		_, isPathError := errors.AsType[*fs.PathError](err)
-		_, isErrno := errors.AsType[syscall.Errno](err)
-		if isPathError || isErrno || errors.Is(err, bolterrors.ErrTimeout) {
-			return err
-		}
-		return damageError{err}
+	defer file.Close()
+	// A file that is being written would look damaged. bbolt takes the same lock.
+	if err := unix.Flock(int(file.Fd()), unix.LOCK_EX|unix.LOCK_NB); err != nil {
+		return nil, nil, fmt.Errorf("cannot lock it, as when another process has it open: %w", err)
 	}
-	return b.db.View(func(tx *bbolt.Tx) error { return b.readEntries(tx, entries) })
-}
+	info, err := file.Stat()
+	if err != nil {
+		return nil, nil, err
+	}
+	content := readBoltFile(file, info.Size())
+	meta := map[string][]byte{}
+	for _, entry := range content.buckets[metaBucket] {
+		meta[string(entry.Key)] = entry.Value
+	}
+	format, _ := strconv.ParseUint(string(meta[formatKey]), 10, 64)
+	if format > Format && bits.OnesCount64(format^Format) > 1 {
+		return nil, nil, fmt.Errorf("it has format %d, and this release reads up to %d: run the newer release that wrote it", format, Format)
+	}
 
-func (b *Bolt) readEntries(tx *bbolt.Tx, entries *[]Entry) error {
-	if first, _ := tx.Cursor().First(); first == nil {
-		return nil
-	}
-	meta, bucket := tx.Bucket([]byte(metaBucket)), tx.Bucket([]byte(entriesBucket))
-	if meta == nil {
-		return damageError{errors.New("it has no format version")}
-	}
-	switch format, err := strconv.Atoi(string(meta.Get([]byte(formatKey)))); {
-	case err == nil && format > Format:
-		return fmt.Errorf("it has format %d, and this release reads up to %d: run the newer release that wrote it", format, Format)
-	case err != nil || bucket == nil:
-		return damageError{errors.New("its header is unreadable")}
-	}
-	cursor, size := bucket.Cursor(), tx.Size()
-	for key, stored := cursor.First(); key != nil; key, stored = cursor.Next() {
-		size -= int64(len(key) + len(stored) + 1)
-		if size < 0 {
-			return damageError{errors.New("its pages overlap")}
-		}
-		if value, sum := splitChecksum(stored); len(key) > 0 && sum == checksum(key, value) {
-			*entries = append(*entries, Entry{bytes.Clone(key), bytes.Clone(value)})
-			b.sum += sum
+	// The checksums tell entries from all else, also where the name of their bucket is damaged.
+	b.sum = 0
+	for _, bucket := range content.buckets {
+		for _, entry := range bucket {
+			if value, sum := splitChecksum(entry.Value); len(entry.Key) > 0 && sum == checksum(entry.Key, value) {
+				entries = append(entries, Entry{entry.Key, value})
+				b.sum += sum
+			}
 		}
 	}
-	if _, sum := splitChecksum(meta.Get([]byte(sumKey))); sum != b.sum {
-		return damageError{errors.New("records are missing or changed")}
+	_, sum := splitChecksum(meta[sumKey])
+	switch {
+	case content.damage != nil || !content.written:
+		return entries, content.damage, nil
+	case format != Format || len(content.buckets) != 2 || len(meta) != 2:
+		return entries, errors.New("its format version is unreadable"), nil
+	case sum != b.sum || len(entries) != len(content.buckets[entriesBucket]):
+		return entries, errors.New("records are missing or changed"), nil
 	}
-	return nil
+	return entries, nil, nil
 }
 
 // Commit implements Disk.
