@@ -7,8 +7,8 @@ import (
 	"github.com/hashicorp/yamux"
 )
 
-// frameBody is the most that is sent in one frame: with its header, one TLS record.
-const frameBody = 16<<10 - headerSize
+// frameBody is the most that is sent in one frame: one TLS record.
+const frameBody = 16 << 10
 
 // stream is a yamux stream that keeps no large buffer. A bare one would hold on to room for the most that it ever
 // received, and its session for the most that it ever sent, which after one burst is half a megabyte for each peer.
