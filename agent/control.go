@@ -28,8 +28,11 @@ func (a *Agent) Write(ctx context.Context, change func(*store.Tx) error) error {
 	return a.cluster.Durable(ctx)
 }
 
-// control changes what operators have said about a node.
-func (a *Agent) control(ctx context.Context, id model.NodeID, change func(*store.Tx, *model.NodeState, *model.NodeControl) error) error {
+// controlChange edits a copy of a node's control.
+type controlChange func(*store.Tx, *model.NodeState, *model.NodeControl) error
+
+// control changes some parts of what operators have said about a node.
+func (a *Agent) control(ctx context.Context, id model.NodeID, change controlChange, parts ...model.ControlPart) error {
 	return a.Write(ctx, func(tx *store.Tx) error {
 		node := tx.Node(id)
 		if node == nil {
@@ -39,7 +42,7 @@ func (a *Agent) control(ctx context.Context, id model.NodeID, change func(*store
 		if err := change(tx, node, &control); err != nil {
 			return err
 		}
-		tx.PutAsked(&control)
+		tx.PutControl(&control, parts...)
 		return nil
 	})
 }
@@ -66,7 +69,7 @@ func (a *Agent) Drain(ctx context.Context, id model.NodeID, drain *model.Drain, 
 		}
 		control.Drain, control.Ineligible = &order, true
 		return nil
-	})
+	}, model.DrainPart)
 }
 
 // SetEligible says whether a node may take new allocs.
@@ -77,11 +80,15 @@ func (a *Agent) SetEligible(ctx context.Context, id model.NodeID, eligible bool)
 		}
 		control.Ineligible = !eligible
 		return nil
-	})
+	}, model.DrainPart)
 }
 
 // SetMeta lays some keys over a node's meta. A nil value removes its key.
 func (a *Agent) SetMeta(ctx context.Context, id model.NodeID, meta map[string]*string) error {
+	var parts []model.ControlPart
+	for key := range meta {
+		parts = append(parts, model.MetaPart(key))
+	}
 	return a.control(ctx, id, func(_ *store.Tx, node *model.NodeState, control *model.NodeControl) error {
 		merged := map[string]*string{}
 		maps.Copy(merged, control.Meta)
@@ -92,7 +99,7 @@ func (a *Agent) SetMeta(ctx context.Context, id model.NodeID, meta map[string]*s
 		})
 		control.Meta = merged
 		return nil
-	})
+	}, parts...)
 }
 
 // Forget takes a node off the roster, and lets its allocs be replaced without a majority. The operator vouches
@@ -112,7 +119,7 @@ func (a *Agent) Forget(ctx context.Context, id model.NodeID) error {
 		control.Forgotten = true
 		tx.Delete(&model.Member{Node: id})
 		return nil
-	})
+	}, model.ForgottenPart)
 }
 
 // noteControl turns what operators do to this node into its events.

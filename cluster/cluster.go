@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"math/rand/v2"
 	"net"
 	"net/netip"
 	"sync"
@@ -46,6 +47,7 @@ type Options struct {
 type Cluster struct {
 	options Options
 	self    model.NodeID
+	process processID
 	store   *store.Store
 	log     *slog.Logger
 	frames  framing
@@ -84,7 +86,7 @@ type Cluster struct {
 // New returns a cluster that has yet to connect.
 func New(options Options) *Cluster {
 	c := &Cluster{
-		options: options, self: options.Node, store: options.Store, log: options.Log,
+		options: options, self: options.Node, process: processID(rand.Uint64()), store: options.Store, log: options.Log,
 		frames: framing{options.Store.Codec()}, started: time.Now(),
 		protocol: Protocol, oldestProtocol: OldestProtocol,
 		handlers: map[Service]func(context.Context, *link, net.Conn){},

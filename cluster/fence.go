@@ -13,7 +13,7 @@ const fenceRetry = time.Second
 // Fence asks that this node's writes up to an index be stored by every peer, now and whenever one returns, and
 // that each peer's state then be read. It does not wait: Standing shows the progress.
 func (c *Cluster) Fence(upTo model.Index) {
-	// The index may be that of an earlier run's write. Fencing all of this run's covers it.
+	// The index may be that of a write from before a restart, under another writer. Fencing all since covers it.
 	upTo = min(upTo, c.store.Written().Index)
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -111,8 +111,8 @@ var ErrForeignKey = errors.New("it holds another cluster key: copy the key file 
 // Run gossips for a cluster until ctx ends.
 func (g *Gossip) Run(ctx context.Context, c *Cluster) error {
 	config := memberlist.DefaultLANConfig()
-	// memberlist takes a known name at a new address for a conflict, so each run of a node has its own.
-	config.Name = fmt.Sprintf("%s/%x", c.self, c.store.Writer())
+	// memberlist takes a known name at a new address for a conflict, so each process of a node has its own.
+	config.Name = fmt.Sprintf("%s/%x", c.self, c.process)
 	config.Transport, config.Keyring = g.transport, g.keys
 	config.AdvertiseAddr, config.AdvertisePort = g.addr.Addr().String(), int(g.addr.Port())
 	config.Logger = slog.NewLogLogger(g.log.Handler(), slog.LevelDebug)

@@ -21,7 +21,7 @@ const (
 
 const (
 	handshakeTimeout = 5 * time.Second
-	// cloneTimeout is how long an earlier run of a node gets to show that it is still there.
+	// cloneTimeout is how long an earlier process of a node gets to show that it is still there.
 	cloneTimeout = time.Second
 )
 
@@ -31,12 +31,17 @@ var ErrClone = errors.New("another machine is running with this node's ID, so th
 
 var errNoPeer = errors.New("it is not another node")
 
+// processID tells one start of an agent from every other.
+type processID uint64
+
 // greeting is the first message each way on a connection.
 type greeting struct {
-	Node           model.NodeID
-	Name           string
-	Addr           netip.AddrPort
-	Writer         store.Writer
+	Node    model.NodeID
+	Name    string
+	Addr    netip.AddrPort
+	Process processID `codec:"Writer"`
+	// Writer is zero from the first release, in which each process is a writer of its own, with the same number.
+	Writer         store.Writer `codec:"WritesAs"`
 	Protocol       int
 	OldestProtocol int
 	Uptime         time.Duration
@@ -83,7 +88,7 @@ func (c *Cluster) greet(ctx context.Context, conn net.Conn, generation uint64) (
 	defer keep()
 
 	ours := greeting{
-		Node: c.self, Name: c.options.Name, Addr: c.options.Addr, Writer: c.store.Writer(),
+		Node: c.self, Name: c.options.Name, Addr: c.options.Addr, Process: c.process, Writer: c.store.Writer(),
 		Protocol: c.protocol, OldestProtocol: c.oldestProtocol,
 		Uptime: time.Since(c.started), Clock: c.options.Now(), Generation: generation,
 	}
@@ -91,7 +96,7 @@ func (c *Cluster) greet(ctx context.Context, conn net.Conn, generation uint64) (
 	if err := c.swap(conn, &ours, theirs); err != nil {
 		return nil, err
 	}
-	if theirs.Node == "" || theirs.Writer == ours.Writer {
+	if theirs.Node == "" || theirs.Process == ours.Process {
 		return nil, errNoPeer
 	}
 	if theirs.Node != c.self {
@@ -131,7 +136,7 @@ func (c *Cluster) isClone(ctx context.Context, ours, theirs *greeting) bool {
 		return theirs.Uptime < ours.Uptime
 	}
 	earlier := c.peer(theirs.Node).current()
-	if earlier == nil || earlier.writer == theirs.Writer {
+	if earlier == nil || earlier.process == theirs.Process {
 		return false
 	}
 	select {

@@ -17,10 +17,11 @@ import (
 // pushQueue is how many pushes may wait for a slow peer. Beyond that they are dropped, and the peer pulls.
 const pushQueue = 256
 
-// link is one multiplexed connection to one run of a peer.
+// link is one multiplexed connection to one process of a peer.
 type link struct {
 	cluster    *Cluster
 	node       model.NodeID
+	process    processID
 	writer     store.Writer
 	relay      model.NodeID
 	generation uint64
@@ -41,7 +42,8 @@ type link struct {
 
 func (c *Cluster) newLink(conn net.Conn, theirs *greeting, from origin) *link {
 	l := &link{
-		cluster: c, node: theirs.Node, writer: theirs.Writer, relay: from.relay,
+		cluster: c, node: theirs.Node, relay: from.relay,
+		process: theirs.Process, writer: cmp.Or(theirs.Writer, store.Writer(theirs.Process)),
 		generation: theirs.Generation, dialler: theirs.Node,
 		pushes: make(chan []byte, pushQueue),
 		synced: make(chan struct{}), fence: bell.New(), repair: bell.New(),
@@ -62,7 +64,7 @@ func (c *Cluster) newLink(conn net.Conn, theirs *greeting, from origin) *link {
 
 // supersedes reports whether the link should replace another. Both ends come to the same answer.
 func (l *link) supersedes(other *link) bool {
-	return l.writer != other.writer || other.session.IsClosed() ||
+	return l.process != other.process || other.session.IsClosed() ||
 		cmp.Or(cmp.Compare(l.generation, other.generation), cmp.Compare(other.dialler, l.dialler)) > 0
 }
 

@@ -58,6 +58,9 @@ type Index uint64
 type Stamp struct {
 	CreateIndex Index `codec:"-"`
 	ModifyIndex Index `codec:"-"`
+	// Original is the encoding that the value was read from, if that has fields which this release does not know. The
+	// store puts those back whenever it encodes the value, or a copy of it.
+	Original string `codec:"-" json:"-"`
 }
 
 // Stamped gives the store access to the stamp of any value that embeds one.

@@ -91,6 +91,9 @@ type NodeControl struct {
 	LastDrain  *DrainOutcome
 	Meta       map[string]*string // laid over the config's meta; nil removes a key
 	Forgotten  bool               // the operator vouches that the node runs nothing
+
+	// Versions lets concurrent writes to different parts all hold. The store fills it in.
+	Versions map[ControlPart]PartVersion
 }
 
 // EndDrain turns the drain that is under way into the last one.

@@ -124,7 +124,7 @@ func (s *Store) load() error {
 func (s *Store) dropDanglingHeads() {
 	for key, value := range s.values {
 		if h, ok := value.(*head); ok && s.view.Job(h.Job) == nil {
-			s.set(&Record{Key: key}, nil)
+			s.set(&Record{Key: key}, nil, false)
 		}
 	}
 }
@@ -141,8 +141,8 @@ func (s *Store) loadRecord(entry Entry) (key Key, current bool, err error) {
 	if err := s.codec.Decode(data, in.record); err != nil {
 		return key, false, fmt.Errorf("cannot read the stored record %q: %w", entry.Key[1:], err)
 	}
-	in.value, in.err = s.codec.value(in.record)
-	s.set(in.record, in.value)
+	in.value, in.err = s.codec.Value(in.record)
+	s.set(in.record, in.value, false)
 	s.noteUnreadable(in)
 	return in.record.Key, current, nil
 }

@@ -2,6 +2,6 @@
 // kept on disk by group commit, and merged with other nodes' copies by rules that need no coordination.
 //
 // A write is visible at once and durable shortly after; whoever must not act before it is durable calls Sync.
-// That a write can thus reach a peer and be lost here is harmless, because each run of the agent is a new
-// Writer, which never reuses the numbers of an earlier one.
+// That a write can thus reach a peer and be lost here is harmless, because a node that may have lost a write goes on
+// as a new Writer.
 package store

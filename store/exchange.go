@@ -102,13 +102,15 @@ func (s *Store) ApplyDelta(delta *Delta) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.merge(incoming)
-	if delta.Census {
+	if delta.ListsAll {
 		for _, deletion := range s.replica.absentFrom(delta) {
-			s.set(&deletion, nil)
+			s.set(&deletion, nil, false)
 		}
 	}
 	for writer, index := range delta.Vector {
-		if seen := (Dot{writer, index}); s.advance(seen) && delta.Census {
+		seen := Dot{writer, index}
+		if advanced := s.advance(seen); advanced && delta.ListsAll {
+			// The deletions among these writes were not named, so this node cannot name them to others.
 			s.replica.forgotten.raise(seen)
 		}
 	}
@@ -180,7 +182,7 @@ func (s *Store) decode(records []Record) ([]decoded, error) {
 func (c Codec) open(r Record) decoded {
 	opened := decoded{record: &r}
 	if !r.deletion() {
-		opened.value, opened.err = c.value(&r)
+		opened.value, opened.err = c.Value(&r)
 	}
 	return opened
 }
@@ -190,13 +192,16 @@ func (s *Store) merge(incoming []decoded) {
 		if in.record.deletion() && !s.replica.vector.Covers(in.record.Dot) {
 			s.replica.remember(*in.record)
 		}
-		if s.replica.outlived(in.record) {
-			s.bury(in.record.Birth)
-		} else if s.replica.news(in.record) {
-			if held := s.replica.records[in.record.Key]; in.record.deletion() {
-				s.bury(held.Birth)
+		if s.replica.displaced(in.record) {
+			s.markDeleted(in.record.Birth)
+			continue
+		}
+		combined := s.combineControls(in)
+		if !combined && s.replica.news(in.record) {
+			if in.record.deletion() {
+				s.markDeleted(s.replica.records[in.record.Key].Birth)
 			}
-			s.set(in.record, in.value)
+			s.set(in.record, in.value, false)
 			s.noteUnreadable(in)
 		}
 	}
@@ -211,10 +216,10 @@ func (s *Store) noteUnreadable(in decoded) {
 	}
 }
 
-// bury makes sure that the vector accounts for a record that is being deleted.
-func (s *Store) bury(birth Dot) {
+// markDeleted makes sure that the vector accounts for a record that is being deleted.
+func (s *Store) markDeleted(birth Dot) {
 	if !s.replica.vector.Covers(birth) {
-		s.advance(birth.grave())
+		s.advance(birth.deletionMark())
 	}
 }
 

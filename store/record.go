@@ -5,8 +5,6 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/hashicorp/go-msgpack/v2/codec"
-
 	"caravan/model"
 )
 
@@ -54,7 +52,8 @@ type Record struct {
 	_struct struct{} `codec:",toarray"` //nolint:unused // The codec reads the tag.
 
 	Key Key
-	// Birth is the write that created the record. Updates keep it, so it names the record's life.
+	// Birth is the write that created the record. Updates keep it, so it tells the record from an
+	// earlier or later one of the same key.
 	Birth Dot
 	// Dot is the latest write.
 	Dot Dot
@@ -66,9 +65,18 @@ type Record struct {
 
 func (r *Record) deletion() bool { return len(r.Data) == 0 }
 
-// beats orders the records of one key. A write made after seeing another has a higher index and no lower
-// rank, so it wins. Two lives of a key are ordered by birth alone, which no update changes: otherwise two
-// nodes could each drop the life that the other kept.
+// stamp gives a value the indexes of its record.
+func (r *Record) stamp(value Value) {
+	stamp := value.Stamped()
+	stamp.CreateIndex, stamp.ModifyIndex = r.Birth.Index, r.Dot.Index
+}
+
+// beats orders the records of one key. A write made after seeing another has a higher index and no lower rank, so it
+// wins.
+//
+// A key that was created twice is decided by the creations alone, which no update changes. Otherwise A could drop its
+// record for B's, while B, having just seen an update of A's, dropped its own. Each would then take the other's
+// record for deleted, and the key would be gone.
 func (r *Record) beats(other *Record) bool {
 	return cmp.Or(r.Birth.compare(other.Birth), cmp.Compare(r.Rank, other.Rank), r.Dot.compare(other.Dot)) > 0
 }
@@ -180,30 +188,8 @@ func blank(kind Kind) Value {
 	}
 }
 
-// Codec is the encoding of records and of messages between peers: MessagePack, with fields by name.
-type Codec struct{ handle *codec.MsgpackHandle }
-
-// NewCodec returns a codec, which caches what it learns about each type.
-func NewCodec() Codec {
-	handle := &codec.MsgpackHandle{WriteExt: true}
-	handle.MaxInitLen = 1024 // a length in the input reserves no more than this until the items arrive
-	return Codec{handle}
-}
-
-// Encode encodes one of Caravan's own types, which cannot fail.
-func (c Codec) Encode(value any) []byte {
-	data := make([]byte, 0, 512)
-	codec.NewEncoderBytes(&data, c.handle).MustEncode(value)
-	return data
-}
-
-// Decode decodes into the value that target points to.
-func (c Codec) Decode(data []byte, target any) error {
-	return codec.NewDecoderBytes(data, c.handle).Decode(target)
-}
-
-// value decodes a record. It returns nil and no error for a kind that it does not know.
-func (c Codec) value(r *Record) (Value, error) {
+// Value decodes a record. It returns nil and no error for a kind that it does not know.
+func (c Codec) Value(r *Record) (Value, error) {
 	value := blank(r.Key.Kind)
 	if value == nil {
 		return nil, nil
@@ -217,7 +203,7 @@ func (c Codec) value(r *Record) (Value, error) {
 	if err := wellFormed(value); err != nil {
 		return nil, err
 	}
-	*value.Stamped() = model.Stamp{CreateIndex: r.Birth.Index, ModifyIndex: r.Dot.Index}
+	r.stamp(value)
 	return value, nil
 }
 

@@ -19,15 +19,15 @@ type replica struct {
 	digest  Digest
 
 	deletions []Record
-	// ended has, for each key in that list, the birth of the latest life that was deleted.
-	ended map[Key]Dot
+	// lastDeleted has, for each key in that list, the latest creation that was deleted.
+	lastDeleted map[Key]Dot
 	// forgotten covers the deletions that have been applied but are not in the list.
 	forgotten Vector
 }
 
-// Push is a run of one writer's changes.
+// Push is a series of one writer's changes.
 type Push struct {
-	// After and Through bound the run. A push with neither jumps the queue: its records are applied, but the
+	// After and Through bound the series. A push with neither jumps the queue: its records are applied, but the
 	// receiver does not take it to have seen anything else.
 	After, Through Dot
 	// Needs covers the writes of others without which the records would be misread.
@@ -39,13 +39,13 @@ type Push struct {
 type Delta struct {
 	Vector  Vector
 	Records []Record
-	// Census is set if Births lists every record that the sender holds, in place of the deletions.
-	Census bool
-	Births []Dot
+	// ListsAll is set if Births lists every record that the sender holds, in place of the deletions.
+	ListsAll bool `codec:"Census"`
+	Births   []Dot
 }
 
 func newReplica() *replica {
-	return &replica{records: map[Key]*Record{}, vector: Vector{}, ended: map[Key]Dot{}, forgotten: Vector{}}
+	return &replica{records: map[Key]*Record{}, vector: Vector{}, lastDeleted: map[Key]Dot{}, forgotten: Vector{}}
 }
 
 // news reports whether a record from elsewhere would change the replica.
@@ -53,7 +53,8 @@ func (p *replica) news(r *Record) bool {
 	held := p.records[r.Key]
 	switch {
 	case r.deletion():
-		// The life that was deleted had displaced any earlier one.
+		// In a partition, A and B both create key k, and B's, the later, wins. B then deletes it. A node that still
+		// holds A's k must drop that too.
 		return held != nil && held.Birth.compare(r.Birth) <= 0
 	case held != nil && held.Birth == r.Birth:
 		return r.beats(held)
@@ -62,9 +63,10 @@ func (p *replica) news(r *Record) bool {
 	}
 }
 
-// outlived reports whether a record comes after the deletion of a later life of its key, which would have displaced it.
-func (p *replica) outlived(r *Record) bool {
-	return !r.deletion() && r.Birth.compare(p.ended[r.Key]) < 0
+// displaced reports whether a later record of the same key has been created and deleted before this one arrives. Had
+// this one come first, the later one would have replaced it, and the key would be gone. So it must be gone here too.
+func (p *replica) displaced(r *Record) bool {
+	return !r.deletion() && r.Birth.compare(p.lastDeleted[r.Key]) < 0
 }
 
 // follows reports whether a push can be applied now. If it cannot, writes that came before it are missing.
@@ -76,7 +78,8 @@ func (p *replica) follows(push *Push) bool {
 		r := &push.Records[i]
 		bornInPush := r.Birth.Writer == push.Through.Writer && r.Birth.Index <= push.Through.Index
 		if held := p.records[r.Key]; !bornInPush && !p.vector.Covers(r.Birth) && (held == nil || held.Birth != r.Birth) {
-			// Were this life deleted before its birth arrived, the birth would bring it back.
+			// A creates a record and B updates it. If this node took B's update first, and then a deletion, its vector
+			// would still not cover the creation. A's push, when it came, would bring the record back.
 			return false
 		}
 	}
@@ -102,15 +105,15 @@ func (p *replica) remember(deletion Record) {
 		const dropped = rememberedDeletions / 4
 		for _, old := range p.deletions[:dropped] {
 			p.forgotten.raise(old.Dot)
-			if p.ended[old.Key] == old.Birth {
-				delete(p.ended, old.Key)
+			if p.lastDeleted[old.Key] == old.Birth {
+				delete(p.lastDeleted, old.Key)
 			}
 		}
 		p.deletions = slices.Delete(p.deletions, 0, dropped)
 	}
 	p.deletions = append(p.deletions, deletion)
-	if deletion.Birth.compare(p.ended[deletion.Key]) > 0 {
-		p.ended[deletion.Key] = deletion.Birth
+	if deletion.Birth.compare(p.lastDeleted[deletion.Key]) > 0 {
+		p.lastDeleted[deletion.Key] = deletion.Birth
 	}
 }
 
@@ -129,18 +132,19 @@ func (p *replica) advance(to Dot) bool {
 
 // since returns what a replica with the given vector and digest lacks.
 func (p *replica) since(have Vector, digest Digest) Delta {
-	// Copies that have seen the same writes can still differ, if one of them saw two lives of a key meet.
+	// Copies that have seen the same writes can still differ, if one of them has dropped a record for a
+	// later one of the same key, which has been deleted since.
 	diverged := digest.Seen == p.digest.Seen && digest.Held != p.digest.Held
-	delta := Delta{Vector: maps.Clone(p.vector), Census: diverged || !have.coversAll(p.forgotten)}
+	delta := Delta{Vector: maps.Clone(p.vector), ListsAll: diverged || !have.coversAll(p.forgotten)}
 	for _, r := range p.records {
 		if !have.Covers(r.Dot) {
 			delta.Records = append(delta.Records, *r)
 		}
-		if delta.Census {
+		if delta.ListsAll {
 			delta.Births = append(delta.Births, r.Birth)
 		}
 	}
-	if !delta.Census {
+	if !delta.ListsAll {
 		for _, r := range p.deletions {
 			if !have.Covers(r.Dot) {
 				delta.Records = append(delta.Records, r)
@@ -150,7 +154,7 @@ func (p *replica) since(have Vector, digest Digest) Delta {
 	return delta
 }
 
-// absentFrom returns deletions for the records that the sender of a census has seen born, and no longer holds.
+// absentFrom returns deletions for the records that the sender of a full list has seen created, and no longer holds.
 func (p *replica) absentFrom(delta *Delta) []Record {
 	alive := make(map[Dot]bool, len(delta.Births))
 	for _, birth := range delta.Births {

@@ -2,8 +2,6 @@ package store
 
 import (
 	"context"
-	"crypto/rand"
-	"encoding/binary"
 	"sync"
 	"time"
 
@@ -15,7 +13,9 @@ import (
 type Options struct {
 	Disk   Disk
 	Sealer Sealer
-	Shelf  *Shelf
+	// Mark, if set, lets the store go on as the same writer after a restart.
+	Mark  WriteMark
+	Shelf *Shelf
 	// Now reads the wall clock.
 	Now func() time.Time
 	// Gather, if set, is called before each commit. It waits for the writes that are about to follow from those
@@ -52,12 +52,9 @@ type Store struct {
 
 // Open reads the state from disk. Nothing is written until Run is called.
 func Open(options Options) (*Store, error) {
-	var writer [8]byte
-	rand.Read(writer[:])
 	s := &Store{
 		options:     options,
 		codec:       NewCodec(),
-		writer:      Writer(binary.BigEndian.Uint64(writer[:])),
 		replica:     newReplica(),
 		values:      map[Key]Value{},
 		view:        newView(options.Now),
@@ -70,13 +67,15 @@ func Open(options Options) (*Store, error) {
 	if err := s.load(); err != nil {
 		return nil, err
 	}
+	s.writer = chooseWriter(options.Mark, s.replica.vector)
+	s.sent = s.written().Index
 	return s, nil
 }
 
 // Codec returns the store's codec.
 func (s *Store) Codec() Codec { return s.codec }
 
-// Writer returns the name under which this run of the agent writes.
+// Writer returns the name under which this node writes. It may change at a restart.
 func (s *Store) Writer() Writer { return s.writer }
 
 // Damage says what was wrong with the state on disk when the store was opened, or is empty.
@@ -105,11 +104,14 @@ func Get[T any](s *Store, read func(*View) T) T {
 }
 
 // Write calls write with sole use of the state. Readers, peers and the disk get all of its changes or none.
-// There is no rollback: write checks first, then changes.
+// If write panics they are undone, and watchers are told of that as of further changes.
 func (s *Store) Write(write func(*Tx)) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	write(&Tx{View: s.view, store: s})
+	tx := &Tx{View: s.view, store: s, own: true}
+	defer tx.rollBack()
+	write(tx)
+	tx.commit()
 }
 
 // SetLiveness records what this node knows about whether another is there.
@@ -135,15 +137,15 @@ func (s *Store) Lapse(node model.NodeID) {
 }
 
 // set puts a record, or a deletion, into the replica and the view, and queues it for the disk.
-func (s *Store) set(r *Record, value Value) {
-	old := s.values[r.Key]
+func (s *Store) set(r *Record, value Value, own bool) {
 	s.replica.set(r)
+	old := s.values[r.Key]
+	s.backlog().keys[r.Key] = true
 	delete(s.unreadable, r.Key)
 	if value == nil {
 		delete(s.values, r.Key)
 	} else {
 		s.values[r.Key] = value
 	}
-	s.view.change(Change{Index: r.Dot.Index, Kind: r.Key.Kind, Old: old, New: value, Own: r.Dot.Writer == s.writer})
-	s.backlog().keys[r.Key] = true
+	s.view.change(Change{Index: r.Dot.Index, Kind: r.Key.Kind, Old: old, New: value, Own: own})
 }

@@ -13,6 +13,14 @@ import (
 type Tx struct {
 	*View
 	store *Store
+	own   bool // as in Change
+	steps []step
+}
+
+// step is one change of a transaction, and what it replaced.
+type step struct {
+	record *Record
+	before decoded
 }
 
 // Put writes a value on Caravan's own initiative. It loses to a concurrent write that a person asked for.
@@ -65,10 +73,7 @@ func (tx *Tx) Delete(value Value) {
 	if held == nil {
 		return
 	}
-	deletion := Record{Key: held.Key, Birth: held.Birth, Dot: Dot{s.writer, s.nextIndex()}}
-	s.replica.remember(deletion)
-	tx.apply(&deletion, nil)
-	s.bury(held.Birth)
+	tx.apply(&Record{Key: held.Key, Birth: held.Birth, Dot: Dot{s.writer, s.nextIndex()}}, nil)
 }
 
 // DeleteJob removes a job and all that its steward wrote about it, except its evaluations, which requesters may
@@ -100,23 +105,38 @@ func (tx *Tx) DeleteJob(job model.JobKey) {
 }
 
 func (tx *Tx) write(value Value, rank uint64, anew bool) {
-	s := tx.store
-	stamp := value.Stamped()
+	if control := as[model.NodeControl](value); control != nil {
+		tx.versionParts(control, rank, nil)
+	}
+	tx.record(value, rank, anew)
+}
+
+// record makes the record for a value. With anew set it is a new record, even if its key has one.
+func (tx *Tx) record(value Value, rank uint64, anew bool) {
+	s, stored := tx.store, value
 	if version := as[model.Job](value); version != nil && version.Base != "" {
-		value = countsOf(version)
+		stored = countsOf(version)
 	}
 	dot := Dot{s.writer, s.nextIndex()}
-	r := &Record{Key: keyOf(value), Birth: dot, Dot: dot, Rank: rank, Data: slices.Clone(s.codec.Encode(value))}
+	r := &Record{Key: keyOf(stored), Birth: dot, Dot: dot, Rank: rank}
 	if held := s.replica.records[r.Key]; held != nil {
 		r.Rank = max(rank, held.Rank)
 		if !anew {
 			r.Birth = held.Birth
 		}
 	}
-	*stamp = model.Stamp{CreateIndex: r.Birth.Index, ModifyIndex: dot.Index}
-	*value.Stamped() = *stamp
-	tx.apply(r, value)
-	if basis := s.replica.records[tx.basisOf(value)]; basis != nil && basis.Dot.Writer != s.writer && s.replica.vector.Covers(basis.Dot) {
+	// A value that was made afresh, rather than copied, keeps the unknown fields of the one that it replaces.
+	if old := s.values[r.Key]; old != nil && stored.Stamped().Original == "" {
+		stored.Stamped().Original = old.Stamped().Original
+	}
+	r.Data = slices.Clone(s.codec.Encode(stored))
+	if stored.Stamped().Original != "" {
+		stored.Stamped().Original = string(r.Data)
+	}
+	r.stamp(value)
+	r.stamp(stored)
+	tx.apply(r, stored)
+	if basis := s.replica.records[tx.basisOf(stored)]; basis != nil && basis.Dot.Writer != s.writer && s.replica.vector.Covers(basis.Dot) {
 		s.needs.raise(basis.Dot)
 	}
 }
@@ -143,14 +163,61 @@ func (tx *Tx) basisOf(value Value) (basis Key) {
 // Written returns the latest of this node's own writes, those of the transaction included.
 func (tx *Tx) Written() Dot { return tx.store.written() }
 
+// apply shows a change in the view. What cannot be undone waits for commit.
 func (tx *Tx) apply(r *Record, value Value) {
 	s := tx.store
-	s.set(r, value)
-	s.advance(r.Dot)
-	// What follows a deletion is another life of the key, and tells a peer nothing about the one that was deleted.
-	if pending, ok := s.unsent[r.Key]; ok && pending.deletion() {
-		s.overtaken = append(s.overtaken, pending)
+	before := decoded{s.replica.records[r.Key], s.values[r.Key], s.unreadable[r.Key]}
+	if before.record == nil {
+		before.record = &Record{Key: r.Key}
 	}
-	s.unsent[r.Key] = *r
-	s.unsentReady.Ring()
+	tx.steps = append(tx.steps, step{r, before})
+	s.set(r, value, tx.own)
+	s.advance(r.Dot)
+}
+
+// commit hands the transaction's changes on to the peers.
+func (tx *Tx) commit() {
+	s := tx.store
+	for _, step := range tx.steps {
+		r := step.record
+		if r.deletion() {
+			s.replica.remember(*r)
+			s.markDeleted(r.Birth)
+		}
+		// If a key is deleted and created again, the new record says nothing about the old one. A peer needs both.
+		if pending, ok := s.unsent[r.Key]; ok && pending.deletion() {
+			s.overtaken = append(s.overtaken, pending)
+		}
+		s.unsent[r.Key] = *r
+	}
+	tx.end()
+}
+
+// rollBack puts back what the transaction has changed. Its indexes stay used, and name nothing.
+func (tx *Tx) rollBack() {
+	s, steps := tx.store, tx.steps
+	tx.end()
+	// Deferred calls run last first, and all of them do, even if a watcher panics again.
+	for _, step := range steps {
+		defer s.reinstate(step.before, tx.own)
+	}
+}
+
+func (s *Store) reinstate(before decoded, own bool) {
+	s.set(before.record, before.value, own)
+	if before.err != nil {
+		s.unreadable[before.record.Key] = before.err
+	}
+}
+
+// end makes the indexes that the transaction has used known, and leaves nothing to roll back.
+func (tx *Tx) end() {
+	if len(tx.steps) == 0 {
+		return
+	}
+	tx.steps = nil
+	if mark := tx.store.options.Mark; mark != nil {
+		mark.Set(tx.Written())
+	}
+	tx.store.unsentReady.Ring()
 }

@@ -6,7 +6,7 @@ import (
 	"caravan/model"
 )
 
-// Writer names one run of one agent.
+// Writer names the source of a series of writes: one agent, for as long as it has lost none of them. See [WriteMark].
 type Writer uint64
 
 // Dot names one write. A writer's indexes only rise.
@@ -27,9 +27,10 @@ func (d Dot) hash() uint64 {
 	return h ^ h>>31
 }
 
-// grave is what a vector holds to say that the record born of this write is deleted, if it cannot cover the write
-// itself. That happens only after damage to the one copy of a write has left a gap before it.
-func (d Dot) grave() Dot { return Dot{Writer(d.hash()), 1} }
+// deletionMark is what a vector holds to say that the record which this write created is deleted, if it cannot cover
+// the write itself. That happens only after damage: a node saves a record from its file but not its vector, so no
+// vector covers the creation. Were the record then deleted without a mark, the next sync would bring it back.
+func (d Dot) deletionMark() Dot { return Dot{Writer(d.hash()), 1} }
 
 // Vector says, for each writer, up to which index a node has taken in all of its writes.
 type Vector map[Writer]model.Index
@@ -38,7 +39,7 @@ type Vector map[Writer]model.Index
 func (v Vector) Covers(d Dot) bool { return d.Index <= v[d.Writer] }
 
 // knows reports whether a node that lacks the record with this birth has seen it deleted.
-func (v Vector) knows(birth Dot) bool { return v.Covers(birth) || v.Covers(birth.grave()) }
+func (v Vector) knows(birth Dot) bool { return v.Covers(birth) || v.Covers(birth.deletionMark()) }
 
 func (v Vector) coversAll(other Vector) bool {
 	for writer, index := range other {

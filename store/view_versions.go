@@ -38,7 +38,8 @@ func complete(counts, base *model.Job) *model.Job {
 // withHistoryOf returns a copy of a job with all that the steward, rather than the author, has said about a version.
 func withHistoryOf(version, job *model.Job) *model.Job {
 	j := *job
-	j.Stamp, j.Revision, j.Base, j.Version, j.Run = version.Stamp, version.Revision, version.Base, version.Version, version.Run
+	j.CreateIndex, j.ModifyIndex = version.CreateIndex, version.ModifyIndex
+	j.Revision, j.Base, j.Version, j.Run = version.Revision, version.Base, version.Version, version.Run
 	j.Registered, j.SubmitTime = version.Registered, version.SubmitTime
 	j.Stopped, j.Stable, j.Tag = version.Stopped, version.Stable, version.Tag
 	return &j
