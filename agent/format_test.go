@@ -18,6 +18,7 @@ import (
 	"caravan/agent"
 	"caravan/agent/agenttest"
 	"caravan/agent/config"
+	"caravan/agent/snapshot"
 	"caravan/agent/steward"
 	"caravan/cluster"
 	"caravan/drivers"
@@ -56,9 +57,9 @@ func TestEveryReleasedFormatOpensWhole(t *testing.T) {
 		requireAll(t, "format "+strconv.Itoa(format), want, got)
 
 		fresh := agenttest.Start(t, 1, func(c *config.Config) { c.Cluster.KeyFile = cfg.Cluster.KeyFile })[0]
-		restored, err := fresh.Restore(t.Context(), must[[]byte](t)(os.ReadFile(filepath.Join(dir, "snapshot"))))
-		if want := (agent.Restored{Jobs: 2, Variables: 1, Tokens: 1, Namespaces: 1}); err != nil || restored != want {
-			t.Errorf("format %d: its snapshot restored %+v, %v", format, restored, err)
+		restored := restore(t, fresh, must[[]byte](t)(os.ReadFile(filepath.Join(dir, "snapshot"))), snapshot.Options{})
+		for _, name := range []string{"job web", "job report", "variable db", "token ci", "namespace staging"} {
+			expectOutcome(t, restored, name, snapshot.Added)
 		}
 	}
 }
@@ -137,11 +138,11 @@ func recordFormat(t *testing.T, dir string) {
 	stopped := make(chan error, 1)
 	go func() { stopped <- a.Run(ctx) }()
 	populate(t, a)
-	snapshot := a.Snapshot()
+	saved := save(t, a)
 	stop()
 	err := errors.Join(<-stopped, a.Discard(t.Context()))
 	for name, data := range map[string][]byte{
-		"cluster.key": []byte(key + "\n"), "n1/node-id": []byte(id + "\nsecret\n"), "snapshot": snapshot, "expected.json": dump(t, open()),
+		"cluster.key": []byte(key + "\n"), "n1/node-id": []byte(id + "\nsecret\n"), "snapshot": saved, "expected.json": dump(t, open()),
 	} {
 		err = errors.Join(err, os.WriteFile(filepath.Join(dir, name), data, 0o644))
 	}

@@ -213,6 +213,6 @@ func TestSnapshot(t *testing.T) {
 	put[nomad.Variable](n.client, "/v1/var/a", `{"Items": {"a": "b"}}`)
 	snapshot := n.expect(http.StatusOK, "", http.MethodGet, wire.SnapshotPath, nil).text
 	n.expect(http.StatusNoContent, "", http.MethodDelete, "/v1/var/a", nil)
-	equal(t, "restored", put[wire.Restored](n.client, wire.SnapshotPath, snapshot), wire.Restored{Variables: 1})
+	equal(t, "restored", put[wire.Restored](n.client, wire.SnapshotPath, snapshot).Variables, 1)
 	equal(t, "item", get[nomad.Variable](n.client, "/v1/var/a").Items["a"], "b")
 }

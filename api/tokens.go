@@ -94,7 +94,7 @@ func (h tokenHandlers) revokeToken(c *call.Call) error {
 		return err
 	}
 	return h.write(c, func(tx *store.Tx) error {
-		tx.Delete(token)
+		tx.RevokeToken(token)
 		return nil
 	})
 }

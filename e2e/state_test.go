@@ -92,7 +92,8 @@ func TestASnapshotRestoresIntoAFreshCluster(t *testing.T) {
 	expect(t, "the secret shows in the snapshot", bytes.Contains(saved, []byte("swordfish")), false)
 
 	stranger := harness.Loopback(t, 1).Start().Nodes[0]
-	expectRefusal(t, stranger.Try("snapshot", "restore", snapshot), "key")
+	expectRefusal(t, stranger.Try("snapshot", "restore", snapshot), "-key-file")
+	expectText(t, stranger.Run("snapshot", "inspect", "-key-file", n.KeyFile, snapshot), "retired")
 
 	fresh := harness.Loopback(t, 2)
 	first, second := fresh.Nodes[0], fresh.Nodes[1]

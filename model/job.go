@@ -61,6 +61,8 @@ type Job struct {
 	Stopped    bool
 	Stable     bool // a deployment of this version succeeded
 	Tag        *VersionTag
+	// Finished is set on a batch or sysbatch job that was restored from a snapshot.
+	Finished *FinishedWork
 }
 
 // Group returns the group of that name, or nil.

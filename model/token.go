@@ -30,3 +30,10 @@ type Token struct {
 	Created time.Time
 	Expires time.Time // zero for never
 }
+
+// Revocation says that a token must never work again, whatever snapshot is restored. It is kept for ever.
+type Revocation struct {
+	Stamp
+
+	Token TokenID
+}

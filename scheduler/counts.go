@@ -36,6 +36,11 @@ func ResolveCounts(current, next *model.Job, rule CountRule) (*model.Job, []mode
 			next = withCount(next, group.Name, choice.Count)
 		}
 	}
+	if current != nil && current.Finished != nil && next.Finished == nil {
+		// A new count does not start a new run, so what was done before a restore stays done.
+		next = new(*next)
+		next.Finished = current.Finished
+	}
 	return next, choices, next.CheckTotalCount()
 }
 

@@ -68,7 +68,7 @@ func (g *groupPass) settle() {
 	for _, s := range all {
 		if s.keeper != nil {
 			g.updateInPlace(s.keeper)
-		} else if !s.has(g.run.closes) {
+		} else if !g.isOver(s) {
 			g.fill(s)
 		}
 	}

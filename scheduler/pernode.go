@@ -56,7 +56,7 @@ func (g *groupPass) leaveScope(s *slot) {
 func (g *groupPass) wantsAlloc(s *slot, node *model.NodeState) bool {
 	joinedLater := g.Job.Parent != "" && s.head == nil && node.CreateIndex > g.Job.Registered
 	switch {
-	case joinedLater || !node.Eligible() || node.Liveness == model.Unreachable || s.has(g.run.closes):
+	case joinedLater || !node.Eligible() || node.Liveness == model.Unreachable || g.isOver(s):
 		return false
 	case node.Liveness == model.Away || node.Phase == model.Restarting:
 		g.pending = g.pending || g.Job.Type.Finishes() && g.untouched(s)

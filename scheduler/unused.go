@@ -10,6 +10,9 @@ const spareSlots = 64
 // slotsAtFirst returns how many slots a group has before fillUnusedIndexes adds to them.
 func (g *groupPass) slotsAtFirst(known []*slot) int {
 	highest := -1
+	if over := g.run.restored().Indexes[g.group.Name]; len(over) > 0 {
+		highest = over[len(over)-1]
+	}
 	for _, s := range known {
 		highest = max(highest, s.index)
 	}

@@ -33,6 +33,7 @@ const (
 	KindCounts // watchers see these as changes of KindVersion
 	KindCopy
 	KindDataOrder
+	KindRevocation
 
 	// These name no record, but parts of the view that can be watched.
 	KindLiveness
@@ -129,6 +130,8 @@ func keyOf(value Value) Key {
 		return Key{KindVariable, v.Key.Namespace + "/" + v.Key.Path}
 	case *model.Token:
 		return Key{KindToken, string(v.ID)}
+	case *model.Revocation:
+		return Key{KindRevocation, string(v.Token)}
 	case *model.Namespace:
 		return Key{KindNamespace, v.Name}
 	case *model.Copy:
@@ -177,6 +180,8 @@ func blank(kind Kind) Value {
 		return new(model.Variable)
 	case KindToken:
 		return new(model.Token)
+	case KindRevocation:
+		return new(model.Revocation)
 	case KindNamespace:
 		return new(model.Namespace)
 	case KindCopy:

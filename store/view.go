@@ -24,6 +24,7 @@ type View struct {
 	catalog     map[ServiceKey]map[model.AllocID]*allocEntry
 	variables   map[model.VariableKey]*model.Variable
 	tokens      map[[32]byte]*model.Token
+	revocations map[model.TokenID]*model.Revocation
 	namespaces  map[string]*model.Namespace
 }
 
@@ -102,6 +103,8 @@ func (v *View) change(change Change) {
 			delete(v.tokens, replaced.Hash)
 		}
 		assign(&v.tokens, s.Hash, as[model.Token](value))
+	case *model.Revocation:
+		assign(&v.revocations, s.Token, as[model.Revocation](value))
 	case *model.Namespace:
 		assign(&v.namespaces, s.Name, as[model.Namespace](value))
 	}
@@ -150,12 +153,6 @@ func (v *View) Variable(key model.VariableKey) *model.Variable { return v.variab
 
 // Variables lists the variables of all namespaces.
 func (v *View) Variables() []*model.Variable { return values(v.variables) }
-
-// Token returns the token whose secret has this hash, or nil.
-func (v *View) Token(hash [32]byte) *model.Token { return v.tokens[hash] }
-
-// Tokens lists the tokens.
-func (v *View) Tokens() []*model.Token { return values(v.tokens) }
 
 // Namespace returns a namespace that has been described, or nil. Jobs may also use one that has not.
 func (v *View) Namespace(name string) *model.Namespace { return v.namespaces[name] }

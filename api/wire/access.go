@@ -58,11 +58,3 @@ type SignIn struct {
 	URL     string
 	Expires time.Time
 }
-
-// Restored counts what a snapshot put into the cluster.
-type Restored struct {
-	Jobs       int
-	Variables  int
-	Tokens     int
-	Namespaces int
-}

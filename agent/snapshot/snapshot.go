@@ -1,0 +1,43 @@
+package snapshot
+
+import (
+	"time"
+
+	"caravan/model"
+	"caravan/scheduler"
+	"caravan/store"
+)
+
+// Snapshot is what people have put into a cluster.
+type Snapshot struct {
+	// Taken and Origin are zero in format 1. Origin is a write by which the cluster recognises its own snapshot.
+	Taken  time.Time
+	Origin store.Dot
+
+	// Jobs has the current version of each.
+	Jobs        []*model.Job
+	Variables   []*model.Variable
+	Tokens      []*model.Token
+	Revocations []*model.Revocation
+	Namespaces  []*model.Namespace
+}
+
+// Take returns a snapshot of a store.
+func Take(from *store.Store, now time.Time) *Snapshot {
+	s := &Snapshot{Taken: now, Origin: from.Written()}
+	from.Read(func(v *store.View) {
+		s.Variables, s.Tokens, s.Revocations, s.Namespaces = v.Variables(), v.Tokens(), v.Revocations(), v.Namespaces()
+		for _, job := range v.Jobs() {
+			allocs, ledger := v.Allocs(job.Key), v.Ledger(job.Key)
+			// A child that is over matters only if it keeps a repeated dispatch from running again.
+			repeatable := job.Dispatch != nil && job.Dispatch.IdempotencyToken != ""
+			if job.Parent != "" && !repeatable && scheduler.Status(job, allocs, ledger, v.Node, now) == scheduler.JobDead {
+				continue
+			}
+			whole := *job
+			whole.Base, whole.Finished = "", scheduler.FinishedWork(job, allocs, ledger, v.Node, now)
+			s.Jobs = append(s.Jobs, &whole)
+		}
+	})
+	return s
+}
