@@ -28,9 +28,9 @@ func (c *Cluster) raiseAlarm(silent model.NodeID) {
 	c.alarmRaised.Ring()
 }
 
-// soundAlarms tells the peers of each silence. The nodes that watch the others may be gone too, as in a partition,
+// sendAlarms tells the peers of each silence. The nodes that watch the others may be gone too, as in a partition,
 // so this node also looks at each itself.
-func (c *Cluster) soundAlarms(ctx context.Context) error {
+func (c *Cluster) sendAlarms(ctx context.Context) error {
 	pace := rate.NewLimiter(rate.Every(alarmGap), alarmBurst)
 	for {
 		select {
@@ -69,7 +69,7 @@ func (c *Cluster) receiveAlarm(_ context.Context, silent []model.NodeID) (struct
 	defer c.mu.Unlock()
 	for _, node := range silent {
 		if p := c.peers[node]; p != nil {
-			p.tips.Ring()
+			p.reports.Ring()
 		}
 	}
 	return struct{}{}, nil

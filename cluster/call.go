@@ -69,7 +69,7 @@ func (m Method[Request, Reply]) serve(c *Cluster, answer func(context.Context, *
 		var request Request
 		var result envelope[Reply]
 		err := c.frames.read(conn, maxRequest, &request)
-		if c.overslept() || l.session.IsClosed() {
+		if c.wasStalled() || l.session.IsClosed() {
 			return // The caller has given this attempt up.
 		}
 		if err == nil {
@@ -93,7 +93,8 @@ func (m Method[Request, Reply]) serve(c *Cluster, answer func(context.Context, *
 func (m Method[Request, Reply]) Call(ctx context.Context, c *Cluster, node model.NodeID, request Request) (reply Reply, err error) {
 	var l *link
 	for {
-		if l, err = c.peer(node).awaitLink(ctx, l); err != nil {
+		l, err = c.peer(node).awaitLink(ctx, l)
+		if err != nil {
 			return reply, err
 		}
 		reply, err = m.call(ctx, l, request)

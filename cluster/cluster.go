@@ -68,7 +68,7 @@ type Cluster struct {
 	pulling chan struct{}
 
 	newPeers    bell.Bell
-	strangers   chan netip.AddrPort
+	ownIDSeenAt chan netip.AddrPort
 	linksMoved  bell.Bell
 	rosterMoved bell.Bell
 	syncWanted  bell.Bell
@@ -92,7 +92,7 @@ func New(options Options) *Cluster {
 		handlers: map[Service]func(context.Context, *link, net.Conn){},
 		stopped:  make(chan struct{}), fatal: make(chan error, 1),
 		settled: make(chan struct{}), pulling: make(chan struct{}, 1),
-		newPeers: bell.New(), strangers: make(chan netip.AddrPort, 1),
+		newPeers: bell.New(), ownIDSeenAt: make(chan netip.AddrPort, 1),
 		linksMoved: bell.New(), rosterMoved: bell.New(), syncWanted: bell.New(),
 		alarmRaised: bell.New(), peers: map[model.NodeID]*peer{}, silent: map[model.NodeID]bool{},
 	}
@@ -105,7 +105,7 @@ func New(options Options) *Cluster {
 	expressMethod.Serve(c, c.receiveExpress)
 	alarmMethod.Serve(c, c.receiveAlarm)
 	clockMethod.serve(c, c.receiveClock)
-	machineMethod.Serve(c, c.tellOfMachine)
+	machineMethod.Serve(c, c.answerAboutMachine)
 
 	c.store.SetLiveness(c.self, model.Reachable, time.Time{})
 	c.learnNodes()
@@ -126,7 +126,7 @@ func (c *Cluster) Run(ctx context.Context) error {
 	defer time.AfterFunc(settleTimeout, c.settle).Stop()
 	group, ctx := errgroup.WithContext(ctx)
 	for _, run := range []func(context.Context) error{
-		c.accept, c.tendPeers, c.broadcast, c.watchRing, c.soundAlarms, c.syncOwnDisk, c.keepRoster,
+		c.accept, c.runPeers, c.broadcast, c.watchRing, c.sendAlarms, c.syncOwnDisk, c.maintainRoster,
 	} {
 		group.Go(func() error { return run(ctx) })
 	}
@@ -141,7 +141,7 @@ func (c *Cluster) Discover(node model.NodeID, addr netip.AddrPort) {
 	case addr != c.options.Addr:
 		// It is either an old address of this node's, or a clone.
 		select {
-		case c.strangers <- addr:
+		case c.ownIDSeenAt <- addr:
 		default:
 		}
 	}
@@ -163,7 +163,7 @@ func (c *Cluster) accept(ctx context.Context) error {
 			return nil
 		}
 		if err != nil {
-			// It is out of file descriptors or the like, which passes.
+			// It is out of file descriptors or the like, which does not last.
 			c.log.Warn("cannot accept a peer's connection", "error", err)
 			time.Sleep(tick)
 			continue
@@ -180,8 +180,8 @@ func (c *Cluster) accept(ctx context.Context) error {
 	}
 }
 
-// tendPeers starts a loop for each node as it becomes known.
-func (c *Cluster) tendPeers(ctx context.Context) error {
+// runPeers starts a loop for each node as it becomes known.
+func (c *Cluster) runPeers(ctx context.Context) error {
 	defer c.store.Watch(func(*store.View, store.Change) { c.newPeers.Ring() }, store.KindNode.Topic())()
 	running := map[model.NodeID]bool{}
 	for {
@@ -196,7 +196,7 @@ func (c *Cluster) tendPeers(ctx context.Context) error {
 		c.mu.Unlock()
 		select {
 		case <-c.newPeers:
-		case addr := <-c.strangers:
+		case addr := <-c.ownIDSeenAt:
 			c.tasks.Go(func() {
 				if conn, err := c.dial(ctx, addr); err == nil {
 					c.admit(ctx, conn, origin{dialled: true})

@@ -24,16 +24,16 @@ func TestAPeerThatWasGivenUpIsNotGoneOnceItsRecordsArrive(t *testing.T) {
 			t.Errorf("%s, the peer is %v and Gone is %t", when, b.Liveness, b.Gone())
 		}
 	}
-	p.judge(nil, false, silence{agent: giveUpAfter}, model.Serving)
-	if p.takeIn(&store.Delta{Vector: store.Vector{1: ^model.Index(0)}}) == nil {
+	p.assess(nil, false, silence{agent: giveUpAfter}, model.Serving)
+	if p.applyPull(&store.Delta{Vector: store.Vector{1: ^model.Index(0)}}) == nil {
 		t.Fatal("an index out of range was taken in")
 	}
 	expectGone(true, "after records that cannot be read")
-	check(t, p.takeIn(new(store.Delta)))
+	check(t, p.applyPull(new(store.Delta)))
 	expectGone(false, "after its records")
-	p.judge(nil, false, silence{}, model.Serving)
+	p.assess(nil, false, silence{}, model.Serving)
 	expectGone(false, "when its link has just broken again")
-	p.judge(nil, false, silence{agent: giveUpAfter}, model.Serving)
+	p.assess(nil, false, silence{agent: giveUpAfter}, model.Serving)
 	expectGone(true, "after a long silence")
 }
 

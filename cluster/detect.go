@@ -54,18 +54,18 @@ type detector struct {
 	unsynced   <-chan struct{}  // closed when the active link has synced; nil once that is noted
 	direct     <-chan time.Time // ticks while the active link is relayed
 	generation uint64
-	witness    model.NodeID // the node that last relayed to the peer, or told of its machine
+	lastRelay  model.NodeID // the node that last relayed to the peer, or told of its machine
 
-	phase    model.Phase // as the peer last announced it
-	doubting bool
-	silence  silence
-	wait     time.Duration // what the timer was last set to
-	reads    uint64
-	pong     <-chan struct{}
-	alarm    bool // the others have yet to be told of this silence
+	phase     model.Phase // as the peer last announced it
+	suspected bool
+	silence   silence
+	wait      time.Duration // what the timer was last set to
+	reads     uint64
+	pong      <-chan struct{}
+	alarm     bool // the others have yet to be told of this silence
 
 	dialled     time.Time
-	dials       context.Context // ends the attempts of one period of doubt.
+	dials       context.Context // ends the attempts of one period of suspicion.
 	cancelDials context.CancelFunc
 	greeting    atomic.Pointer[time.Time] // since when an attempt has been connected, until it ends
 }
@@ -88,10 +88,10 @@ func (p *peer) run(ctx context.Context) {
 			d.lose(ctx)
 		case <-p.probes:
 			d.suspect(ctx, true)
-		case <-p.tips:
+		case <-p.reports:
 			d.suspect(ctx, false)
 		case <-d.pong:
-			d.trust()
+			d.endSuspicion()
 		case answer := <-p.answers:
 			d.noteMachine(answer)
 		case <-p.moved:
@@ -104,7 +104,7 @@ func (p *peer) run(ctx context.Context) {
 			d.cancelDials()
 			return
 		}
-		p.judge(d.active, d.unsynced == nil, d.silence, d.phase)
+		p.assess(d.active, d.unsynced == nil, d.silence, d.phase)
 	}
 }
 
@@ -120,11 +120,11 @@ func (d *detector) take(ctx context.Context, l *link) {
 	}
 	d.active, d.unsynced, d.direct = l, l.synced, nil
 	if l.relay != "" {
-		d.direct, d.witness = time.Tick(directAgain), l.relay
+		d.direct, d.lastRelay = time.Tick(directAgain), l.relay
 	}
-	d.trust()
+	d.endSuspicion()
 	// The link must be getting pushes before it answers a pull, or the writes in between would reach it by neither.
-	d.judge(l, false, silence{}, d.phase)
+	d.assess(l, false, silence{}, d.phase)
 	c.tasks.Go(func() { l.run(ctx) })
 }
 
@@ -147,13 +147,13 @@ func (d *detector) follow() {
 	}
 }
 
-// lose begins, or goes on with, a period of doubt without a link.
+// lose begins, or goes on with, a period of suspicion without a link.
 func (d *detector) lose(ctx context.Context) {
 	d.active, d.unsynced, d.direct, d.pong = nil, nil, nil, nil
-	if d.doubting {
+	if d.suspected {
 		return
 	}
-	d.doubt(ctx)
+	d.beginSuspicion(ctx)
 	// Both ends usually notice at once. Let one go first, so that they seldom make two links.
 	if d.cluster.self < d.id {
 		d.dial()
@@ -161,27 +161,27 @@ func (d *detector) lose(ctx context.Context) {
 }
 
 func (d *detector) suspect(ctx context.Context, alarm bool) {
-	if d.doubting {
+	if d.suspected {
 		d.alarm = d.alarm && alarm
 		if d.silence.agent >= giveUpAfter && time.Since(d.dialled) >= redialEvery {
 			d.dial()
 		}
 		return
 	}
-	d.doubt(ctx)
+	d.beginSuspicion(ctx)
 	d.alarm, d.reads, d.pong = alarm, d.active.carrier.reads.Load(), d.active.ping()
 }
 
-func (d *detector) doubt(ctx context.Context) {
-	d.doubting = true
+func (d *detector) beginSuspicion(ctx context.Context) {
+	d.suspected = true
 	d.cancelDials()
 	d.dials, d.cancelDials = context.WithCancel(ctx)
 	d.after(tick)
 }
 
-// trust ends a period of doubt.
-func (d *detector) trust() {
-	d.doubting, d.pong, d.alarm = false, nil, false
+// endSuspicion notes that the peer has answered.
+func (d *detector) endSuspicion() {
+	d.suspected, d.pong, d.alarm = false, nil, false
 	d.endSilence()
 	d.cancelDials()
 	d.timer.Stop()
@@ -195,15 +195,15 @@ func (d *detector) endSilence() {
 }
 
 func (d *detector) noteMachine(answer machineAnswer) {
-	if !d.doubting {
+	if !d.suspected {
 		return
 	}
 	d.silence.machineAnswered = true
 	d.silence.machine = min(d.silence.machine, answer.Ago)
-	if answer.witness == "" {
+	if answer.relay == "" {
 		d.setMachineSeen(time.Now())
 	} else {
-		d.witness = answer.witness
+		d.lastRelay = answer.relay
 	}
 }
 
@@ -214,7 +214,7 @@ func (d *detector) after(wait time.Duration) {
 
 func (d *detector) step(ctx context.Context) {
 	if d.active != nil && d.active.carrier.reads.Load() != d.reads {
-		d.trust()
+		d.endSuspicion()
 		return
 	}
 	d.silence.agent += d.wait
@@ -254,9 +254,9 @@ func (d *detector) dial() {
 	if s := d.silence; s.agent >= relayAfter {
 		// Once the machine has answered, only its staying up is of interest, and only until the grace is over.
 		ask := s.machine >= awayAfter && (!s.machineAnswered || s.machineUp())
-		for _, via := range c.relaysTo(d.id, d.witness) {
+		for _, via := range c.relaysTo(d.id, d.lastRelay) {
 			if ask {
-				c.tasks.Go(func() { d.askWitness(ctx, via) })
+				c.tasks.Go(func() { d.askRelay(ctx, via) })
 			}
 			d.generation++
 			generation := d.generation

@@ -52,7 +52,7 @@ var ErrNoDisk = model.Unavailable.Errorf("no reachable node can write to its dis
 func (c *Cluster) Durable(ctx context.Context) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	write, peers := c.store.Written(), c.keepers()
+	write, peers := c.store.Written(), c.confirmers()
 	results := make(chan bool, len(peers)+1)
 	asked, copies := 1, 0
 	ask := func(more int) {
@@ -102,13 +102,13 @@ func (c *Cluster) stopping() bool {
 	}
 }
 
-// keepers lists the peers that might store a write, the likeliest to be quick first.
-func (c *Cluster) keepers() []model.NodeID {
-	type keeper struct {
+// confirmers lists the peers that might store a write, the likeliest to be quick first.
+func (c *Cluster) confirmers() []model.NodeID {
+	type confirmer struct {
 		id   model.NodeID
 		cost int
 	}
-	var keepers []keeper
+	var confirmers []confirmer
 	c.Observe(func(s *Standing, v *store.View) {
 		for _, p := range s.Peers {
 			if !p.linked && !p.Undecided {
@@ -118,13 +118,13 @@ func (c *Cluster) keepers() []model.NodeID {
 			if node := v.Node(p.ID); node != nil {
 				cost += int(node.Health.Pressure)
 			}
-			keepers = append(keepers, keeper{p.ID, cost})
+			confirmers = append(confirmers, confirmer{p.ID, cost})
 		}
 	})
-	rand.Shuffle(len(keepers), func(i, j int) { keepers[i], keepers[j] = keepers[j], keepers[i] })
-	slices.SortStableFunc(keepers, func(a, b keeper) int { return cmp.Compare(a.cost, b.cost) })
-	ids := make([]model.NodeID, len(keepers))
-	for i, k := range keepers {
+	rand.Shuffle(len(confirmers), func(i, j int) { confirmers[i], confirmers[j] = confirmers[j], confirmers[i] })
+	slices.SortStableFunc(confirmers, func(a, b confirmer) int { return cmp.Compare(a.cost, b.cost) })
+	ids := make([]model.NodeID, len(confirmers))
+	for i, k := range confirmers {
 		ids[i] = k.id
 	}
 	return ids

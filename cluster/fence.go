@@ -12,6 +12,9 @@ const fenceRetry = time.Second
 
 // Fence asks that this node's writes up to an index be stored by every peer, now and whenever one returns, and
 // that each peer's state then be read. It does not wait: Standing shows the progress.
+//
+// The order matters. Say that a new steward read a node first, and told it of its term afterwards. In between, the
+// node could accept an offer of the old steward. The new one would not know, and would place the same work again.
 func (c *Cluster) Fence(upTo model.Index) {
 	// The index may be that of a write from before a restart, under another writer. Fencing all since covers it.
 	upTo = min(upTo, c.store.Written().Index)

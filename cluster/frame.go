@@ -38,7 +38,7 @@ func (f framing) read(r io.Reader, limit uint32, target any) error {
 	if size > limit {
 		return fmt.Errorf("a message of %d bytes is over the limit of %d", size, limit)
 	}
-	// Memory is taken as the bytes arrive, not as the length claims.
+	// Memory is taken as the bytes arrive, not as the length says.
 	body := bytes.NewBuffer(make([]byte, 0, min(size, 64<<10)+bytes.MinRead))
 	if _, err := io.CopyN(body, r, int64(size)); err != nil {
 		return err

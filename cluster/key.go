@@ -45,7 +45,8 @@ func ParseKeyring(text string) (*Keyring, error) {
 		if err != nil {
 			return nil, err
 		}
-		if k.sealer, err = cipher.NewGCMWithRandomNonce(block); err != nil {
+		k.sealer, err = cipher.NewGCMWithRandomNonce(block)
+		if err != nil {
 			return nil, err
 		}
 		k.authority = sync.OnceValue(func() *Authority { return newAuthority(k) })

@@ -62,7 +62,8 @@ func (c *Cluster) newLink(conn net.Conn, theirs *greeting, from origin) *link {
 	return l
 }
 
-// supersedes reports whether the link should replace another. Both ends come to the same answer.
+// supersedes reports whether the link should replace another. Both ends come to the same answer. If A and B dial each
+// other at once and each kept the link that came first, each could close the one that the other has kept.
 func (l *link) supersedes(other *link) bool {
 	return l.process != other.process || other.session.IsClosed() ||
 		cmp.Or(cmp.Compare(l.generation, other.generation), cmp.Compare(other.dialler, l.dialler)) > 0
@@ -94,7 +95,7 @@ func (l *link) run(ctx context.Context) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	context.AfterFunc(ctx, l.close)
-	for _, work := range []func(context.Context) error{l.sendPushes, l.keepUp} {
+	for _, work := range []func(context.Context) error{l.sendPushes, l.syncLoop} {
 		c.tasks.Go(func() {
 			if err := work(ctx); ctx.Err() == nil {
 				c.log.Debug("a link to a peer broke", "node", l.node, "error", err)

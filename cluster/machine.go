@@ -23,7 +23,7 @@ type machineAnswer struct {
 	Answered bool
 	Ago      time.Duration // since it last did
 
-	witness model.NodeID // the node that says so, unless it is this one
+	relay model.NodeID // the node that says so, unless it is this one
 }
 
 // dialMachine tries to make a direct link, and notes if the machine answers though its agent does not.
@@ -45,10 +45,10 @@ func (p *peer) dialMachine(ctx context.Context, addr netip.AddrPort, generation 
 	}
 }
 
-// askWitness asks another node whether the peer's machine answers there.
-func (p *peer) askWitness(ctx context.Context, witness *link) {
-	if answer, err := machineMethod.call(ctx, witness, p.id); err == nil && answer.Answered {
-		answer.witness = witness.node
+// askRelay asks another node whether the peer's machine answers there.
+func (p *peer) askRelay(ctx context.Context, relay *link) {
+	if answer, err := machineMethod.call(ctx, relay, p.id); err == nil && answer.Answered {
+		answer.relay = relay.node
 		p.report(ctx, answer)
 	}
 }
@@ -64,9 +64,9 @@ func (p *peer) report(ctx context.Context, answer machineAnswer) {
 	}
 }
 
-// tellOfMachine answers askWitness. It tells only what this node has seen for itself: if hearsay were passed on, two
+// answerAboutMachine answers askRelay. It tells only what this node has seen for itself: if hearsay were passed on, two
 // nodes could go on assuring each other of a machine that is off.
-func (c *Cluster) tellOfMachine(_ context.Context, node model.NodeID) (machineAnswer, error) {
+func (c *Cluster) answerAboutMachine(_ context.Context, node model.NodeID) (machineAnswer, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	p := c.peers[node]

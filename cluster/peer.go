@@ -18,7 +18,7 @@ type peer struct {
 	offers  chan *link
 	answers chan machineAnswer
 	probes  bell.Bell // this node wonders whether the peer is there
-	tips    bell.Bell // other news casts doubt on what this node believes of it
+	reports bell.Bell // other news casts doubt on what this node believes of it
 	moved   bell.Bell // its address or phase has changed
 
 	// The cluster's mutex guards the rest.
@@ -48,7 +48,7 @@ func (c *Cluster) peer(id model.NodeID) *peer {
 		p = &peer{
 			cluster: c, id: id, liveness: model.Away, undecided: true, updated: make(chan struct{}),
 			offers: make(chan *link), answers: make(chan machineAnswer),
-			probes: bell.New(), tips: bell.New(), moved: bell.New(),
+			probes: bell.New(), reports: bell.New(), moved: bell.New(),
 		}
 		c.peers[id] = p
 		c.standing = nil
@@ -114,8 +114,8 @@ func (p *peer) awaitLink(ctx context.Context, stale *link) (*link, error) {
 	}
 }
 
-// judge sets the peer's link and, from that and from how long the peer has been silent, its liveness.
-func (p *peer) judge(l *link, synced bool, silent silence, phase model.Phase) {
+// assess sets the peer's link and, from that and from how long the peer has been silent, its liveness.
+func (p *peer) assess(l *link, synced bool, silent silence, phase model.Phase) {
 	c := p.cluster
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -146,7 +146,7 @@ func (p *peer) judge(l *link, synced bool, silent silence, phase model.Phase) {
 		return
 	}
 	if l != nil && p.link == nil && p.liveness == model.Unreachable {
-		c.recall()
+		c.redialUnreachable()
 	}
 	if liveness != p.liveness {
 		p.publish(liveness, silent.agent)
@@ -159,9 +159,13 @@ func (p *peer) judge(l *link, synced bool, silent silence, phase model.Phase) {
 	p.update(undecided)
 }
 
-// takeIn applies the peer's answer to a pull. A peer that was given up is first declared to be on its way back, or
-// stewards would replace the very allocs that it has come to tell of, in the moment before it counts as reachable.
-func (p *peer) takeIn(delta *store.Delta) error {
+// applyPull applies the peer's answer to a pull. A peer that was given up is first declared to be on its way back.
+// Otherwise, when a partition heals:
+//
+//  1. The pull brings an alloc that the other side started on that peer.
+//  2. The peer counts as reachable only once the pull is over, a moment later.
+//  3. In between, a steward sees an alloc on an unreachable node, and replaces it.
+func (p *peer) applyPull(delta *store.Delta) error {
 	p.expect(true)
 	err := p.cluster.store.ApplyDelta(delta)
 	if err != nil {
@@ -186,12 +190,12 @@ func (p *peer) update(undecided bool) {
 	p.cluster.changed()
 }
 
-// recall has every peer that was given up dialled now, because one of them is back. While some links of a healed
+// redialUnreachable has every peer that was given up dialled now, because one of them is back. While some links of a healed
 // partition are still missing, stewards on each side undo each other's work. The caller holds the mutex.
-func (c *Cluster) recall() {
+func (c *Cluster) redialUnreachable() {
 	for _, p := range c.peers {
 		if p.link == nil && p.liveness == model.Unreachable {
-			p.tips.Ring()
+			p.reports.Ring()
 		}
 	}
 }

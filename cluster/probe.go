@@ -47,7 +47,7 @@ func askForPeers(ctx context.Context, ring *Keyring, target string) ([]netip.Add
 	if err := g.Configure(ring, nil); err != nil {
 		return nil, errors.Join(err, g.Close())
 	}
-	heard := new(onlooker)
+	heard := new(memberCollector)
 	config := memberlist.DefaultLANConfig()
 	config.Transport, config.Keyring, config.Alive = g.transport, g.keys, heard
 	config.Logger, config.TCPTimeout = slog.NewLogLogger(quiet.Handler(), slog.LevelDebug), handshakeTimeout
@@ -65,11 +65,11 @@ func askForPeers(ctx context.Context, ring *Keyring, target string) ([]netip.Add
 	return nil, err
 }
 
-// onlooker notes the members that memberlist hears of, and admits none. Since that goes for the prober too, the
+// memberCollector notes the members that memberlist hears of, and admits none. Since that goes for the prober too, the
 // list that it sends is empty.
-type onlooker struct{ peers []netip.AddrPort }
+type memberCollector struct{ peers []netip.AddrPort }
 
-func (o *onlooker) NotifyAlive(member *memberlist.Node) error {
+func (o *memberCollector) NotifyAlive(member *memberlist.Node) error {
 	if addr, err := netip.ParseAddrPort(string(member.Meta)); err == nil && !slices.Contains(o.peers, addr) {
 		o.peers = append(o.peers, addr)
 	}

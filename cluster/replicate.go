@@ -121,8 +121,8 @@ func (c *Cluster) receiveExpress(_ context.Context, push store.Push) (struct{}, 
 	return struct{}{}, c.store.ApplyPush(&store.Push{Records: push.Records})
 }
 
-// keepUp makes the link's first pull, and then the fences and repairs that are asked of it.
-func (l *link) keepUp(ctx context.Context) error {
+// syncLoop makes the link's first pull, and then the fences and repairs that are asked of it.
+func (l *link) syncLoop(ctx context.Context) error {
 	if err := l.pullInTurn(ctx); err != nil {
 		return err
 	}
@@ -175,19 +175,20 @@ func (l *link) pull(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return l.cluster.peer(l.node).takeIn(&delta)
+	return l.cluster.peer(l.node).applyPull(&delta)
 }
 
 func (c *Cluster) answerPull(_ context.Context, l *link, request pullRequest) (store.Delta, error) {
 	delta := c.store.Since(request.Have, request.Digest)
-	if c.orphaned(request.Have, delta.Vector) {
+	if c.needsPull(request.Have, delta.Vector) {
 		l.repair.Ring()
 	}
 	return delta, nil
 }
 
-// orphaned reports whether a peer holds writes that this node lacks, and that no link is going to push to it.
-func (c *Cluster) orphaned(theirs, ours store.Vector) bool {
+// needsPull reports whether a peer holds writes that this node lacks, and that no link is going to push to it. A node
+// pushes only its own writes. If A has died after its last push reached only B, the others get that from B or never.
+func (c *Cluster) needsPull(theirs, ours store.Vector) bool {
 	pushing := map[store.Writer]bool{}
 	for _, l := range c.links() {
 		pushing[l.writer] = true

@@ -50,16 +50,20 @@ func (c *Cluster) watchRing(ctx context.Context) error {
 	}
 }
 
-// overslept reports whether this process has been stalled for so long that its peers may have given it up. What
-// they sent before has then been sent to another node too, and may have been overtaken by later requests.
-func (c *Cluster) overslept() bool {
+// wasStalled reports whether this process has been stalled for so long that its peers may have given it up. It
+// must then carry out no request that was waiting for it:
+//
+//  1. A peer sends "scale to 2" here, and this process stalls.
+//  2. The peer gives this node up and has another carry the request out, and then "scale to 5".
+//  3. This process wakes, reads "scale to 2", and undoes the later request.
+func (c *Cluster) wasStalled() bool {
 	beat := time.Duration(c.beat.Load())
 	return beat != 0 && time.Since(c.started)-beat > giveUpAfter
 }
 
 // noteBeat ends a stall by closing every link, so that the node syncs before it acts again.
 func (c *Cluster) noteBeat() {
-	if c.overslept() {
+	if c.wasStalled() {
 		for _, l := range c.links() {
 			l.close()
 		}

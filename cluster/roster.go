@@ -21,12 +21,17 @@ type rosterChange struct {
 	due time.Duration
 }
 
-// keepRoster admits newcomers and drops members that have long been gone.
+// maintainRoster admits newcomers and drops members that have long been gone.
 //
 // A change takes two steps. The member's record first announces it, and from then on a majority must be one of the
 // roster both before and after. It takes effect once such a majority has stored that, so no side that has missed the
-// change can have a majority of its own. One step would not do, since half of a roster can be a majority.
-func (c *Cluster) keepRoster(ctx context.Context) error {
+// change can have a majority of its own. One step would not do, since half of a roster, with its oldest member, is a
+// majority:
+//
+//  1. The roster is A, B and C. A adds D, and only D hears of it before the network splits.
+//  2. A and D are half of the new roster, with its oldest member. B and C are most of the old one.
+//  3. Both sides fire the same periodic tick.
+func (c *Cluster) maintainRoster(ctx context.Context) error {
 	defer c.store.Watch(func(*store.View, store.Change) { c.rosterMoved.Ring() },
 		store.KindMember.Topic(), store.KindNode.Topic(), store.KindControl.Topic())()
 	select {
@@ -46,9 +51,10 @@ func (c *Cluster) keepRoster(ctx context.Context) error {
 		case change.member.Node == "":
 			announced = model.Member{}
 		case change.member != announced || !slices.Contains(standing.changing, announced.Node):
-			// An announcement that another keeper has left is made again, since only one's own writes can be fenced.
-			announced = (model.Member{})
-			if c.editRoster(standing, func(tx *store.Tx) { tx.Put(new(change.member)) }) {
+			// An announcement that another node has left unfinished is made again, since only one's own writes can be fenced.
+			announced = model.Member{}
+			made := c.editRoster(standing, func(tx *store.Tx) { tx.Put(new(change.member)) })
+			if made {
 				announced, fence = change.member, c.store.Written().Index
 				c.Fence(fence)
 			}
@@ -88,10 +94,11 @@ func (c *Cluster) nextChange(s *Standing, v *store.View) (change rosterChange) {
 		}
 		return change
 	}
-	// One that has just fallen silent keeps its turn. A side that is still finding out whom it has lost might otherwise
-	// announce a newcomer from the other side, and so raise the majority beyond its own reach.
-	keeper := slices.IndexFunc(s.Roster, func(id model.NodeID) bool { return !s.Node(id).Gone() })
-	if keeper < 0 || s.Roster[keeper] != c.self || !s.Majority(Fenced(0)) {
+	// A member that has just fallen silent keeps its turn. Otherwise, in the first seconds of a partition, the next
+	// oldest could announce a newcomer that it has yet to find silent. The newcomer is on the other side, and the
+	// majority that it raises may be more than this side has.
+	oldest := slices.IndexFunc(s.Roster, func(id model.NodeID) bool { return !s.Node(id).Gone() })
+	if oldest < 0 || s.Roster[oldest] != c.self || !s.Majority(Fenced(0)) {
 		return change
 	}
 	for _, member := range v.Roster() {

@@ -10,7 +10,7 @@ import (
 
 // Standing is how this node stood with its peers at one moment.
 //
-// Its methods take indexes of this node's own writes in this run. Zero asks for no fence: only that a node is
+// Its methods take indexes of this node's own writes since it started. Zero asks for no fence: only that a node is
 // reachable, and so has been read since it last was not.
 type Standing struct {
 	// Peers is ordered by ID.
@@ -51,7 +51,7 @@ func (c *Cluster) Observe(observe func(*Standing, *store.View)) {
 	defer c.mu.Unlock()
 	c.store.Read(func(v *store.View) {
 		if index := v.Index(store.KindMember.Topic()); c.standing == nil || c.standing.rosterIndex != index {
-			c.standing = c.stand(v, index)
+			c.standing = c.newStanding(v, index)
 		}
 		observe(c.standing, v)
 	})
@@ -63,7 +63,7 @@ func (c *Cluster) Standing() (standing *Standing) {
 	return standing
 }
 
-func (c *Cluster) stand(v *store.View, rosterIndex model.Index) *Standing {
+func (c *Cluster) newStanding(v *store.View, rosterIndex model.Index) *Standing {
 	var peers []Peer
 	for _, p := range c.peers {
 		peer := Peer{

@@ -102,7 +102,8 @@ func (s *Store) load() error {
 				stale = append(stale, key)
 			}
 		} else if damage == "" {
-			// After damage the vector is left empty: it would pass the missing records off as deleted.
+			// After damage the vector is left empty. It covers the creation of the records that were lost, so this node
+			// would take them for deleted, and every peer would delete them too.
 			s.advance(Dot{Writer(binary.BigEndian.Uint64(entry.Key[1:])), model.Index(binary.BigEndian.Uint64(entry.Value))})
 		}
 	}
@@ -119,8 +120,9 @@ func (s *Store) load() error {
 	return nil
 }
 
-// dropDanglingHeads removes the heads whose versions were lost to damage. If no peer had that version, the head
-// would beat the peers' earlier ones, and make the job vanish everywhere.
+// dropDanglingHeads removes the heads whose versions were lost to damage. Say that this node stored version 5 of a job,
+// which reached no peer, and that the damage took the version but not the head. The head would beat the peers', which
+// names version 4. Every node would then look for version 5, and the job would vanish.
 func (s *Store) dropDanglingHeads() {
 	for key, value := range s.values {
 		if h, ok := value.(*head); ok && s.view.Job(h.Job) == nil {
@@ -133,7 +135,8 @@ func (s *Store) dropDanglingHeads() {
 func (s *Store) loadRecord(entry Entry) (key Key, current bool, err error) {
 	data, current := entry.Value, true
 	if Kind(entry.Key[0]) == KindVariable {
-		if data, current, err = s.options.Sealer.Unseal(data); err != nil {
+		data, current, err = s.options.Sealer.Unseal(data)
+		if err != nil {
 			return key, false, fmt.Errorf("cannot decrypt the stored variables: %w", err)
 		}
 	}

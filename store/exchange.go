@@ -109,7 +109,8 @@ func (s *Store) ApplyDelta(delta *Delta) error {
 	}
 	for writer, index := range delta.Vector {
 		seen := Dot{writer, index}
-		if advanced := s.advance(seen); advanced && delta.ListsAll {
+		advanced := s.advance(seen)
+		if advanced && delta.ListsAll {
 			// The deletions among these writes were not named, so this node cannot name them to others.
 			s.replica.forgotten.raise(seen)
 		}

@@ -49,8 +49,9 @@ func (tx *Tx) PutJob(job *model.Job, asked bool) {
 	}
 }
 
-// Renew makes a dead job's records new, as if it had been purged and registered again. Another node may be
-// collecting the job at this moment, and a deletion beats an update.
+// Renew makes a dead job's records new, as if it had been purged and registered again. Say that a person submits a
+// dead job through A while B, cut off, collects it. A deletion beats an update, so the submit would be lost when the two
+// meet. A new record is not what B deleted, and stays.
 func (tx *Tx) Renew(job model.JobKey) {
 	entry := tx.jobs[job]
 	if entry == nil || entry.head == nil {

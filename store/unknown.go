@@ -29,7 +29,7 @@ func unpack[T fields | items](c Codec, data []byte) (parts T) {
 	_, wantsList := any(parts).(items)
 	isMap := len(data) > 0 && (data[0]&0xf0 == 0x80 || data[0] == 0xde || data[0] == 0xdf)
 	isList := len(data) > 0 && (data[0]&0xf0 == 0x90 || data[0] == 0xdc || data[0] == 0xdd)
-	if !(wantsList && isList || !wantsList && isMap) || codec.NewDecoderBytes(data, c.lenient).Decode(&parts) != nil {
+	if wantsList && !isList || !wantsList && !isMap || codec.NewDecoderBytes(data, c.lenient).Decode(&parts) != nil {
 		return nil
 	}
 	return parts
