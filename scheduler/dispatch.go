@@ -103,7 +103,7 @@ func childOf(parent *model.Job, suffix string, now time.Time) *model.Job {
 	child := *parent
 	child.Key.ID += suffix
 	child.Name, child.Parent, child.SubmitTime = child.Key.ID, parent.Key.ID, now
-	child.Stamp, child.Revision, child.Version, child.Run, child.Registered = model.Stamp{}, "", 0, 0, 0
+	child.Stamp, child.Revision, child.Version, child.Run, child.Registered = model.Stamp{Original: parent.Original}, "", 0, 0, 0
 	child.Submission, child.Stable, child.Tag = nil, false, nil
 	return &child
 }
