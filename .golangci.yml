@@ -47,10 +47,15 @@ linters:
           list-mode: lax
           allow: [caravan/scheduler, caravan/internal, caravan/model]
           deny: [{pkg: caravan/, desc: "outside the layers that scheduler may import"}]
+        catalog:
+          files: ["${config-path}/catalog/**"]
+          list-mode: lax
+          allow: [caravan/catalog, caravan/internal, caravan/model]
+          deny: [{pkg: caravan/, desc: "outside the layers that catalog may import"}]
         store:
           files: ["${config-path}/store/**"]
           list-mode: lax
-          allow: [caravan/store, caravan/internal, caravan/model]
+          allow: [caravan/store, caravan/internal, caravan/model, caravan/catalog]
           deny: [{pkg: caravan/, desc: "outside the layers that store may import"}]
         cluster:
           files: ["${config-path}/cluster/**"]
@@ -80,7 +85,7 @@ linters:
         alloc:
           files: ["${config-path}/alloc/**"]
           list-mode: lax
-          allow: [caravan/alloc, caravan/internal, caravan/model, caravan/drivers, caravan/health]
+          allow: [caravan/alloc, caravan/internal, caravan/model, caravan/catalog, caravan/drivers, caravan/health]
           deny: [{pkg: caravan/, desc: "outside the layers that alloc may import"}]
         systemd:
           files: ["${config-path}/systemd/**"]
@@ -90,12 +95,12 @@ linters:
         agent:
           files: ["${config-path}/agent/**"]
           list-mode: lax
-          allow: [caravan/agent, caravan/internal, caravan/model, caravan/jobspec, caravan/scheduler, caravan/store, caravan/cluster, caravan/drivers, caravan/health, caravan/gc, caravan/storage, caravan/alloc, caravan/systemd, caravan/version]
+          allow: [caravan/agent, caravan/internal, caravan/model, caravan/catalog, caravan/jobspec, caravan/scheduler, caravan/store, caravan/cluster, caravan/drivers, caravan/health, caravan/gc, caravan/storage, caravan/alloc, caravan/systemd, caravan/version]
           deny: [{pkg: caravan/, desc: "outside the layers that agent may import"}]
         api:
           files: ["${config-path}/api/**"]
           list-mode: lax
-          allow: [caravan/api, caravan/internal, caravan/model, caravan/jobspec, caravan/scheduler, caravan/store, caravan/cluster, caravan/drivers, caravan/health, caravan/gc, caravan/storage, caravan/alloc, caravan/systemd, caravan/agent]
+          allow: [caravan/api, caravan/internal, caravan/model, caravan/catalog, caravan/jobspec, caravan/scheduler, caravan/store, caravan/cluster, caravan/drivers, caravan/health, caravan/gc, caravan/storage, caravan/alloc, caravan/systemd, caravan/agent]
           deny: [{pkg: caravan/, desc: "outside the layers that api may import"}]
 
 formatters:
