@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"caravan/internal/redact"
 	"caravan/model"
 )
 
@@ -59,6 +60,7 @@ func (r *Runner) tell(t *task, kind model.EventType, format string, args ...any)
 
 // record adds an event, unless it repeats the last one. Published events are shared, so they are never changed.
 func (r *Runner) record(t *task, event model.TaskEvent) {
+	event.Message = redact.Text(event.Message) // every token reads events, and an error may quote a URL
 	if len(event.Message) > maxEventBytes {
 		event.Message = strings.ToValidUTF8(event.Message[:maxEventBytes], "") + "..."
 	}

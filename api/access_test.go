@@ -229,12 +229,12 @@ func TestReadOnlySeesNoSecret(t *testing.T) {
 	n.expect(http.StatusOK, secret, http.MethodGet, "/v1/job/app", nil)
 
 	reader := n.overTCP(n.token(wire.TokenRequest{Role: wire.ReadOnly}).Secret)
-	_, _, events := reader.open(http.MethodGet, "/v1/event/stream?topic=Job&index=1", nil)
+	events := reader.subscribe("topic=Job&index=1")
 	seen := []string{
 		reader.expect(http.StatusOK, "registry.invalid", http.MethodGet, "/v1/job/app", nil).text,
 		reader.expect(http.StatusOK, "registry.invalid", http.MethodGet, "/v1/job/app/versions?diffs=true", nil).text,
 		reader.expect(http.StatusOK, "app", http.MethodPut, "/v1/search", `{"Context": "all"}`).text,
-		fmt.Sprint(nextEvents(t, events)[0].Payload),
+		fmt.Sprint(events.next().Payload),
 	}
 	for _, text := range seen {
 		if strings.Contains(text, secret) {
@@ -291,12 +291,16 @@ func TestDashboardSession(t *testing.T) {
 	browser.http.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
 	browser.expect(http.StatusOK, "<html", http.MethodGet, "/ui/", nil)
 	browser.expect(http.StatusForbidden, "no token", http.MethodGet, wire.SelfPath, nil)
-	cookie, err := http.ParseSetCookie(browser.expect(http.StatusSeeOther, "", http.MethodGet, link, nil).header.Get("Set-Cookie"))
+	signedIn := browser.expect(http.StatusSeeOther, "", http.MethodGet, link, nil)
+	cookie, err := http.ParseSetCookie(signedIn.header.Get("Set-Cookie"))
 	must(t, err)
 	equal(t, "the cookie is guarded", cookie.HttpOnly && cookie.SameSite == http.SameSiteStrictMode, true)
 	reused := browser.expect(http.StatusSeeOther, deadLinkPath, http.MethodGet, link, nil)
 	equal(t, "the cookie for a used link", reused.header.Get("Set-Cookie"), "")
 
+	// The cookie is all that a task on another port of the node is sent.
+	browser.expect(http.StatusForbidden, "sign-in link", http.MethodGet, wire.SelfPath, nil)
+	browser = browser.withProofIn(signedIn)
 	equal(t, "role", get[wire.Token](browser, wire.SelfPath).Role, wire.Deploy)
 	browser.with("Sec-Fetch-Site", "same-origin").expect(http.StatusOK, "", http.MethodPut, "/v1/var/a", `{"Items": {"a": "b"}}`)
 	for _, foreign := range []client{browser.with("Sec-Fetch-Site", "same-site"), browser.with("Origin", "http://127.0.0.1:1")} {

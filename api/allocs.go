@@ -1,6 +1,7 @@
 package api
 
 import (
+	"io"
 	"slices"
 
 	nomad "github.com/hashicorp/nomad/api"
@@ -13,11 +14,7 @@ import (
 )
 
 // allocHandlers read and stop allocs, which any node can do from its own records.
-type allocHandlers struct {
-	*backend
-
-	stubs *render.Stubs
-}
+type allocHandlers struct{ *backend }
 
 // allocsWhere keeps the allocs that are wanted, in place.
 func allocsWhere(allocs []*model.Alloc, wanted func(*model.Alloc) bool) []*model.Alloc {
@@ -32,7 +29,7 @@ func (h allocHandlers) pageOfAllocs(c *call.Call, topics []store.Topic, pick fun
 	jobs := map[*model.Job]*nomad.Job{}
 	withJob := func(a render.Alloc) any {
 		if jobs[a.Spec] == nil {
-			jobs[a.Spec], _ = render.Version(a.Spec, c.Caller.SeesPasswords())
+			jobs[a.Spec], _ = render.Earlier(a.Spec).Full(c.Caller.SeesPasswords())
 		}
 		full := a.Full()
 		full.Job = jobs[a.Spec]
@@ -48,11 +45,7 @@ func (h allocHandlers) replyStubs(c *call.Call, topics []store.Topic, pick func(
 	if err != nil {
 		return err
 	}
-	encoded, err := h.stubs.Encode(allocs, options)
-	if err != nil {
-		return err
-	}
-	return c.ReplyArray(encoded)
+	return call.ReplyArray(c, allocs, func(w io.Writer, a render.Alloc) error { return h.encoder.WriteStub(w, a, options) })
 }
 
 func (h allocHandlers) listAllocs(c *call.Call) error {
@@ -73,11 +66,9 @@ func (h allocHandlers) nodeAllocs(c *call.Call) error {
 	if err != nil {
 		return err
 	}
-	encoded, err := render.EncodeWithJobs(allocs, c.Caller.SeesPasswords())
-	if err != nil {
-		return err
-	}
-	return c.ReplyArray(encoded)
+	return call.ReplyArray(c, allocs, func(w io.Writer, a render.Alloc) error {
+		return h.encoder.WriteAlloc(w, a, c.Caller.SeesPasswords())
+	})
 }
 
 func (h allocHandlers) readAlloc(c *call.Call) error {
@@ -87,11 +78,7 @@ func (h allocHandlers) readAlloc(c *call.Call) error {
 	if err != nil {
 		return err
 	}
-	encoded, err := render.EncodeWithJobs([]render.Alloc{*found}, c.Caller.SeesPasswords())
-	if err != nil {
-		return err
-	}
-	return c.Reply(encoded[0])
+	return c.ReplyLong(func(w io.Writer) error { return h.encoder.WriteAlloc(w, *found, c.Caller.SeesPasswords()) })
 }
 
 func (h allocHandlers) stopAlloc(c *call.Call) error {

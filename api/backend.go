@@ -6,6 +6,8 @@ import (
 	"caravan/agent"
 	"caravan/agent/steward"
 	"caravan/api/internal/call"
+	"caravan/api/internal/events"
+	"caravan/api/internal/render"
 	"caravan/model"
 	"caravan/store"
 )
@@ -14,7 +16,9 @@ import (
 type backend struct {
 	agent   *agent.Agent
 	store   *store.Store
+	events  *events.Broker
 	cursors call.Cursors
+	encoder render.Encoder
 }
 
 func topicsOf(kinds ...store.Kind) []store.Topic {
@@ -25,14 +29,19 @@ func topicsOf(kinds ...store.Kind) []store.Topic {
 	return topics
 }
 
-// allocTopics covers allocs, whose status also depends on their nodes' liveness.
+// A blocking query must watch every kind of record that its answer is derived from, or it sleeps through a change.
+
+// versionTopics covers which version of each job is current.
+func versionTopics() []store.Topic { return topicsOf(store.KindJob, store.KindVersion) }
+
+// allocTopics covers allocs. One is listed once its version has come, and shows its node's name and liveness.
 func allocTopics() []store.Topic {
-	return topicsOf(store.KindPlacement, store.KindReport, store.KindLiveness)
+	return topicsOf(store.KindPlacement, store.KindReport, store.KindVersion, store.KindNode, store.KindLiveness)
 }
 
 // jobsTopics covers jobs with their status and summaries.
 func jobsTopics() []store.Topic {
-	return append(allocTopics(), topicsOf(store.KindJob, store.KindVersion, store.KindLedger)...)
+	return append(allocTopics(), topicsOf(store.KindJob, store.KindLedger)...)
 }
 
 func nodeTopics() []store.Topic {

@@ -16,10 +16,11 @@ import (
 	"caravan/store"
 )
 
-// fill stores batch jobs named j0, j1 and so on, whose allocs have all finished on this node.
-func fill(b *testing.B, n *testNode, jobs, allocsEach int) {
+// fill stores batch jobs named j0, j1 and so on, whose allocs have all finished on this node. The lines are added to
+// each job, and may give it another ID to be numbered.
+func fill(b testing.TB, n *testNode, jobs, allocsEach int, lines string) {
 	b.Helper()
-	file := shellFile("j", "true", parts{job: `type = "batch"`, group: fmt.Sprint("count = ", allocsEach)})
+	file := shellFile("j", "true", parts{job: "type = \"batch\"\n" + lines, group: fmt.Sprint("count = ", allocsEach)})
 	compiled, _, err := jobspec.Compile(registration(b, file).Job, agent.DriverChecks())
 	must(b, err)
 	now := time.Now()
@@ -32,7 +33,7 @@ func fill(b *testing.B, n *testNode, jobs, allocsEach int) {
 	n.store.Write(func(tx *store.Tx) {
 		for j := range jobs {
 			job := *compiled
-			job.Key.ID, job.Revision, job.SubmitTime = fmt.Sprint("j", j), model.NewID[model.RevisionID](), now
+			job.Key.ID, job.Revision, job.SubmitTime = fmt.Sprint(compiled.Key.ID, j), model.NewID[model.RevisionID](), now
 			tx.PutJob(&job, true)
 			for index := range allocsEach {
 				id := model.NewID[model.AllocID]()
@@ -65,13 +66,13 @@ func benchmarkReads(b *testing.B, n *testNode, paths ...string) {
 
 func Benchmark200Allocs(b *testing.B) {
 	n := start(b, 1)[0]
-	fill(b, n, 1, 200)
+	fill(b, n, 1, 200, "")
 	benchmarkReads(b, n, "/v1/allocations", "/v1/job/j0/summary")
 }
 
 func Benchmark10000Allocs(b *testing.B) {
 	n := start(b, 1)[0]
-	fill(b, n, 1000, 10)
+	fill(b, n, 1000, 10, "")
 	benchmarkReads(b, n, wire.StatusPath, "/v1/jobs", "/v1/jobs?filter=Priority==1", "/v1/allocations",
 		"/v1/allocations?filter=Job.Priority==1", "/v1/node/"+string(n.agent.ID())+"/allocations", "/v1/metrics?format=prometheus")
 }

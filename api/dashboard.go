@@ -21,14 +21,14 @@ const (
 type dashboard struct {
 	*backend
 
-	gate *access.Gate
+	auth *access.Authenticator
 	tcp  *tcpListener
 	// pages costs nothing until the dashboard is first opened.
 	pages func() http.Handler
 }
 
-func newDashboard(b *backend, gate *access.Gate, tcp *tcpListener) *dashboard {
-	return &dashboard{backend: b, gate: gate, tcp: tcp, pages: sync.OnceValue(ui.Handler)}
+func newDashboard(b *backend, auth *access.Authenticator, tcp *tcpListener) *dashboard {
+	return &dashboard{backend: b, auth: auth, tcp: tcp, pages: sync.OnceValue(ui.Handler)}
 }
 
 // serve answers the only requests that need no token: a browser has none until it has followed its link.
@@ -36,9 +36,10 @@ func (d *dashboard) serve(c *call.Call) {
 	switch path := c.Request.URL.Path; {
 	case path == linkPath && c.Request.Method == http.MethodGet:
 		next := deadLinkPath
-		if cookie, ok := d.gate.SignIn(c.Text("code"), d.tcp.secure); ok {
+		cookie, proof, ok := d.auth.SignIn(c.Text("code"), d.tcp.secure)
+		if ok {
 			http.SetCookie(c.Writer, cookie)
-			next = dashboardPath
+			next = dashboardPath + "#session=" + proof // a browser sends a fragment to nobody
 		}
 		http.Redirect(c.Writer, c.Request, next, http.StatusSeeOther)
 	case len(path) < len(dashboardPath):
@@ -49,11 +50,11 @@ func (d *dashboard) serve(c *call.Call) {
 }
 
 func (d *dashboard) newSignIn(c *call.Call) error {
-	code, expires := d.gate.NewLink(c.Caller)
+	code, expires := d.auth.NewLink(c.Caller)
 	return d.written(c, wire.SignIn{URL: d.tcp.url() + linkPath + "?code=" + code, Expires: expires})
 }
 
 func (d *dashboard) signOut(c *call.Call) error {
-	http.SetCookie(c.Writer, d.gate.SignOut(c.Request))
+	http.SetCookie(c.Writer, d.auth.SignOut(c.Request))
 	return d.written(c, struct{}{})
 }

@@ -24,7 +24,7 @@ func (h deploymentHandlers) replyDeployments(c *call.Call, pick func(*store.View
 	if err != nil {
 		return err
 	}
-	return c.Reply(deployments)
+	return call.ReplyList(c, deployments, call.Itself)
 }
 
 func (h deploymentHandlers) listDeployments(c *call.Call) error {

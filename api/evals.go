@@ -14,16 +14,17 @@ import (
 // evalHandlers read evaluations.
 type evalHandlers struct{ *backend }
 
-func evalTopics() []store.Topic { return topicsOf(store.KindEvaluation, store.KindLedger) }
-
-// pageOfEvals is a blocking query for a list of evaluations.
-func (h evalHandlers) pageOfEvals(c *call.Call, topics []store.Topic, pick func(*store.View) []*model.Evaluation) ([]*nomad.Evaluation, error) {
-	key := func(e *model.Evaluation) call.Key { return call.Key{Created: e.CreateIndex, ID: string(e.ID)} }
-	evals, err := call.QueryPage(c, h.store, &h.cursors, topics, pick, key, func(e *model.Evaluation) any { return render.Evaluation(e) })
-	return render.Each(evals, render.Evaluation), err
+func evalTopics() []store.Topic {
+	return append(versionTopics(), topicsOf(store.KindEvaluation, store.KindLedger)...)
 }
 
-func (h evalHandlers) evals(c *call.Call) ([]*nomad.Evaluation, error) {
+// pageOfEvals is a blocking query for a list of evaluations.
+func (h evalHandlers) pageOfEvals(c *call.Call, topics []store.Topic, pick func(*store.View) []*model.Evaluation) ([]*model.Evaluation, error) {
+	key := func(e *model.Evaluation) call.Key { return call.Key{Created: e.CreateIndex, ID: string(e.ID)} }
+	return call.QueryPage(c, h.store, &h.cursors, topics, pick, key, func(e *model.Evaluation) any { return render.Evaluation(e) })
+}
+
+func (h evalHandlers) evals(c *call.Call) ([]*model.Evaluation, error) {
 	job, status := c.Text("job"), c.Text("status")
 	return h.pageOfEvals(c, evalTopics(), func(v *store.View) []*model.Evaluation {
 		return slices.DeleteFunc(append(v.AllEvaluations(), render.AllBlocked(v)...), func(e *model.Evaluation) bool {
@@ -37,7 +38,7 @@ func (h evalHandlers) listEvals(c *call.Call) error {
 	if err != nil {
 		return err
 	}
-	return c.Reply(evals)
+	return call.ReplyList(c, evals, render.Evaluation)
 }
 
 func (h evalHandlers) countEvals(c *call.Call) error {
@@ -61,7 +62,7 @@ func (h evalHandlers) jobEvals(c *call.Call) error {
 	if err != nil {
 		return err
 	}
-	return c.Reply(evals)
+	return call.ReplyList(c, evals, render.Evaluation)
 }
 
 func evalByID(v *store.View, id model.EvalID) *model.Evaluation {

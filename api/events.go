@@ -1,7 +1,6 @@
 package api
 
 import (
-	"caravan/api/internal/access"
 	"caravan/api/internal/call"
 	"caravan/api/internal/events"
 	"caravan/model"
@@ -12,21 +11,14 @@ type eventHandlers struct{ *backend }
 
 func (h eventHandlers) streamEvents(c *call.Call) error {
 	since := model.Index(c.Number("index"))
-	interest, err := events.ParseInterest(c.Texts("topic"))
+	interest, err := events.ParseInterest(c.Texts("topic"), c.Caller, c.Namespace())
 	if err != nil {
 		return err
 	}
 	if err := c.Err(); err != nil {
 		return err
 	}
-	if !interest.OnlyServices() {
-		if err := c.Caller.Authorize(access.ReadJobs, c.Namespace()); err != nil {
-			return err
-		}
-	}
-	feed := events.Subscribe(h.store, events.Options{
-		Interest: interest, Since: since, Covers: c.Covers, Passwords: c.Caller.SeesPasswords(), Now: h.agent.Now,
-	})
+	feed := h.events.Subscribe(interest, since)
 	defer feed.Close()
 	return c.Frames(func(stream *call.Stream) error {
 		for {
@@ -34,7 +26,7 @@ func (h eventHandlers) streamEvents(c *call.Call) error {
 			if err != nil {
 				return err
 			}
-			if err := stream.Send(batch); err != nil {
+			if err := stream.SendLong(batch.Write); err != nil {
 				return err
 			}
 		}

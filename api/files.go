@@ -11,7 +11,6 @@ import (
 
 	"caravan/alloc/allocdir"
 	"caravan/api/internal/call"
-	"caravan/api/internal/render"
 	"caravan/drivers/logs"
 	"caravan/model"
 )
@@ -37,7 +36,7 @@ func (h fileHandlers) listFiles(c *call.Call, a *model.Alloc) error {
 	if err != nil {
 		return err
 	}
-	return c.Reply(render.Each(entries, fileInfo))
+	return call.ReplyList(c, entries, fileInfo)
 }
 
 func (h fileHandlers) statFile(c *call.Call, a *model.Alloc) error {

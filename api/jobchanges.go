@@ -2,21 +2,27 @@ package api
 
 import (
 	"cmp"
+	"errors"
 
 	nomad "github.com/hashicorp/nomad/api"
 
 	"caravan/agent/steward"
 	"caravan/api/internal/call"
 	"caravan/api/wire"
+	"caravan/model"
 )
 
 // jobChangeHandlers change a job that is registered, through its steward.
 type jobChangeHandlers struct{ *backend }
 
+// stopJob succeeds for a job that does not exist, with no evaluation, as in Nomad: tools that tear down count on it.
 func (h jobChangeHandlers) stopJob(c *call.Call) error {
-	return h.change(c, steward.Request{Stop: &steward.Stop{
-		Purge: c.Flag("purge", false), NoDelay: c.Flag("no_shutdown_delay", false),
-	}})
+	stop := &steward.Stop{Purge: c.Flag("purge", false), NoDelay: c.Flag("no_shutdown_delay", false)}
+	err := h.change(c, steward.Request{Stop: stop})
+	if fault, ok := errors.AsType[*model.Fault](err); ok && fault.Kind == model.NotFound {
+		return h.written(c, nomad.JobDeregisterResponse{})
+	}
+	return err
 }
 
 func (h jobChangeHandlers) evaluateJob(c *call.Call) error {
@@ -63,7 +69,7 @@ func (h jobChangeHandlers) stabilizeJob(c *call.Call) error {
 }
 
 // mayRevive returns an error unless the caller could have submitted that version of the job in the path.
-func (h jobChangeHandlers) mayRevive(c *call.Call, number uint64, deed string) error {
+func (h jobChangeHandlers) mayRevive(c *call.Call, number uint64, action string) error {
 	if c.Caller.RawExec {
 		return nil
 	}
@@ -73,7 +79,7 @@ func (h jobChangeHandlers) mayRevive(c *call.Call, number uint64, deed string) e
 	}
 	versions, err := past.numbered(number)
 	for _, version := range versions {
-		err = cmp.Or(err, c.Caller.NeedRawExec(deed, version.Groups...))
+		err = cmp.Or(err, c.Caller.NeedRawExec(action, version.Groups...))
 	}
 	return err
 }

@@ -1,13 +1,12 @@
 package api
 
 import (
+	"io"
 	"slices"
 
-	nomad "github.com/hashicorp/nomad/api"
-
+	"caravan/api/internal/access"
 	"caravan/api/internal/call"
 	"caravan/api/internal/render"
-	"caravan/jobspec"
 	"caravan/model"
 	"caravan/store"
 )
@@ -39,7 +38,11 @@ func (h jobHandlers) replyJobs(c *call.Call, wanted func(*model.Job) bool) error
 	if err != nil {
 		return err
 	}
-	return c.Reply(render.Each(jobs, func(j *render.Job) *render.JobStub { return j.Stub(withMeta) }))
+	return call.ReplyList(c, jobs, func(j *render.Job) *render.JobStub {
+		stub := j.Stub(withMeta)
+		stub.Meta = access.Shown(c.Caller, stub.Meta)
+		return stub
+	})
 }
 
 func (h jobHandlers) gatherJob(c *call.Call) (*render.Job, error) {
@@ -52,11 +55,7 @@ func (h jobHandlers) readJob(c *call.Call) error {
 	if err != nil {
 		return err
 	}
-	full, err := job.Full(c.Caller.SeesPasswords())
-	if err != nil {
-		return err
-	}
-	return c.Reply(full)
+	return c.ReplyLong(func(w io.Writer) error { return h.encoder.WriteJob(w, job.JobVersion, c.Caller.SeesPasswords()) })
 }
 
 func (h jobHandlers) jobSummary(c *call.Call) error {
@@ -72,19 +71,19 @@ func (h jobHandlers) jobActions(c *call.Call) error {
 	if err != nil {
 		return err
 	}
-	return c.Reply(render.Actions(job))
+	return c.Reply(access.Shown(c.Caller, render.Actions(job)))
 }
 
 // history is a job's versions, the newest first, and which of them is current.
 type history struct {
-	current  *render.Job
+	current  render.JobVersion
 	versions []*model.Job
 }
 
 func (b *backend) findHistory(c *call.Call) (*history, error) {
 	now := b.agent.Now()
 	return lookUpJob(b, c, func(v *store.View, job *model.Job) *history {
-		return &history{render.GatherJob(v, job, now), v.Versions(job.Key)}
+		return &history{render.Current(v, job, now), v.Versions(job.Key)}
 	})
 }
 
@@ -116,6 +115,20 @@ func (past *history) baseline(c *call.Call) (*model.Job, error) {
 	return found[0], c.Err()
 }
 
+type comparison struct{ before, after *model.Job }
+
+// comparisons pairs each version with the baseline or, if there is none, with its predecessor.
+func (past *history) comparisons(baseline *model.Job) (pairs []comparison) {
+	for i, version := range past.versions {
+		if baseline != nil {
+			pairs = append(pairs, comparison{baseline, version})
+		} else if i+1 < len(past.versions) {
+			pairs = append(pairs, comparison{past.versions[i+1], version})
+		}
+	}
+	return pairs
+}
+
 func (h jobHandlers) jobVersions(c *call.Call) error {
 	withDiffs := c.Flag("diffs", false)
 	past, err := h.findHistory(c)
@@ -126,27 +139,34 @@ func (h jobHandlers) jobVersions(c *call.Call) error {
 	if err != nil {
 		return err
 	}
-	var reply nomad.JobVersionsResponse
-	for _, version := range past.versions {
-		job, err := render.Version(version, c.Caller.SeesPasswords())
+	var diffs []comparison
+	if withDiffs {
+		diffs = past.comparisons(baseline)
+	}
+	passwords := c.Caller.SeesPasswords()
+	writeVersion := func(w io.Writer, version *model.Job) error {
+		if version.Revision == past.current.Revision {
+			return h.encoder.WriteJob(w, past.current, passwords)
+		}
+		return h.encoder.WriteJob(w, render.Earlier(version), passwords)
+	}
+	writeDiff := func(w io.Writer, pair comparison) error {
+		diff, err := diffJobs(pair.before, pair.after, passwords)
 		if err != nil {
 			return err
 		}
-		if version.Revision == past.current.Revision {
-			job.Status = new(string(past.current.Status))
-		}
-		reply.Versions = append(reply.Versions, job)
+		return call.WriteJSON(w, diff)
 	}
-	for i, job := range reply.Versions {
-		switch {
-		case !withDiffs:
-		case baseline != nil:
-			reply.Diffs = append(reply.Diffs, jobspec.Diff(reply.Versions[slices.Index(past.versions, baseline)], job))
-		case i+1 < len(reply.Versions):
-			reply.Diffs = append(reply.Diffs, jobspec.Diff(reply.Versions[i+1], job))
+	return c.ReplyLong(func(w io.Writer) error {
+		if err := call.WriteArray(w, `{"Versions":[`, past.versions, writeVersion, "],"); err != nil {
+			return err
 		}
-	}
-	return c.Reply(reply)
+		if diffs == nil { // as Nomad answers
+			_, err := io.WriteString(w, `"Diffs":null}`)
+			return err
+		}
+		return call.WriteArray(w, `"Diffs":[`, diffs, writeDiff, "]}")
+	})
 }
 
 func (h jobHandlers) jobSubmission(c *call.Call) error {

@@ -44,11 +44,11 @@ func (s *Server) Listen() error {
 	if err != nil {
 		return errors.Join(err, s.tcp.Close(), s.dns.Close())
 	}
-	gate := access.NewGate(access.Options{
+	auth := access.NewAuthenticator(access.Options{
 		Store: a.Store(), Now: a.Now, AdminSecret: secret, TaskOf: a.TaskOf, Cookie: "caravan-" + model.Short(a.ID()),
 	})
-	dashboard := newDashboard(s.backend, gate, s.tcp)
-	s.router = newRouter(gate, dashboard, routes(s.backend, s.tcp, dashboard, s.log), s.log)
+	dashboard := newDashboard(s.backend, auth, s.tcp)
+	s.router = newRouter(auth, dashboard, routes(s.backend, s.tcp, dashboard, s.log), s.log)
 	return nil
 }
 

@@ -5,12 +5,15 @@ import (
 	"maps"
 	"reflect"
 	"slices"
+	"time"
 
 	nomad "github.com/hashicorp/nomad/api"
 
+	"caravan/api/internal/access"
 	"caravan/api/internal/call"
 	"caravan/api/internal/render"
 	"caravan/model"
+	"caravan/scheduler"
 	"caravan/store"
 )
 
@@ -20,50 +23,62 @@ type namespaceHandlers struct{ *backend }
 // maxNamespace bounds the description and meta of a namespace.
 const maxNamespace = 64 << 10
 
-// namespaces returns the default namespace, those that were described, and those that a job or variable is in.
-func namespaces(v *store.View) map[string]*model.Namespace {
+// namespaces returns the default namespace, those that were described, and those that a job or variable is in. The jobs
+// that a deleted namespace was left with do not count, unless one of them comes to run again.
+func namespaces(v *store.View, now time.Time) map[string]*model.Namespace {
 	found := map[string]*model.Namespace{
 		model.DefaultNamespace: {Name: model.DefaultNamespace, Description: "For all that names no other namespace"},
 	}
 	for _, namespace := range v.Namespaces() {
-		found[namespace.Name] = namespace
-	}
-	add := func(name string) {
-		if found[name] == nil {
-			found[name] = &model.Namespace{Name: name}
+		if !namespace.Deleted {
+			found[namespace.Name] = namespace
 		}
 	}
 	for _, job := range v.Jobs() {
-		add(job.Key.Namespace)
+		name := job.Key.Namespace
+		if found[name] != nil {
+			continue
+		}
+		if deletion := v.Namespace(name); deletion == nil || job.CreateIndex > deletion.ModifyIndex || !isDead(v, job, now) {
+			found[name] = &model.Namespace{Name: name}
+		}
 	}
 	for _, variable := range v.Variables() {
-		add(variable.Key.Namespace)
+		if name := variable.Key.Namespace; found[name] == nil {
+			found[name] = &model.Namespace{Name: name}
+		}
 	}
 	return found
 }
 
+func isDead(v *store.View, job *model.Job, now time.Time) bool {
+	return render.Current(v, job, now).Status == scheduler.JobDead
+}
+
 func namespaceTopics() []store.Topic {
-	return topicsOf(store.KindNamespace, store.KindJob, store.KindVariable)
+	return append(versionTopics(), topicsOf(store.KindNamespace, store.KindLedger, store.KindVariable)...)
 }
 
 func (h namespaceHandlers) listNamespaces(c *call.Call) error {
-	found, err := call.Query(c, h.store, namespaceTopics(), namespaces)
+	found, err := call.Query(c, h.store, namespaceTopics(), func(v *store.View) map[string]*model.Namespace {
+		return namespaces(v, h.agent.Now())
+	})
 	if err != nil {
 		return err
 	}
 	maps.DeleteFunc(found, func(name string, _ *model.Namespace) bool { return !c.Covers(name) })
-	list := render.Each(slices.Collect(maps.Values(found)), render.Namespace)
+	list := access.Shown(c.Caller, render.Each(slices.Collect(maps.Values(found)), render.Namespace))
 	return call.ReplyPage(c, list, func(n *nomad.Namespace) call.Key { return call.Key{ID: n.Name} })
 }
 
 func (h namespaceHandlers) readNamespace(c *call.Call) error {
 	namespace, err := lookUp(h.backend, c, "namespace "+c.ID, namespaceTopics(), func(v *store.View) *model.Namespace {
-		return namespaces(v)[c.ID]
+		return namespaces(v, h.agent.Now())[c.ID]
 	})
 	if err != nil {
 		return err
 	}
-	return c.Reply(render.Namespace(namespace))
+	return c.Reply(access.Shown(c.Caller, render.Namespace(namespace)))
 }
 
 func (h namespaceHandlers) applyNamespace(c *call.Call) error {
@@ -102,19 +117,27 @@ func checkNamespace(name string) error {
 	return nil
 }
 
+// deleteNamespace leaves the namespace's dead jobs in it, as Nomad does. A purge would delete their sticky disks.
 func (h namespaceHandlers) deleteNamespace(c *call.Call) error {
+	name, now := c.ID, h.agent.Now()
 	return h.write(c, func(tx *store.Tx) error {
+		jobs := slices.DeleteFunc(tx.Jobs(), func(job *model.Job) bool { return job.Key.Namespace != name })
+		live := slices.IndexFunc(jobs, func(job *model.Job) bool { return !isDead(tx.View, job, now) })
 		switch {
-		case c.ID == model.DefaultNamespace:
+		case name == model.DefaultNamespace:
 			return model.Invalid.Errorf("the default namespace cannot be deleted")
-		case slices.ContainsFunc(tx.Jobs(), func(j *model.Job) bool { return j.Key.Namespace == c.ID }):
-			return model.Conflict.Errorf("namespace %s still has jobs; purge them first", c.ID)
-		case slices.ContainsFunc(tx.Variables(), func(v *model.Variable) bool { return v.Key.Namespace == c.ID }):
-			return model.Conflict.Errorf("namespace %s still has variables; purge them first", c.ID)
-		case tx.Namespace(c.ID) == nil:
-			return model.NotFound.Errorf("namespace %s not found", c.ID)
+		case namespaces(tx.View, now)[name] == nil:
+			return model.NotFound.Errorf("namespace %s not found", name)
+		case live >= 0:
+			// These are Nomad's words. A client that has just stopped the jobs may look for them, to try again.
+			return model.Conflict.Errorf("namespace %q has non-terminal jobs, such as %s; stop them first", name, jobs[live].Key.ID)
+		case slices.ContainsFunc(tx.Variables(), func(v *model.Variable) bool { return v.Key.Namespace == name }):
+			return model.Conflict.Errorf("namespace %s still has variables; purge them first", name)
+		case len(jobs) > 0:
+			tx.PutAsked(&model.Namespace{Name: name, Deleted: true})
+		default:
+			tx.Delete(tx.Namespace(name))
 		}
-		tx.Delete(tx.Namespace(c.ID))
 		return nil
 	})
 }

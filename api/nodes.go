@@ -6,6 +6,7 @@ import (
 
 	nomad "github.com/hashicorp/nomad/api"
 
+	"caravan/api/internal/access"
 	"caravan/api/internal/call"
 	"caravan/api/internal/render"
 	"caravan/model"
@@ -26,13 +27,13 @@ func (h nodeHandlers) replyNodes(c *call.Call, wanted func(*model.NodeState) boo
 	}
 	nodes, err = call.Page(c, slices.DeleteFunc(nodes, func(n *model.NodeState) bool { return !wanted(n) }),
 		func(n *model.NodeState) call.Key { return call.Key{ID: string(n.ID)} },
-		func(n *model.NodeState) any { return render.Node(n) },
-		func(n *model.NodeState) any { return render.NodeStub(n) })
+		func(n *model.NodeState) any { return access.Shown(c.Caller, render.Node(n)) },
+		func(n *model.NodeState) any { return access.Shown(c.Caller, render.NodeStub(n)) })
 	if err != nil {
 		return err
 	}
-	return c.Reply(render.Each(nodes, func(n *model.NodeState) *nomad.NodeListStub {
-		stub := render.NodeStub(n)
+	return call.ReplyList(c, nodes, func(n *model.NodeState) *nomad.NodeListStub {
+		stub := access.Shown(c.Caller, render.NodeStub(n))
 		if !withResources {
 			stub.NodeResources, stub.ReservedResources = nil, nil
 		}
@@ -40,7 +41,7 @@ func (h nodeHandlers) replyNodes(c *call.Call, wanted func(*model.NodeState) boo
 			stub.Attributes = nil
 		}
 		return stub
-	}))
+	})
 }
 
 func (h nodeHandlers) readNode(c *call.Call) error {
@@ -48,7 +49,7 @@ func (h nodeHandlers) readNode(c *call.Call) error {
 	if err != nil {
 		return err
 	}
-	return c.Reply(render.Node(node))
+	return c.Reply(access.Shown(c.Caller, render.Node(node)))
 }
 
 // control changes what operators have said about the node in the path.
@@ -103,7 +104,7 @@ func (h nodeHandlers) replyMeta(c *call.Call, id model.NodeID) error {
 	if err != nil {
 		return err
 	}
-	return c.Reply(nomad.NodeMetaResponse{Meta: node.EffectiveMeta(), Dynamic: node.Control.Meta, Static: node.Meta})
+	return c.Reply(access.Shown(c.Caller, nomad.NodeMetaResponse{Meta: node.EffectiveMeta(), Dynamic: node.Control.Meta, Static: node.Meta}))
 }
 
 // maxNodeMeta bounds one change to a node's meta.

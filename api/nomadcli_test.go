@@ -98,7 +98,7 @@ func TestStockCLI(t *testing.T) {
 	program := rig.NeedProgram(t, "nomad")
 	for name, verbs := range map[string]func(stockCLI, []*testNode){
 		"job": jobVerbs, "versions": versionVerbs, "alloc": allocVerbs, "deployment": deploymentVerbs,
-		"children": childVerbs, "node": nodeVerbs, "var": variableVerbs,
+		"children": childVerbs, "node": nodeVerbs, "var": variableVerbs, "elsewhere": verbsElsewhere,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -108,6 +108,20 @@ func TestStockCLI(t *testing.T) {
 			}
 		})
 	}
+}
+
+// The CLI sends a job's own region and namespace with every request that it makes for the job.
+func verbsElsewhere(n stockCLI, _ []*testNode) {
+	n.write("far.hcl", shellFile("far", "exec sleep 1000", parts{
+		job: "region = \"eu\"\nnamespace = \"team\"", group: `update { min_healthy_time = "10ms" }`,
+	}))
+	n.ok("namespace apply team")
+	n.ok("job validate far.hcl", "validation successful")
+	n.exits(1, "job plan far.hcl", "1 create", "region: has no effect")
+	n.ok("job run far.hcl", "region: has no effect", "successful")
+	n.ok("job status -region eu -namespace team far", "running")
+	n.exits(1, "namespace delete team", "has non-terminal jobs")
+	n.ok("job stop -region eu -namespace team far", "finished")
 }
 
 func jobVerbs(n stockCLI, nodes []*testNode) {

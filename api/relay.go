@@ -72,7 +72,7 @@ func (r relay) forward(c *call.Call, id model.NodeID) error {
 		Rewrite: func(p *httputil.ProxyRequest) {
 			p.Out.URL.Scheme, p.Out.URL.Host, p.Out.Host = "http", "peer", ""
 			// These have been checked here, and mean nothing there.
-			for _, name := range []string{"X-Nomad-Token", "Authorization", "Cookie", "Origin"} {
+			for _, name := range []string{"X-Nomad-Token", "Authorization", "Cookie", access.ProofHeader, "Origin"} {
 				p.Out.Header.Del(name)
 			}
 			p.Out.Header.Set(access.RelayHeader, c.Caller.Relay())

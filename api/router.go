@@ -32,15 +32,15 @@ type endpoint struct {
 
 // router takes each request from its credentials to its handler.
 type router struct {
-	gate      *access.Gate
+	auth      *access.Authenticator
 	dashboard *dashboard
 	log       *slog.Logger
 	index     route.Index
 	endpoints map[route.Pattern]map[string]*endpoint // by method
 }
 
-func newRouter(gate *access.Gate, dashboard *dashboard, table []endpoint, log *slog.Logger) *router {
-	r := &router{gate: gate, dashboard: dashboard, log: log, endpoints: make(map[route.Pattern]map[string]*endpoint, len(table))}
+func newRouter(auth *access.Authenticator, dashboard *dashboard, table []endpoint, log *slog.Logger) *router {
+	r := &router{auth: auth, dashboard: dashboard, log: log, endpoints: make(map[route.Pattern]map[string]*endpoint, len(table))}
 	for i := range table {
 		e := &table[i]
 		if r.endpoints[e.pattern] == nil {
@@ -77,9 +77,9 @@ func (r *router) find(c *call.Call) (*endpoint, error) {
 	}
 }
 
-func (r *router) handle(door access.Door, w http.ResponseWriter, request *http.Request) {
+func (r *router) handle(via access.Listener, w http.ResponseWriter, request *http.Request) {
 	c := call.New(w, request)
-	err := r.recovering(door, c)
+	err := r.recovering(via, c)
 	if err == nil {
 		return
 	}
@@ -94,7 +94,7 @@ func (r *router) handle(door access.Door, w http.ResponseWriter, request *http.R
 }
 
 // recovering turns a panic into an error for this one request.
-func (r *router) recovering(door access.Door, c *call.Call) (err error) {
+func (r *router) recovering(via access.Listener, c *call.Call) (err error) {
 	defer func() {
 		switch value := recover(); value {
 		case nil:
@@ -105,15 +105,15 @@ func (r *router) recovering(door access.Door, c *call.Call) (err error) {
 			err = errors.New("this request met a bug in Caravan; the agent's log has the details")
 		}
 	}()
-	return r.dispatch(door, c)
+	return r.dispatch(via, c)
 }
 
-func (r *router) dispatch(door access.Door, c *call.Call) (err error) {
-	if path := c.Request.URL.Path; door == access.Network && (path == "/" || strings.HasPrefix(path+"/", dashboardPath)) {
+func (r *router) dispatch(via access.Listener, c *call.Call) (err error) {
+	if path := c.Request.URL.Path; via == access.Network && (path == "/" || strings.HasPrefix(path+"/", dashboardPath)) {
 		r.dashboard.serve(c)
 		return nil
 	}
-	c.Caller, err = r.gate.Identify(door, c.Request)
+	c.Caller, err = r.auth.Identify(via, c.Request)
 	if err != nil {
 		return err
 	}
@@ -126,7 +126,7 @@ func (r *router) dispatch(door access.Door, c *call.Call) (err error) {
 	}
 	// A read may block or stream for long, and must not outlast the rights that it was made with.
 	if e.method == http.MethodGet && c.Caller.Transient() {
-		ctx, cancel := r.gate.While(c.Context(), c.Caller)
+		ctx, cancel := r.auth.While(c.Context(), c.Caller)
 		defer cancel()
 		c.Request = c.Request.WithContext(ctx)
 	}
@@ -136,7 +136,7 @@ func (r *router) dispatch(door access.Door, c *call.Call) (err error) {
 // authorize asks twice. Finding the namespace may mean reading a body or asking peers for an alloc, and a caller
 // who may do the verb nowhere must neither cause that work nor learn from a 404 which IDs exist.
 func (e *endpoint) authorize(c *call.Call) error {
-	if err := cmp.Or(c.Caller.Authorize(e.verb, access.AllNamespaces), c.Err(), checkRegion(c.Text("region"))); err != nil {
+	if err := cmp.Or(c.Caller.Authorize(e.verb, access.AllNamespaces), c.Err()); err != nil {
 		return err
 	}
 	namespace, err := e.scope(c)
@@ -144,11 +144,4 @@ func (e *endpoint) authorize(c *call.Call) error {
 		return err
 	}
 	return c.Authorize(e.verb, namespace)
-}
-
-func checkRegion(region string) error {
-	if region != "" && region != model.Region {
-		return model.Invalid.Errorf("there is no region %q: a Caravan cluster is the one region %q", region, model.Region)
-	}
-	return nil
 }

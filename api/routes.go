@@ -8,7 +8,6 @@ import (
 
 	"caravan/api/internal/access"
 	"caravan/api/internal/call"
-	"caravan/api/internal/render"
 	"caravan/api/internal/usage"
 	"caravan/api/wire"
 )
@@ -27,7 +26,7 @@ func routes(b *backend, tcp *tcpListener, dashboard *dashboard, log *slog.Logger
 		meter       = taskMeter{b, new(usage.Meter)}
 
 		agent       = agentHandlers{b}
-		allocs      = allocHandlers{b, new(render.Stubs)}
+		allocs      = allocHandlers{b}
 		browse      = browseHandlers{b}
 		changes     = jobChangeHandlers{b}
 		deployments = deploymentHandlers{b}
@@ -82,7 +81,7 @@ func routes(b *backend, tcp *tcpListener, dashboard *dashboard, log *slog.Logger
 
 		{get, "/v1/allocations", access.ReadJobs, listed, allocs.listAllocs},
 		{get, "/v1/allocation/{id}", access.ReadJobs, b.ofAlloc, allocs.readAlloc},
-		{get, "/v1/allocation/{id}/services", access.ReadJobs, everywhere, services.allocServices},
+		{get, "/v1/allocation/{id}/services", access.ReadJobs, b.ofAlloc, services.allocServices},
 		{get, "/v1/allocation/{id}/checks", access.ReadJobs, b.ofAlloc, onAllocNode(tasks.allocChecks)},
 		{put, "/v1/allocation/{id}/stop", access.ChangeJobs, b.ofAlloc, allocs.stopAlloc},
 		{get, "/v1/client/allocation/{id}/checks", access.ReadJobs, b.ofAlloc, onAllocNode(tasks.allocChecks)},

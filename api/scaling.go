@@ -8,6 +8,7 @@ import (
 	nomad "github.com/hashicorp/nomad/api"
 
 	"caravan/agent/steward"
+	"caravan/api/internal/access"
 	"caravan/api/internal/call"
 	"caravan/api/internal/render"
 	"caravan/model"
@@ -54,11 +55,11 @@ func (h scalingHandlers) scaleStatus(c *call.Call) error {
 	if err != nil {
 		return err
 	}
-	return c.Reply(status)
+	return c.Reply(access.Shown(c.Caller, status))
 }
 
 func (h scalingHandlers) policies(c *call.Call) ([]*render.Policy, error) {
-	jobs, err := call.Query(c, h.store, topicsOf(store.KindJob, store.KindVersion), (*store.View).Jobs)
+	jobs, err := call.Query(c, h.store, versionTopics(), (*store.View).Jobs)
 	return render.Policies(slices.DeleteFunc(jobs, func(job *model.Job) bool { return !c.Covers(job.Key.Namespace) })), err
 }
 
@@ -86,5 +87,5 @@ func (h scalingHandlers) readPolicy(c *call.Call) error {
 	if at < 0 {
 		return model.NotFound.Errorf("scaling policy %s not found", c.ID)
 	}
-	return c.Reply(policies[at])
+	return c.Reply(access.Shown(c.Caller, policies[at]))
 }

@@ -25,26 +25,26 @@ const (
 	maxFuzzyMatches  = 100
 )
 
-// findable is something that a search can find.
-type findable struct {
+// candidate is something that a search can find.
+type candidate struct {
 	context contexts.Context
 	id      string // for a search by prefix; empty for the parts of a job
 	name    string // for a fuzzy search
 	scope   []string
 }
 
-// findables lists all in a context that the caller may see.
-func (h searchHandlers) findables(c *call.Call, wanted contexts.Context) ([]findable, error) {
-	sources := map[contexts.Context]func(*call.Call, *store.View) []findable{
-		contexts.Jobs: findableJobs, contexts.Allocs: findableAllocs, contexts.Nodes: findableNodes,
-		contexts.Evals: findableEvals, contexts.Deployments: findableDeployments, contexts.ScalingPolicies: findablePolicies,
-		contexts.Variables: findableVariables, contexts.Namespaces: findableNamespaces, contexts.NodePools: findablePools,
+// candidates lists all in a context that the caller may see.
+func (h searchHandlers) candidates(c *call.Call, wanted contexts.Context) ([]candidate, error) {
+	sources := map[contexts.Context]func(*call.Call, *store.View) []candidate{
+		contexts.Jobs: searchableJobs, contexts.Allocs: searchableAllocs, contexts.Nodes: searchableNodes,
+		contexts.Evals: searchableEvals, contexts.Deployments: searchableDeployments, contexts.ScalingPolicies: searchablePolicies,
+		contexts.Variables: searchableVariables, contexts.Namespaces: h.searchableNamespaces, contexts.NodePools: searchablePools,
 		contexts.Plugins: nil, contexts.Volumes: nil, contexts.HostVolumes: nil, // Caravan has none
 	}
 	if _, known := sources[wanted]; !known && wanted != contexts.All {
 		return nil, model.Invalid.Errorf("there is no search context %q; use all, or one of %s", wanted, slices.Sorted(maps.Keys(sources)))
 	}
-	return call.Query(c, h.store, []store.Topic{{}}, func(v *store.View) (found []findable) {
+	return call.Query(c, h.store, []store.Topic{{}}, func(v *store.View) (found []candidate) {
 		for context, source := range sources {
 			if source != nil && (wanted == contexts.All || wanted == context) {
 				found = append(found, source(c, v)...)
@@ -59,7 +59,7 @@ func (h searchHandlers) searchPrefix(c *call.Call) error {
 	if err != nil {
 		return err
 	}
-	found, err := h.findables(c, request.Context)
+	found, err := h.candidates(c, request.Context)
 	if err != nil {
 		return err
 	}
@@ -82,7 +82,7 @@ func (h searchHandlers) searchFuzzy(c *call.Call) error {
 	if err != nil {
 		return err
 	}
-	found, err := h.findables(c, request.Context)
+	found, err := h.candidates(c, request.Context)
 	if err != nil {
 		return err
 	}
@@ -103,90 +103,90 @@ func (h searchHandlers) searchFuzzy(c *call.Call) error {
 	return c.Reply(reply)
 }
 
-func findableJobs(c *call.Call, v *store.View) (found []findable) {
+func searchableJobs(c *call.Call, v *store.View) (found []candidate) {
 	for _, job := range v.Jobs() {
 		namespace, id := job.Key.Namespace, job.Key.ID
 		if !c.Covers(namespace) {
 			continue
 		}
-		found = append(found, findable{contexts.Jobs, id, job.Name, []string{namespace, id}})
+		found = append(found, candidate{contexts.Jobs, id, job.Name, []string{namespace, id}})
 		for _, group := range job.Groups {
-			found = append(found, findable{contexts.Groups, "", group.Name, []string{namespace, id}})
+			found = append(found, candidate{contexts.Groups, "", group.Name, []string{namespace, id}})
 			inGroup := []string{namespace, id, group.Name}
 			for _, task := range group.Tasks {
-				found = append(found, findable{contexts.Tasks, "", task.Name, inGroup})
+				found = append(found, candidate{contexts.Tasks, "", task.Name, inGroup})
 			}
 			for _, service := range group.Services {
-				found = append(found, findable{contexts.Services, "", service.Name, inGroup})
+				found = append(found, candidate{contexts.Services, "", service.Name, inGroup})
 			}
 		}
 	}
 	return found
 }
 
-func findableAllocs(c *call.Call, v *store.View) (found []findable) {
+func searchableAllocs(c *call.Call, v *store.View) (found []candidate) {
 	for _, a := range v.AllAllocs() {
 		if a.Listed() && c.Covers(a.Job.Namespace) {
-			found = append(found, findable{contexts.Allocs, string(a.ID), a.Name(), []string{a.Job.Namespace, string(a.ID)}})
+			found = append(found, candidate{contexts.Allocs, string(a.ID), a.Name(), []string{a.Job.Namespace, string(a.ID)}})
 		}
 	}
 	return found
 }
 
-func findableNodes(_ *call.Call, v *store.View) []findable {
-	return render.Each(render.Nodes(v), func(n *model.NodeState) findable {
-		return findable{contexts.Nodes, string(n.ID), n.Name, []string{string(n.ID)}}
+func searchableNodes(_ *call.Call, v *store.View) []candidate {
+	return render.Each(render.Nodes(v), func(n *model.NodeState) candidate {
+		return candidate{contexts.Nodes, string(n.ID), n.Name, []string{string(n.ID)}}
 	})
 }
 
-func findableEvals(c *call.Call, v *store.View) (found []findable) {
+func searchableEvals(c *call.Call, v *store.View) (found []candidate) {
 	for _, eval := range append(v.AllEvaluations(), render.AllBlocked(v)...) {
 		if c.Covers(eval.Job.Namespace) {
-			found = append(found, findable{context: contexts.Evals, id: string(eval.ID)})
+			found = append(found, candidate{context: contexts.Evals, id: string(eval.ID)})
 		}
 	}
 	return found
 }
 
-func findableDeployments(c *call.Call, v *store.View) (found []findable) {
+func searchableDeployments(c *call.Call, v *store.View) (found []candidate) {
 	for _, d := range v.AllDeployments() {
 		if c.Covers(d.Job.Namespace) {
-			found = append(found, findable{context: contexts.Deployments, id: string(d.ID)})
+			found = append(found, candidate{context: contexts.Deployments, id: string(d.ID)})
 		}
 	}
 	return found
 }
 
-func findablePolicies(c *call.Call, v *store.View) (found []findable) {
+func searchablePolicies(c *call.Call, v *store.View) (found []candidate) {
 	for _, policy := range render.Policies(v.Jobs()) {
 		if c.Covers(policy.Namespace) {
-			found = append(found, findable{context: contexts.ScalingPolicies, id: policy.ID})
+			found = append(found, candidate{context: contexts.ScalingPolicies, id: policy.ID})
 		}
 	}
 	return found
 }
 
-func findableVariables(c *call.Call, v *store.View) (found []findable) {
+func searchableVariables(c *call.Call, v *store.View) (found []candidate) {
 	for _, variable := range v.Variables() {
 		if key := variable.Key; c.Covers(key.Namespace) && c.Caller.MayRead(key) {
-			found = append(found, findable{contexts.Variables, key.Path, key.Path, []string{key.Namespace, key.Path}})
+			found = append(found, candidate{contexts.Variables, key.Path, key.Path, []string{key.Namespace, key.Path}})
 		}
 	}
 	return found
 }
 
-func findableNamespaces(c *call.Call, v *store.View) (found []findable) {
-	for name := range namespaces(v) {
+func (h searchHandlers) searchableNamespaces(c *call.Call, v *store.View) (found []candidate) {
+	for name := range namespaces(v, h.agent.Now()) {
 		if c.Caller.May(access.ReadJobs, name) {
-			found = append(found, findable{context: contexts.Namespaces, id: name, name: name})
+			found = append(found, candidate{context: contexts.Namespaces, id: name, name: name})
 		}
 	}
 	return found
 }
 
-func findablePools(_ *call.Call, v *store.View) (found []findable) {
-	for name := range pools(v) {
-		found = append(found, findable{context: contexts.NodePools, id: name, name: name})
+func searchablePools(_ *call.Call, v *store.View) (found []candidate) {
+	for name := range render.Pools(v) {
+		found = append(found, candidate{context: contexts.NodePools, id: name, name: name})
 	}
 	return found
 }

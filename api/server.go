@@ -1,6 +1,6 @@
 // Package api serves a node's HTTP API: Nomad's paths and JSON, and Caravan's own endpoints from package wire.
 //
-// Every request takes one way: the gate says who makes it, the table in routes.go gives the verb and the namespace
+// Every request takes one way: the authenticator says who makes it, the table in routes.go gives the verb and the namespace
 // that the caller must be allowed, and a handler answers from the store, hands a write to the agent, or passes the
 // request to the node that it is about.
 //
@@ -21,6 +21,7 @@ import (
 	"caravan/agent"
 	"caravan/api/dns"
 	"caravan/api/internal/access"
+	"caravan/api/internal/events"
 	"caravan/api/internal/listen"
 )
 
@@ -48,14 +49,14 @@ type Server struct {
 
 // New returns the API of an agent. Call Listen, then Run.
 func New(a *agent.Agent, log *slog.Logger) *Server {
-	return &Server{backend: &backend{agent: a, store: a.Store()}, log: log}
+	return &Server{backend: &backend{agent: a, store: a.Store(), events: events.NewBroker(a.Store(), a.Now)}, log: log}
 }
 
 // Run serves until the context ends, and then closes every listener and returns nil.
 func (s *Server) Run(ctx context.Context) error {
 	group, ctx := errgroup.WithContext(ctx)
-	serve := func(door access.Door, listener net.Listener) {
-		group.Go(func() error { return s.serve(ctx, door, listener) })
+	serve := func(via access.Listener, listener net.Listener) {
+		group.Go(func() error { return s.serve(ctx, via, listener) })
 	}
 	serve(access.Socket, listen.Guard(s.socket))
 	serve(access.Network, s.tcp)
@@ -63,12 +64,13 @@ func (s *Server) Run(ctx context.Context) error {
 	serve(access.TaskSocket, listen.Guard(s.backend.agent.TaskListener()))
 	group.Go(func() error { return s.dns.Run(ctx) })
 	group.Go(func() error { return s.backend.announceLosses(ctx) })
+	group.Go(func() error { return s.backend.events.Run(ctx) })
 	return group.Wait()
 }
 
-func (s *Server) serve(ctx context.Context, door access.Door, listener net.Listener) error {
+func (s *Server) serve(ctx context.Context, via access.Listener, listener net.Listener) error {
 	server := &http.Server{
-		Handler:           http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { s.router.handle(door, w, r) }),
+		Handler:           http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { s.router.handle(via, w, r) }),
 		BaseContext:       func(net.Listener) context.Context { return ctx },
 		MaxHeaderBytes:    maxHeaderBytes,
 		ReadHeaderTimeout: headerTimeout,

@@ -70,7 +70,6 @@ func TestBadRequests(t *testing.T) {
 		{"GET /v1/jobs?filter=Colour==1", "", 400, "Colour"},
 		{"GET /v1/jobs?filter=" + strings.Repeat("(", 200), "", 400, "cannot be read"},
 		{"GET /v1/jobs?next_token=x", "", 400, "next_token"},
-		{"GET /v1/jobs?region=eu", "", 400, "no region"},
 		{"GET /v1/jobs?a=%zz", "", 400, "query string"},
 		{"GET /v1/allocation/abc", "", 404, "alloc abc not found"},
 		{"GET /v1/client/stats?node_id=abc", "", 404, "node abc not found"},
@@ -119,7 +118,7 @@ func TestARequestThatIsOpenAtShutdownIsToldSo(t *testing.T) {
 
 func TestPanicFailsOnlyItsRequest(t *testing.T) {
 	table := []endpoint{{http.MethodGet, "/bug", access.ReadCluster, global, func(*call.Call) error { panic("oops") }}}
-	r := newRouter(access.NewGate(access.Options{}), nil, table, slog.New(slog.DiscardHandler))
+	r := newRouter(access.NewAuthenticator(access.Options{}), nil, table, slog.New(slog.DiscardHandler))
 	answer := httptest.NewRecorder()
 	r.handle(access.Socket, answer, httptest.NewRequest(http.MethodGet, "/bug", nil))
 	equal(t, "status", answer.Code, http.StatusInternalServerError)

@@ -1,17 +1,15 @@
 package api
 
 import (
-	"bytes"
-	"crypto/sha256"
 	"slices"
 	"strconv"
 	"strings"
 
 	nomad "github.com/hashicorp/nomad/api"
 
-	"caravan/api/internal/access"
 	"caravan/api/internal/call"
 	"caravan/api/internal/render"
+	"caravan/catalog"
 	"caravan/model"
 	"caravan/store"
 )
@@ -32,7 +30,7 @@ func registrationKey(r *nomad.ServiceRegistration) call.Key {
 
 func (h serviceHandlers) listServices(c *call.Call) error {
 	found, err := h.registrations(c, func(v *store.View) []model.Endpoint {
-		return slices.DeleteFunc(render.Routable(v.AllEndpoints()), func(e model.Endpoint) bool { return !c.HasPrefix(e.Name) })
+		return slices.DeleteFunc(catalog.Routable(v.AllEndpoints()), func(e model.Endpoint) bool { return !c.HasPrefix(e.Name) })
 	})
 	if err != nil {
 		return err
@@ -40,19 +38,12 @@ func (h serviceHandlers) listServices(c *call.Call) error {
 	if found, err = call.Filter(c, found); err != nil {
 		return err
 	}
-	return c.Reply(render.Catalog(found))
+	return call.ReplyList(c, render.Catalog(found), call.Itself)
 }
 
 func (h serviceHandlers) readService(c *call.Call) error {
-	found, err := h.registrations(c, func(v *store.View) (endpoints []model.Endpoint) {
-		keys := []store.ServiceKey{{Namespace: c.Namespace(), Name: c.ID}}
-		if c.Namespace() == access.AllNamespaces {
-			keys = slices.DeleteFunc(v.Services(), func(key store.ServiceKey) bool { return key.Name != c.ID })
-		}
-		for _, key := range keys {
-			endpoints = append(endpoints, v.Endpoints(key)...)
-		}
-		return render.Routable(endpoints)
+	found, err := h.registrations(c, func(v *store.View) []model.Endpoint {
+		return catalog.Routable(slices.DeleteFunc(v.AllEndpoints(), func(e model.Endpoint) bool { return e.Name != c.ID }))
 	})
 	if err != nil {
 		return err
@@ -65,19 +56,17 @@ func (h serviceHandlers) readService(c *call.Call) error {
 			return err
 		}
 	}
-	return c.Reply(found)
+	return call.ReplyList(c, found, call.Itself)
 }
 
-// choose picks COUNT instances for a KEY by rendezvous hashing, so that one that comes or goes moves few keys.
+// choose picks COUNT instances for a KEY.
 func choose(instances []*nomad.ServiceRegistration, choice string) ([]*nomad.ServiceRegistration, error) {
 	number, key, _ := strings.Cut(choice, "|")
 	count, err := strconv.Atoi(number)
 	if err != nil || count < 1 || key == "" {
 		return nil, model.Invalid.Errorf("the parameter choose must be COUNT|KEY, such as 2|abc, not %q", choice)
 	}
-	score := func(r *nomad.ServiceRegistration) []byte { return new(sha256.Sum256([]byte(key + "\x00" + r.ID)))[:] }
-	slices.SortFunc(instances, func(a, b *nomad.ServiceRegistration) int { return bytes.Compare(score(a), score(b)) })
-	return instances[:min(count, len(instances))], nil
+	return catalog.Choose(instances, func(r *nomad.ServiceRegistration) string { return r.ID }, key, count), nil
 }
 
 func (h serviceHandlers) replyServices(c *call.Call, pick func(*store.View) []model.Endpoint) error {
@@ -89,7 +78,12 @@ func (h serviceHandlers) replyServices(c *call.Call, pick func(*store.View) []mo
 }
 
 func (h serviceHandlers) jobServices(c *call.Call) error {
-	return h.replyServices(c, func(v *store.View) []model.Endpoint { return v.EndpointsOf(v.Allocs(c.Job())...) })
+	key := c.Job()
+	_, err := lookUpNow(h.backend, c, "job "+key.String(), versionTopics(), func(v *store.View) *model.Job { return v.Job(key) })
+	if err != nil {
+		return err
+	}
+	return h.replyServices(c, func(v *store.View) []model.Endpoint { return v.EndpointsOf(v.Allocs(key)...) })
 }
 
 func (h serviceHandlers) allocServices(c *call.Call) error {

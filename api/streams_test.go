@@ -13,6 +13,7 @@ import (
 
 	"github.com/gorilla/websocket"
 
+	"caravan/api/internal/access"
 	"caravan/api/wire"
 )
 
@@ -22,8 +23,14 @@ func (n *testNode) signIn(asker client) client {
 	browser := n.overTCP("")
 	browser.http.Jar, _ = cookiejar.New(nil)
 	link := put[wire.SignIn](asker, wire.SignInPath, nil).URL
-	browser.expect(http.StatusOK, "<html", http.MethodGet, strings.TrimPrefix(link, n.URL()), nil)
-	return browser
+	browser.http.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
+	return browser.withProofIn(browser.expect(http.StatusSeeOther, "", http.MethodGet, strings.TrimPrefix(link, n.URL()), nil))
+}
+
+// withProofIn does what the dashboard's script does with the address that a sign-in link leads to.
+func (c client) withProofIn(redirect reply) client {
+	_, proof, _ := strings.Cut(redirect.header.Get("Location"), "#session=")
+	return c.with(access.ProofHeader, proof)
 }
 
 // holdStreams opens one request of each kind that lasts, on every alloc of the job web. The function that it returns

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -61,7 +62,7 @@ func readJobRequest(c *call.Call) (*jobRequest, error) {
 	case len(request.Job) == 0 || string(request.Job) == "null":
 		return nil, model.Invalid.Errorf(`the request has no job; send {"Job": {...}}`)
 	}
-	return &request, checkRegion(request.Region)
+	return &request, nil
 }
 
 // compile returns the job of a request. It goes into the namespace that the call was authorized for. Its tasks
@@ -81,6 +82,11 @@ func (h submitHandlers) compile(c *call.Call, r *jobRequest, resourcesOf *model.
 		if err := preserveResources(job, resourcesOf); err != nil {
 			return nil, nil, err
 		}
+	}
+	// Nomad's CLI sends a job's own region with this and every later request, so no region is refused. The job draws
+	// a warning.
+	if region := cmp.Or(c.Text("region"), r.Region); region != "" && region != model.Region {
+		job.Region = &region
 	}
 	compiled, warnings, err := jobspec.Compile(job, agent.DriverChecks())
 	if err != nil {

@@ -35,7 +35,7 @@ func (h variableHandlers) listVariables(c *call.Call) error {
 	if err != nil {
 		return err
 	}
-	return c.Reply(render.Each(variables, render.VariableStub))
+	return call.ReplyList(c, variables, render.VariableStub)
 }
 
 func (h variableHandlers) readVariable(c *call.Call) error {

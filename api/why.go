@@ -99,5 +99,5 @@ func (h jobHandlers) jobRemnants(c *call.Call) error {
 	if err != nil {
 		return err
 	}
-	return c.Reply(found)
+	return call.ReplyList(c, found, call.Itself)
 }

@@ -86,10 +86,10 @@ func TestRedactHidesTheCredentialsOfArtifacts(t *testing.T) {
 	artifact := &api.TaskArtifact{
 		GetterSource:  new("git::https://ci:hunter2@example.com/app.git?sshkey=hunter2"),
 		GetterHeaders: map[string]string{"Authorization": "Bearer hunter2"},
-		GetterOptions: map[string]string{"sshkey": "hunter2", "ref": "v1"},
+		GetterOptions: map[string]string{"sshkey": "hunter2", "ref": "v1", "checksum": "file:https://ci:hunter2@example.com/sums?a=b"},
 	}
 	jobspec.Redact(&api.Job{TaskGroups: []*api.TaskGroup{{Tasks: []*api.Task{{Artifacts: []*api.TaskArtifact{artifact}}}}}})
 	equal(t, *artifact.GetterSource, "git::https://<redacted>@example.com/app.git?<redacted>")
 	equal(t, toJSON(t, artifact.GetterHeaders), `{"Authorization":"<redacted>"}`)
-	equal(t, toJSON(t, artifact.GetterOptions), `{"ref":"v1","sshkey":"<redacted>"}`)
+	equal(t, toJSON(t, artifact.GetterOptions), `{"checksum":"file:https://<redacted>@example.com/sums?<redacted>","ref":"v1","sshkey":"<redacted>"}`)
 }

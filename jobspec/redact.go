@@ -2,18 +2,19 @@ package jobspec
 
 import (
 	"reflect"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/hashicorp/nomad/api"
+
+	"caravan/internal/redact"
 )
 
 // redacted stands in for a password or the like.
-const redacted = "<redacted>"
+const redacted = redact.Mark
 
-// Redact overwrites the registry passwords and the artifacts' credentials in a job that came from [ReadBack].
-// The job's Submission holds them too, and cannot be redacted.
+// Redact overwrites the registry passwords, the artifacts' credentials and those of any other URL in a job that came
+// from [ReadBack]. The job's Submission holds them too, and cannot be redacted.
 func Redact(job *api.Job) {
 	for _, group := range job.TaskGroups {
 		for _, task := range group.Tasks {
@@ -27,6 +28,7 @@ func Redact(job *api.Job) {
 			}
 		}
 	}
+	*job = redact.Copy(*job)
 }
 
 // redactArtifact hides every header and all but the harmless options, since any of them may hold a credential.
@@ -39,10 +41,21 @@ func redactArtifact(artifact *api.TaskArtifact) {
 			artifact.GetterOptions[name] = redacted
 		}
 	}
-	if source := artifact.GetterSource; source != nil {
-		// It need not parse as a URL: it may name a getter in front, or hold ${...} references.
-		*source = regexp.MustCompile(`(://)[^/]*(@)|(\?).*`).ReplaceAllString(*source, "${1}${3}"+redacted+"${2}")
+	if checksum, given := artifact.GetterOptions["checksum"]; given { // it may be file: and a URL
+		artifact.GetterOptions["checksum"] = redactURL(checksum)
 	}
+	if source := artifact.GetterSource; source != nil {
+		*source = redactURL(*source)
+	}
+}
+
+// redactURL also hides the whole query, where a signed URL has its credentials under any names.
+func redactURL(url string) string {
+	url = redact.Text(url)
+	if address, _, hasQuery := strings.Cut(url, "?"); hasQuery {
+		return address + "?" + redacted
+	}
+	return url
 }
 
 func redactLogins(auth any) {

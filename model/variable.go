@@ -25,4 +25,7 @@ type Namespace struct {
 	Name        string
 	Description string
 	Meta        map[string]string
+	// Deleted is set if the namespace was deleted while jobs that had ended were still in it. A namespace exists as
+	// soon as a job names it, so without this record those jobs would bring it straight back.
+	Deleted bool
 }

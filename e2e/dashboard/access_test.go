@@ -27,7 +27,7 @@ func TestSessionsAndRoles(t *testing.T) {
 	link := adminLink(n)
 	p.visit(link)
 	p.sees(".bar", "admin", "n1")
-	p.until(`document.cookie === "" && location.search === ""`)
+	p.until(`document.cookie === "" && location.search === "" && location.hash === ""`)
 
 	// Another port of the same host is the same site, so the browser does send the cookie along.
 	p.visit(servePage(t, n.Addr, fmt.Sprintf(`<form method=post action="%s/v1/allocation/%s/stop"><button>Win</button></form>`, p.origin, alloc.ID)))
@@ -57,7 +57,8 @@ func TestSessionsAndRoles(t *testing.T) {
 	p.press("button[aria-disabled=true]", "Stop job")
 	p.sees("#toasts", "needs the deploy role, and you have read-only")
 	p.counts("dialog[open], main button[aria-disabled=false]", 0)
-	p.until(`await fetch("/v1/job/web", {method: "DELETE"}).then(r => r.status === 403)`)
+	p.until(`await fetch("/v1/job/web", {method: "DELETE", headers: {"X-Caravan-Session": localStorage.session}})
+		.then(r => r.text()).then(text => text.includes("needs the deploy role"))`)
 
 	n.Run("token", "revoke", string(token.ID))
 	p.sees("main", "Your session has ended")

@@ -1,4 +1,4 @@
-// Package access decides who may do what. A [Gate] finds out who makes a request, by the socket that it came on, its
+// Package access decides who may do what. An [Authenticator] finds out who makes a request, by the socket that it came on, its
 // token or its session. [Caller.Authorize] then says whether that caller may do a verb in a namespace.
 package access
 
@@ -11,6 +11,7 @@ import (
 
 	"caravan/api/wire"
 	"caravan/drivers/builtin"
+	"caravan/internal/redact"
 	"caravan/model"
 )
 
@@ -46,26 +47,34 @@ func admin() Caller { return Caller{Role: model.Admin, RawExec: true} }
 func (c Caller) Transient() bool { return c.Token != nil || c.Task != nil || !c.Expires.IsZero() }
 
 // NeedRawExec returns an error if any of the groups has a raw_exec task, and the caller lacks the right to that.
-// The deed is what the caller is trying, such as "submitting this job".
-func (c Caller) NeedRawExec(deed string, groups ...*model.Group) error {
+// The action is what the caller is trying, such as "submitting this job".
+func (c Caller) NeedRawExec(action string, groups ...*model.Group) error {
 	if c.RawExec {
 		return nil
 	}
 	for _, group := range groups {
 		if at := slices.IndexFunc(group.Tasks, func(t *model.Task) bool { return builtin.Traits(t.Driver).RootOnNode }); at >= 0 {
-			return noRawExec(fmt.Sprintf("task %q", group.Tasks[at].Name), deed)
+			return noRawExec(fmt.Sprintf("task %q", group.Tasks[at].Name), action)
 		}
 	}
 	return nil
 }
 
-// noRawExec is the refusal of a deed for lack of the right to raw_exec, which the user, a task or job, has need of.
-func noRawExec(user, deed string) error {
-	return denied("%s uses raw_exec, which is root on its node, so %s needs a token that was created with -raw-exec", user, deed)
+// noRawExec is the refusal of a action for lack of the right to raw_exec, which the user, a task or job, has need of.
+func noRawExec(user, action string) error {
+	return denied("%s uses raw_exec, which is root on its node, so %s needs a token that was created with -raw-exec", user, action)
 }
 
-// SeesPasswords reports whether the caller may see the registry passwords in a job.
+// SeesPasswords reports whether the caller may see the passwords in a job, and those in any URL.
 func (c Caller) SeesPasswords() bool { return c.Role >= model.Deploy }
+
+// Shown returns a value that holds text which people wrote, as the caller may see it.
+func Shown[T any](c Caller, value T) T {
+	if c.SeesPasswords() {
+		return value
+	}
+	return redact.Copy(value)
+}
 
 // denied begins as Nomad's refusals do, because some of its clients look for those words.
 func denied(format string, args ...any) error {

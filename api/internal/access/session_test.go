@@ -12,29 +12,31 @@ import (
 
 func TestLinksAndSessionsExpire(t *testing.T) {
 	bubble.Test(t, func(t *testing.T) {
-		gate := NewGate(Options{Now: time.Now, Cookie: "session"})
-		identify := func(cookie *http.Cookie) (Caller, error) {
+		auth := NewAuthenticator(Options{Now: time.Now, Cookie: "session"})
+		signIn := func(code string) *http.Request {
+			cookie, proof, _ := auth.SignIn(code, false)
 			r := httptest.NewRequest(http.MethodGet, "/", nil)
 			r.AddCookie(cookie)
-			return gate.Identify(Network, r)
+			r.Header.Set(ProofHeader, proof)
+			return r
 		}
-		late, _ := gate.NewLink(admin())
-		prompt, _ := gate.NewLink(admin())
-		first, _ := gate.SignIn(prompt, false)
+		late, _ := auth.NewLink(admin())
+		prompt, _ := auth.NewLink(admin())
+		first := signIn(prompt)
 		time.Sleep(LinkLifetime)
-		if _, ok := gate.SignIn(late, false); ok {
+		if _, _, ok := auth.SignIn(late, false); ok {
 			t.Error("an old link was honoured")
 		}
 
-		caller, err := identify(first)
+		caller, err := auth.Identify(Network, first)
 		if err != nil || caller.Role != model.Admin {
 			t.Fatalf("got %+v, %v", caller, err)
 		}
-		renewal, _ := gate.NewLink(caller)
-		second, _ := gate.SignIn(renewal, false)
+		renewal, _ := auth.NewLink(caller)
+		second := signIn(renewal)
 		time.Sleep(SessionLifetime - LinkLifetime)
-		for _, cookie := range []*http.Cookie{first, second} {
-			if _, err := identify(cookie); err == nil {
+		for _, r := range []*http.Request{first, second} {
+			if _, err := auth.Identify(Network, r); err == nil {
 				t.Error("a session outlived the first sign-in's time")
 			}
 		}
@@ -55,7 +57,7 @@ func TestRightsSurviveARelay(t *testing.T) {
 func TestARequestEndsWhenItsRightsExpire(t *testing.T) {
 	bubble.Test(t, func(t *testing.T) {
 		expires := time.Now().Add(time.Hour)
-		ctx, cancel := NewGate(Options{Now: time.Now}).While(t.Context(), Caller{Expires: expires})
+		ctx, cancel := NewAuthenticator(Options{Now: time.Now}).While(t.Context(), Caller{Expires: expires})
 		defer cancel()
 		<-ctx.Done()
 		if !time.Now().Equal(expires) {

@@ -1,6 +1,7 @@
 package call
 
 import (
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -74,4 +75,28 @@ func TestQuietStreamHasHeartbeats(t *testing.T) {
 			t.Errorf("got %q, %v", got, err)
 		}
 	})
+}
+
+func TestPrettyIsWhatTheLibraryMakesOfTheWhole(t *testing.T) {
+	var values *rapid.Generator[any]
+	text, nested := rapid.StringMatching(`[a"\\{}\[\],: é]{0,5}`), rapid.Deferred(func() *rapid.Generator[any] { return values })
+	values = rapid.OneOf(text.AsAny(), rapid.Int().AsAny(), rapid.SliceOfN(nested, 0, 3).AsAny(), rapid.MapOfN(text, nested, 0, 3).AsAny())
+	rapid.Check(t, func(t *rapid.T) {
+		items := rapid.SliceOf(values).Draw(t, "items")
+		c, answer := newCall("pretty", "")
+		want, _ := json.MarshalIndent(items, "", indentation)
+		if err := ReplyList(c, items, Itself); err != nil || answer.Body.String() != string(want) {
+			t.Fatalf("got %s, want %s: %v", answer.Body, want, err)
+		}
+	})
+}
+
+func TestALongReplyFailsWithAStatusOnlyBeforeItHasBegun(t *testing.T) {
+	for size, begun := range map[int]bool{10: false, 2 * bufferSize: true} {
+		c, _ := newCall("", "")
+		err := ReplyList(c, []any{strings.Repeat("x", size), func() {}}, Itself)
+		if err == nil || c.answered != begun {
+			t.Errorf("after %d bytes the error is %v, and the answer has begun: %t", size, err, c.answered)
+		}
+	}
 }

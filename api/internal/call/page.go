@@ -100,5 +100,5 @@ func ReplyPage[T any](c *Call, items []T, key func(T) Key) error {
 	if err != nil {
 		return err
 	}
-	return c.Reply(page)
+	return ReplyList(c, page, Itself)
 }

@@ -1,7 +1,6 @@
 package call
 
 import (
-	"bufio"
 	"context"
 	"encoding/json"
 	"errors"
@@ -74,40 +73,19 @@ func (c *Call) SetIndex(index model.Index) {
 	header["X-Nomad-Lastcontact"] = []string{"0"}
 }
 
-// Reply answers with a value in JSON.
+// Reply answers with a value in JSON. What can grow with the cluster goes by [ReplyList] or [Call.ReplyLong] instead.
 func (c *Call) Reply(value any) error { return c.ReplyAs(http.StatusOK, value) }
 
 // ReplyAs is [Call.Reply] with another status.
 func (c *Call) ReplyAs(status int, value any) error {
 	data, err := json.Marshal(value)
 	if c.Has("pretty") && err == nil {
-		data, err = json.MarshalIndent(json.RawMessage(data), "", "    ")
+		data, err = json.MarshalIndent(json.RawMessage(data), "", indentation)
 	}
 	if err != nil {
 		return err
 	}
 	return c.Send(status, JSON, data)
-}
-
-// ReplyArray answers with an array of values that are in JSON already.
-func (c *Call) ReplyArray(items []json.RawMessage) error {
-	if c.Has("pretty") || len(items) == 0 {
-		return c.Reply(append([]json.RawMessage{}, items...))
-	}
-	size := len(items) + 1
-	for _, item := range items {
-		size += len(item)
-	}
-	c.begin(http.StatusOK, JSON, size)
-	out := bufio.NewWriterSize(c.Writer, min(size, 64<<10))
-	separator := byte('[')
-	for _, item := range items {
-		out.WriteByte(separator) //nolint:errcheck // Flush returns it.
-		out.Write(item)          //nolint:errcheck // Flush returns it.
-		separator = ','
-	}
-	out.WriteByte(']') //nolint:errcheck // Flush returns it.
-	return out.Flush()
 }
 
 // Send answers with bytes.

@@ -2,6 +2,7 @@ package call
 
 import (
 	"encoding/json"
+	"io"
 	"net/http"
 	"sync"
 	"time"
@@ -62,3 +63,16 @@ func (s *Stream) Write(data []byte) (int, error) {
 
 // Send sends a value as one line of JSON.
 func (s *Stream) Send(value any) error { return json.NewEncoder(s).Encode(value) }
+
+// SendLong sends one line of JSON, which goes out as write makes it. No heartbeat can come in between.
+func (s *Stream) SendLong(write func(io.Writer) error) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err := write(s.writer); err != nil {
+		return err
+	}
+	if _, err := io.WriteString(s.writer, "\n"); err != nil {
+		return err
+	}
+	return http.NewResponseController(s.writer).Flush()
+}

@@ -6,43 +6,13 @@ import (
 
 	nomad "github.com/hashicorp/nomad/api"
 
+	"caravan/api/internal/access"
 	"caravan/api/internal/render"
+	"caravan/catalog"
 	"caravan/model"
+	"caravan/scheduler"
 	"caravan/store"
 )
-
-// Event says that one thing has changed, and how it is now.
-type Event struct {
-	Topic      nomad.Topic
-	Type       string
-	Key        string
-	Namespace  string
-	FilterKeys []string
-	Index      model.Index
-	Payload    Payload
-
-	// convert fills in the payload where that is too slow to do while the store is held.
-	convert func(*Payload) error
-}
-
-// Payload has one of its pointers set.
-type Payload struct {
-	Job        *nomad.Job                 `json:",omitempty"`
-	Deleted    bool                       `json:",omitempty"` // the job has been purged
-	Allocation *render.Detail             `json:",omitempty"`
-	Deployment *nomad.Deployment          `json:",omitempty"`
-	Evaluation *nomad.Evaluation          `json:",omitempty"`
-	Node       *nomad.Node                `json:",omitempty"`
-	Service    *nomad.ServiceRegistration `json:",omitempty"`
-}
-
-func (e *Event) fill(index model.Index) error {
-	e.Index = index
-	if e.convert == nil {
-		return nil
-	}
-	return e.convert(&e.Payload)
-}
 
 // describe returns the events that the subscriber wants. Records that have been collected make none.
 func (f *Feed) describe(v *store.View, changed []subject) (events []*Event) {
@@ -51,101 +21,175 @@ func (f *Feed) describe(v *store.View, changed []subject) (events []*Event) {
 		switch s.topic {
 		case nomad.TopicJob:
 			events = append(events, f.jobEvent(v, s.job))
-		case nomad.TopicService:
-			events = append(events, f.serviceEvents(v, s.job)...)
 		case nomad.TopicAllocation:
 			if a := v.Alloc(model.AllocID(s.id)); a != nil {
 				allocs = append(allocs, a)
 			}
 		case nomad.TopicDeployment:
-			if d := v.Deployment(model.DeploymentID(s.id)); d != nil {
-				events = append(events, s.event("DeploymentStatusUpdate", Payload{Deployment: render.Deployment(v, d)}))
-			}
+			events = append(events, deploymentEvent(v, s))
 		case nomad.TopicEvaluation:
-			if e := v.Evaluation(model.EvalID(s.id)); e != nil {
-				events = append(events, s.event("EvaluationUpdated", Payload{Evaluation: render.Evaluation(e)}))
-			}
+			events = append(events, f.evalEvent(v, s))
+		case nomad.TopicService:
+			events = append(events, f.serviceEvents(v, catalog.Key{Namespace: s.job.Namespace, Name: s.id})...)
+		case nomad.TopicNode:
+			events = append(events, f.nodeEvent(v, s))
+		case nomad.TopicNodePool:
+			events = append(events, f.poolEvents(v)...)
+		case topicToken:
+			events = append(events, f.tokenEvent(v, s))
 		default:
-			if n := v.Node(model.NodeID(s.id)); n != nil {
-				events = append(events, nodeEvent(n))
-			}
 		}
 	}
 	events = append(events, render.Each(render.Allocs(v, allocs, f.options.Now()), allocEvent)...)
-	return slices.DeleteFunc(events, func(e *Event) bool { return !f.options.Interest.wants(e) })
+	return slices.DeleteFunc(events, func(e *Event) bool { return e == nil || !f.options.Interest.wants(e) })
 }
 
-func (s subject) event(kind string, payload Payload) *Event {
-	return &Event{Topic: s.topic, Type: kind, Key: s.id, Namespace: s.job.Namespace, FilterKeys: []string{s.job.ID}, Payload: payload}
-}
-
+// jobEvent returns nil if the subscriber knows the job as it is. Clients act on JobRegistered as on a deploy, so it is
+// kept for a new version. Other changes have the types that Nomad gives them, which name their causes.
 func (f *Feed) jobEvent(v *store.View, key model.JobKey) *Event {
-	event := &Event{Topic: nomad.TopicJob, Type: "JobDeregistered", Key: key.ID, Namespace: key.Namespace}
-	current := v.Job(key)
-	if current == nil {
-		event.Payload = Payload{Job: &nomad.Job{ID: &key.ID, Namespace: &key.Namespace}, Deleted: true}
-		return event
+	event := &Event{Topic: nomad.TopicJob, Key: key.ID, Namespace: key.Namespace}
+	known, job := f.jobs[key], v.Job(key)
+	shown := known
+	if job == nil {
+		delete(f.jobs, key)
+		shown.Status = scheduler.JobDead
+	} else {
+		shown = render.Current(v, job, f.options.Now())
+		f.jobs[key] = shown
 	}
-	if !current.Stopped {
+	newVersion := job != nil && (known.Job == nil || known.Revision != job.Revision)
+	switch {
+	case shown.Job == nil:
+		return nil
+	case job == nil || newVersion && job.Stopped:
+		event.Type = "JobDeregistered"
+	case newVersion:
 		event.Type = "JobRegistered"
+	case known.Status == shown.Status && known.ModifyIndex == job.ModifyIndex:
+		return nil
+	case shown.Status == scheduler.JobRunning:
+		event.Type = "PlanResult"
+	default:
+		event.Type = "AllocationUpdated"
 	}
-	job := render.GatherJob(v, current, f.options.Now())
-	event.convert = func(p *Payload) (err error) {
-		p.Job, err = job.Full(f.options.Passwords)
-		return err
+	event.deletion = job == nil
+	event.payload = func(reader access.Caller) (Payload, error) {
+		full, err := shown.Full(reader.SeesPasswords())
+		return Payload{Job: full, Deleted: job == nil}, err
 	}
 	return event
 }
 
 func allocEvent(a render.Alloc) *Event {
-	event := subject{nomad.TopicAllocation, a.Job, string(a.ID)}.event("AllocationUpdated", Payload{})
+	s := subject{nomad.TopicAllocation, a.Job, string(a.ID)}
+	event := s.event("AllocationUpdated", func() Payload { return Payload{Allocation: a.Detail()} })
 	event.FilterKeys = append(event.FilterKeys, string(a.Deployment))
-	event.convert = func(p *Payload) error {
-		p.Allocation = a.Detail()
-		return nil
-	}
 	return event
 }
 
-func nodeEvent(n *model.NodeState) *Event {
-	kind := "NodeRegistration"
+func deploymentEvent(v *store.View, s subject) *Event {
+	d := v.Deployment(model.DeploymentID(s.id))
+	if d == nil {
+		return nil
+	}
+	deployment := render.Deployment(v, d)
+	return s.event("DeploymentStatusUpdate", func() Payload { return Payload{Deployment: deployment} })
+}
+
+func (f *Feed) evalEvent(v *store.View, s subject) *Event {
+	var eval *nomad.Evaluation
+	if s.id == "" {
+		eval = f.blockedEval(v, s.job)
+	} else if stored := v.Evaluation(model.EvalID(s.id)); stored != nil {
+		eval = render.Evaluation(stored)
+	}
+	if eval == nil {
+		return nil
+	}
+	s.id = eval.ID
+	event := s.event("EvaluationUpdated", func() Payload { return Payload{Evaluation: eval} })
+	event.FilterKeys = append(event.FilterKeys, eval.DeploymentID)
+	return event
+}
+
+// blockedEval returns the evaluation that stands for a job's waiting work, if it has come, changed or ended.
+func (f *Feed) blockedEval(v *store.View, key model.JobKey) *nomad.Evaluation {
+	known, job := f.blocked[key], v.Job(key)
+	var blocked *model.Evaluation
+	if job != nil {
+		blocked = render.Blocked(v, job)
+	}
 	switch {
+	case known == nil && blocked == nil, known != nil && blocked != nil && reflect.DeepEqual(known.Waiting, blocked.Waiting):
+		return nil
+	case blocked != nil:
+		f.blocked[key] = blocked
+		return render.Evaluation(blocked)
+	}
+	delete(f.blocked, key)
+	ended := render.Evaluation(known)
+	ended.Status, ended.StatusDescription, ended.FailedTGAllocs, ended.QueuedAllocations = nomad.EvalStatusComplete, "", nil, nil
+	ended.ModifyIndex = uint64(v.Index(store.JobTopic(key)))
+	if job == nil || job.Stopped {
+		ended.Status = nomad.EvalStatusCancelled
+	}
+	return ended
+}
+
+// serviceEvents tells how a service's instances differ from those that the subscriber knows of.
+func (f *Feed) serviceEvents(v *store.View, service catalog.Key) (events []*Event) {
+	tell := func(kind string, endpoints []model.Endpoint) {
+		for _, e := range endpoints {
+			s := subject{nomad.TopicService, e.Alloc.Job, e.ID}
+			event := s.event(kind, func() Payload { return Payload{Service: render.Registration(e)} })
+			event.FilterKeys = append(event.FilterKeys, e.Name)
+			events = append(events, event)
+		}
+	}
+	registered, deregistered := f.services.Advance(service, v.Endpoints(store.ServiceKey(service)))
+	tell("ServiceRegistration", registered)
+	tell(serviceGone, deregistered)
+	return events
+}
+
+func (f *Feed) nodeEvent(v *store.View, s subject) *Event {
+	n, kind := v.Node(model.NodeID(s.id)), "NodeRegistration"
+	switch {
+	case n == nil:
+		return nil
 	case n.Control.Forgotten:
 		kind = "NodeDeregistration"
 	case n.Control.Drain != nil:
 		kind = "NodeDrain"
 	}
-	return &Event{Topic: nomad.TopicNode, Type: kind, Key: string(n.ID), Payload: Payload{Node: render.Node(n)}}
+	return s.event(kind, func() Payload { return Payload{Node: access.Shown(f.options.Interest.caller, render.Node(n))} })
 }
 
-// serviceEvents compares a job's entries in the catalog with those that the subscriber knows of.
-func (f *Feed) serviceEvents(v *store.View, job model.JobKey) (events []*Event) {
-	tell := func(kind string, r *nomad.ServiceRegistration) {
-		event := subject{nomad.TopicService, job, r.ID}.event(kind, Payload{Service: r})
-		event.FilterKeys = append(event.FilterKeys, r.ServiceName)
-		events = append(events, event)
-	}
-	known, current := f.catalog[job], map[string]*nomad.ServiceRegistration{}
-	for _, r := range render.Each(render.Routable(v.EndpointsOf(v.Allocs(job)...)), render.Registration) {
-		current[r.ID] = r
-		if known[r.ID] == nil || !sameEntry(*known[r.ID], *r) {
-			tell("ServiceRegistration", r)
+func (f *Feed) poolEvents(v *store.View) (events []*Event) {
+	tell := func(kind string, pools, except map[string]*nomad.NodePool) {
+		for name, pool := range pools {
+			if except[name] == nil {
+				events = append(events, subject{topic: nomad.TopicNodePool, id: name}.event(kind, func() Payload { return Payload{NodePool: pool} }))
+			}
 		}
 	}
-	for id, r := range known {
-		if current[id] == nil {
-			tell("ServiceDeregistration", r)
-		}
-	}
-	f.catalog[job] = current
-	if len(current) == 0 {
-		delete(f.catalog, job)
-	}
+	known := f.pools
+	f.pools = render.Pools(v)
+	tell("NodePoolUpserted", f.pools, known)
+	tell(poolGone, known, f.pools)
 	return events
 }
 
-// sameEntry ignores the index, which moves with every report of the alloc.
-func sameEntry(a, b nomad.ServiceRegistration) bool {
-	a.ModifyIndex = b.ModifyIndex
-	return reflect.DeepEqual(a, b)
+func (f *Feed) tokenEvent(v *store.View, s subject) *Event {
+	id, tokens := model.TokenID(s.id), v.Tokens()
+	token, kind := f.tokens[id], tokenGone
+	delete(f.tokens, id)
+	if at := slices.IndexFunc(tokens, func(t *model.Token) bool { return t.ID == id }); at >= 0 {
+		token, kind = tokens[at], "ACLTokenUpserted"
+		f.tokens[id] = token
+	}
+	if token == nil {
+		return nil
+	}
+	return s.event(kind, func() Payload { return Payload{ACLToken: render.Token(token)} })
 }

@@ -1,40 +1,40 @@
 // Package events tells subscribers what changes, in the shape of Nomad's event stream.
 //
-// No log of events is kept. A feed only notes which things have changed, and describes them as they are when its
-// subscriber is ready. So a write costs a subscriber one map entry, a slow one gets fewer events rather than a
-// longer queue, and without subscribers there is no cost at all.
+// No log of events is kept, but for the latest deletions. A feed only notes which things may have changed, and describes them as they are when its
+// subscriber is ready. So a write costs a subscriber a few map entries, a slow one gets fewer events rather than a
+// longer queue, and a node that has never had a subscriber pays nothing.
+//
+// Some things have no record of their own, or fields that are derived from other records: a job's status, its blocked
+// evaluation, a node pool, the routable instances of a service. For those a feed remembers what its subscriber
+// knows, and tells of the difference.
 package events
 
 import (
+	"cmp"
 	"context"
+	"slices"
 	"sync"
 	"time"
 
 	nomad "github.com/hashicorp/nomad/api"
 
 	"caravan/api/internal/render"
+	"caravan/catalog"
 	"caravan/internal/bell"
 	"caravan/model"
 	"caravan/store"
 )
 
-// Options says what a subscriber wants, and may see.
-type Options struct {
+// options says what a subscriber wants.
+type options struct {
 	Interest Interest
-	// Since, unless it is zero, has the feed begin with all that has changed from that index on and still exists.
-	Since     model.Index
-	Covers    func(namespace string) bool
-	Passwords bool
-	Now       func() time.Time
+	// Since, unless it is zero, has the feed begin with all that has changed from that index on.
+	Since model.Index
+	Now   func() time.Time
 }
 
-// Batch is one frame of the stream.
-type Batch struct {
-	Index  model.Index
-	Events []*Event
-}
-
-// subject is a thing that has changed. For the topics Job and Service, the job alone names it.
+// subject is a thing that may have changed. Its job is that of which it is a part, or holds only a namespace, or is
+// zero. A job, and a job's blocked evaluation, have no ID beside that.
 type subject struct {
 	topic nomad.Topic
 	job   model.JobKey
@@ -43,75 +43,101 @@ type subject struct {
 
 // Feed is one subscription. Next is for one goroutine.
 type Feed struct {
-	options Options
+	options options
 	store   *store.Store
 	stop    func()
 	ready   bell.Bell
-	// catalog is what the subscriber takes to be registered, by job and ID.
-	catalog map[model.JobKey]map[string]*nomad.ServiceRegistration
+
+	// missedDeletions goes ahead of the first batch.
+	missedDeletions []*Event
+
+	// What the subscriber knows.
+	jobs     map[model.JobKey]render.JobVersion
+	blocked  map[model.JobKey]*model.Evaluation
+	pools    map[string]*nomad.NodePool
+	tokens   map[model.TokenID]*model.Token
+	services catalog.Follower
 
 	mu      sync.Mutex
 	changed []subject
 	noted   map[subject]bool
 }
 
-// Subscribe returns a feed of the changes from now on. The caller must close it.
-func Subscribe(s *store.Store, options Options) *Feed {
+func newFeed(s *store.Store, options options) *Feed {
 	f := &Feed{
-		options: options, store: s, ready: bell.New(),
-		catalog: map[model.JobKey]map[string]*nomad.ServiceRegistration{}, noted: map[subject]bool{},
+		options: options, store: s, ready: bell.New(), noted: map[subject]bool{},
+		jobs: map[model.JobKey]render.JobVersion{}, blocked: map[model.JobKey]*model.Evaluation{},
+		tokens: map[model.TokenID]*model.Token{},
 	}
 	f.stop = s.Watch(f.watch, store.Topic{})
-	s.Read(func(v *store.View) {
-		if options.Interest.has(nomad.TopicService) {
-			f.learnCatalog(v)
-		}
-		if options.Since > 0 {
-			f.noteChangedSince(v)
-		}
-	})
 	return f
 }
 
 // Close ends the subscription.
 func (f *Feed) Close() { f.stop() }
 
+// watch notes all that a change may show in.
 func (f *Feed) watch(v *store.View, change store.Change) {
-	f.note(subjectOf(change))
-	// A node's liveness changes the status of its allocs, though none of their records.
-	if change.Kind == store.KindLiveness && f.options.Interest.has(nomad.TopicAllocation) {
-		for _, a := range v.AllocsOn(change.Node) {
-			if !a.Ended() {
-				f.note(subject{nomad.TopicAllocation, a.Job, string(a.ID)})
-			}
+	if change.Job != (model.JobKey{}) {
+		f.note(subject{topic: nomad.TopicJob, job: change.Job})
+	}
+	for _, name := range change.Services {
+		f.note(serviceSubject(change.Job.Namespace, name))
+	}
+	// This includes the catalog's changes, which name each live alloc of a node that has gone silent or come back.
+	if change.Alloc != "" {
+		f.note(subject{nomad.TopicAllocation, change.Job, string(change.Alloc)})
+	}
+	switch change.Kind {
+	case store.KindJob, store.KindLedger:
+		f.note(subject{topic: nomad.TopicEvaluation, job: change.Job})
+	case store.KindNode, store.KindControl, store.KindHealth, store.KindLiveness:
+		f.note(subject{topic: nomad.TopicNode, id: string(change.Node)})
+	default:
+	}
+	f.notePools(v, change)
+	switch value := cmp.Or(change.New, change.Old).(type) {
+	case *model.Placement:
+		if value.Previous != "" && change.Old == nil { // that alloc now has a NextAllocation
+			f.note(subject{nomad.TopicAllocation, change.Job, string(value.Previous)})
 		}
+	case *model.Deployment:
+		f.note(subject{nomad.TopicDeployment, change.Job, string(value.ID)})
+	case *model.Evaluation:
+		f.note(subject{nomad.TopicEvaluation, change.Job, string(value.ID)})
+	case *model.Token:
+		f.note(subject{topic: topicToken, id: string(value.ID)})
 	}
 }
 
-func subjectOf(change store.Change) subject {
-	switch value := change.New.(type) {
-	case *model.Deployment:
-		return subject{nomad.TopicDeployment, change.Job, string(value.ID)}
-	case *model.Evaluation:
-		return subject{nomad.TopicEvaluation, change.Job, string(value.ID)}
+// notePools notes the pools if a change may have made or ended one. Listing them means looking at every job, which
+// would be too dear for each dispatch in a cluster that has only the built-in pools.
+func (f *Feed) notePools(v *store.View, change store.Change) {
+	if !f.options.Interest.has(nomad.TopicNodePool) {
+		return
 	}
+	namesOne := func(job *model.Job) bool {
+		return job != nil && job.NodePool != nomad.NodePoolDefault && job.NodePool != nomad.NodePoolAll
+	}
+	deleted, _ := change.Old.(*model.Job)
 	switch change.Kind {
-	case store.KindJob:
-		return subject{topic: nomad.TopicJob, job: change.Job}
-	case store.KindCatalog:
-		return subject{topic: nomad.TopicService, job: change.Job}
-	case store.KindPlacement, store.KindReport:
-		return subject{nomad.TopicAllocation, change.Job, string(change.Alloc)}
-	case store.KindNode, store.KindControl, store.KindHealth, store.KindLiveness:
-		return subject{topic: nomad.TopicNode, id: string(change.Node)}
+	case store.KindNode, store.KindControl, store.KindLiveness:
+		f.note(subject{topic: nomad.TopicNodePool})
+	case store.KindJob, store.KindVersion:
+		if namesOne(deleted) || slices.ContainsFunc(v.Versions(change.Job), namesOne) {
+			f.note(subject{topic: nomad.TopicNodePool})
+		}
 	default:
-		return subject{}
 	}
+}
+
+func serviceSubject(namespace, name string) subject {
+	return subject{nomad.TopicService, model.JobKey{Namespace: namespace}, name}
 }
 
 // note is called in the middle of the store's writes, so it does next to nothing.
 func (f *Feed) note(s subject) {
-	if !f.options.Interest.has(s.topic) || s.topic != nomad.TopicNode && !f.options.Covers(s.job.Namespace) {
+	if !f.options.Interest.covers(s.topic, s.job.Namespace) {
 		return
 	}
 	f.mu.Lock()
@@ -130,43 +156,6 @@ func (f *Feed) take() []subject {
 	return changed
 }
 
-// learnCatalog takes the subscriber to know of every entry but those that it is about to be told of.
-func (f *Feed) learnCatalog(v *store.View) {
-	for _, e := range render.Routable(v.AllEndpoints()) {
-		if since := f.options.Since; since > 0 && e.Alloc.Modified() >= since {
-			f.note(subject{topic: nomad.TopicService, job: e.Alloc.Job})
-			continue
-		}
-		if f.catalog[e.Alloc.Job] == nil {
-			f.catalog[e.Alloc.Job] = map[string]*nomad.ServiceRegistration{}
-		}
-		f.catalog[e.Alloc.Job][e.ID] = render.Registration(e)
-	}
-}
-
-func (f *Feed) noteChangedSince(v *store.View) {
-	noteIf := func(index model.Index, s subject) {
-		if index >= f.options.Since {
-			f.note(s)
-		}
-	}
-	for _, n := range render.Nodes(v) {
-		noteIf(render.NodeIndex(n), subject{topic: nomad.TopicNode, id: string(n.ID)})
-	}
-	for _, job := range v.Jobs() {
-		noteIf(job.ModifyIndex, subject{topic: nomad.TopicJob, job: job.Key})
-	}
-	for _, e := range v.AllEvaluations() {
-		noteIf(e.ModifyIndex, subject{nomad.TopicEvaluation, e.Job, string(e.ID)})
-	}
-	for _, d := range v.AllDeployments() {
-		noteIf(d.ModifyIndex, subject{nomad.TopicDeployment, d.Job, string(d.ID)})
-	}
-	for _, a := range v.AllAllocs() {
-		noteIf(a.Modified(), subject{nomad.TopicAllocation, a.Job, string(a.ID)})
-	}
-}
-
 // Next waits for events, and returns all that there are.
 func (f *Feed) Next(ctx context.Context) (Batch, error) {
 	for {
@@ -175,15 +164,15 @@ func (f *Feed) Next(ctx context.Context) (Batch, error) {
 		case <-ctx.Done():
 			return Batch{}, ctx.Err()
 		}
-		var batch Batch
-		f.store.Read(func(v *store.View) { batch = Batch{v.Index(store.Topic{}), f.describe(v, f.take())} })
-		for _, event := range batch.Events {
-			if err := event.fill(batch.Index); err != nil {
-				return Batch{}, err
-			}
-		}
+		batch := store.Get(f.store, f.batch)
 		if len(batch.Events) > 0 {
 			return batch, nil
 		}
 	}
+}
+
+func (f *Feed) batch(v *store.View) Batch {
+	events := slices.Concat(f.missedDeletions, f.describe(v, f.take()))
+	f.missedDeletions = nil
+	return Batch{v.Index(store.Topic{}), events, f.options.Interest.caller}
 }

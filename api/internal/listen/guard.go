@@ -12,13 +12,13 @@ import (
 const (
 	// MaxConnections is how many connections one listener holds. Any more are closed at once.
 	MaxConnections = 2048
-	// Patience is how long a client may take over each piece of an answer before it is dropped.
-	Patience = 30 * time.Second
+	// WriteTimeout is how long a client may take over each piece of an answer before it is dropped.
+	WriteTimeout = 30 * time.Second
 	// piece is small enough that a slow link is not taken for a client that has stopped reading.
 	piece = 128 << 10
 )
 
-// Guard returns a listener that enforces [MaxConnections] and [Patience]. The limit sits on the connection, so
+// Guard returns a listener that enforces [MaxConnections] and [WriteTimeout]. The limit sits on the connection, so
 // it covers replies, streams, websockets and proxied requests alike, and an idle stream costs no timer.
 func Guard(listener net.Listener) net.Listener { return &guard{Listener: listener} }
 
@@ -50,7 +50,7 @@ type guardedConn struct {
 
 func (c *guardedConn) Write(data []byte) (written int, err error) {
 	for part := range slices.Chunk(data, piece) {
-		if err := c.SetWriteDeadline(time.Now().Add(Patience)); err != nil {
+		if err := c.SetWriteDeadline(time.Now().Add(WriteTimeout)); err != nil {
 			return written, err
 		}
 		n, err := c.Conn.Write(part)

@@ -71,7 +71,7 @@ func TestSlowReaderStaysAndStalledOneIsDropped(t *testing.T) {
 		must(t, err)
 		go func() {
 			for range 3 {
-				time.Sleep(Patience - time.Second)
+				time.Sleep(WriteTimeout - time.Second)
 				if _, err := io.CopyN(io.Discard, client, piece); err != nil {
 					t.Error(err)
 				}

@@ -22,6 +22,7 @@ type Alloc struct {
 	State    model.AllocStatus
 	NodeName string
 	Next     model.AllocID // the alloc that replaced this one
+	Changed  model.Index   // the latest change to its records, or the placement of Next
 	Silence  time.Duration // for how long its node has not answered
 }
 
@@ -34,7 +35,7 @@ func Allocs(v *store.View, allocs []*model.Alloc, now time.Time) []Alloc {
 			continue
 		}
 		node := v.Node(a.Node)
-		one := Alloc{Alloc: a, State: a.Status(node, now)}
+		one := Alloc{Alloc: a, State: a.Status(node, now), Changed: a.Modified()}
 		if node != nil {
 			one.NodeName = node.Name
 			if !node.Silent.IsZero() && !a.Ended() {
@@ -47,7 +48,7 @@ func Allocs(v *store.View, allocs []*model.Alloc, now time.Time) []Alloc {
 			successors[a.Job] = byPrevious
 		}
 		if next := byPrevious[a.ID]; next != nil {
-			one.Next = next.ID
+			one.Next, one.Changed = next.ID, max(one.Changed, next.CreateIndex)
 		}
 		gathered = append(gathered, one)
 	}
@@ -91,7 +92,7 @@ func (a Alloc) Stub(withTasks bool) *nomad.AllocationListStub {
 		DesiredStatus: desired, DesiredDescription: why,
 		ClientStatus: string(a.State), ClientDescription: a.description(),
 		DeploymentStatus: a.deploymentStatus(), NextAllocation: string(a.Next), RescheduleTracker: a.reschedules(),
-		CreateIndex: uint64(a.CreateIndex), ModifyIndex: uint64(a.Modified()),
+		CreateIndex: uint64(a.CreateIndex), ModifyIndex: uint64(a.Changed),
 		CreateTime: nanos(a.Created), ModifyTime: a.modifyTime(),
 	}
 	if withTasks {
@@ -111,7 +112,7 @@ func (a Alloc) Full() *nomad.Allocation {
 		ClientStatus: string(a.State), ClientDescription: a.description(), TaskStates: a.taskStates(),
 		DeploymentID: string(a.Deployment), DeploymentStatus: a.deploymentStatus(),
 		PreviousAllocation: string(a.Previous), NextAllocation: string(a.Next), RescheduleTracker: a.reschedules(),
-		CreateIndex: uint64(a.CreateIndex), ModifyIndex: uint64(a.Modified()), AllocModifyIndex: uint64(a.ModifyIndex),
+		CreateIndex: uint64(a.CreateIndex), ModifyIndex: uint64(a.Changed), AllocModifyIndex: uint64(a.ModifyIndex),
 		CreateTime: nanos(a.Created), ModifyTime: a.modifyTime(),
 	}
 	full.Resources, full.TaskResources = a.flatResources(full.AllocatedResources) //nolint:staticcheck // Nomad's CLI reads them.

@@ -3,11 +3,10 @@ package render
 import (
 	"encoding/json"
 	"fmt"
-	"runtime"
-	"slices"
+	"io"
+	"sync"
 
 	nomad "github.com/hashicorp/nomad/api"
-	"golang.org/x/sync/errgroup"
 
 	"caravan/api/internal/memo"
 	"caravan/api/wire"
@@ -17,10 +16,14 @@ import (
 // StubOptions says which of its optional parts a stub has.
 type StubOptions struct{ Resources, TaskStates bool }
 
-// Stubs encodes allocs for lists. Most allocs are the same from one list to the next, so it keeps their JSON
-// for a while. The zero value is ready.
-type Stubs struct {
-	encoded memo.Table[stubKey, encodedStub]
+// Encoder writes the JSON of allocs and jobs, and keeps some of it for a while. That makes a list cheap, since most
+// allocs are the same from one to the next. It also lets all readers of a large job share one copy of it, however
+// slowly they read. The zero value is ready.
+type Encoder struct {
+	stubs memo.Table[stubKey, encodedStub]
+	jobs  memo.Table[jobKey, []byte]
+	// encodingJob keeps readers who come together from each decoding the same job.
+	encodingJob sync.Mutex
 }
 
 type (
@@ -30,50 +33,31 @@ type (
 	}
 	encodedStub struct {
 		of   Alloc
-		data json.RawMessage
+		data []byte
+	}
+	jobKey struct {
+		version   *model.Job
+		passwords bool
 	}
 )
 
-// Encode returns the JSON of each alloc, which the caller must not change.
-func (s *Stubs) Encode(allocs []Alloc, options StubOptions) ([]json.RawMessage, error) {
-	return encodeEach(allocs, func(a Alloc) (json.RawMessage, error) {
-		key := stubKey{a.ID, options}
-		if known, _ := s.encoded.Get(key); known.of == a {
-			return known.data, nil
-		}
-		data, err := a.encodeStub(options)
-		if err == nil {
-			s.encoded.Put(key, encodedStub{a, data})
-		}
-		return data, err
-	})
-}
-
-// share is how many allocs are worth a goroutine of their own.
-const share = 500
-
-// encodeEach spreads a long list over the cores.
-func encodeEach(allocs []Alloc, encode func(Alloc) (json.RawMessage, error)) ([]json.RawMessage, error) {
-	encoded := make([]json.RawMessage, len(allocs))
-	var group errgroup.Group
-	group.SetLimit(runtime.GOMAXPROCS(0))
-	for first := 0; first < len(allocs); first += share {
-		group.Go(func() (err error) {
-			defer func() { // the server contains only its own goroutine's panics
-				if fault := recover(); fault != nil {
-					err = fmt.Errorf("cannot encode an alloc: %v", fault)
-				}
-			}()
-			for i := first; i < min(first+share, len(allocs)) && err == nil; i++ {
-				encoded[i], err = encode(allocs[i])
-			}
+// WriteStub writes an alloc as lists show it.
+func (e *Encoder) WriteStub(w io.Writer, a Alloc, options StubOptions) (err error) {
+	key := stubKey{a.ID, options}
+	known, _ := e.stubs.Get(key)
+	if known.of != a {
+		known.of = a
+		known.data, err = a.encodeStub(options)
+		if err != nil {
 			return err
-		})
+		}
+		e.stubs.PutLarge(key, known, len(known.data))
 	}
-	return encoded, group.Wait()
+	_, err = w.Write(known.data)
+	return err
 }
 
-func (a Alloc) encodeStub(options StubOptions) (json.RawMessage, error) {
+func (a Alloc) encodeStub(options StubOptions) ([]byte, error) {
 	stub := struct {
 		*nomad.AllocationListStub
 		wire.AllocExtras
@@ -102,25 +86,54 @@ func (a Alloc) Detail() *Detail {
 	return &Detail{Allocation: full, AllocExtras: a.extras(), TaskStates: lean(full.TaskStates)}
 }
 
-// EncodeWithJobs returns the JSON of whole allocs. Each version of a job is encoded once, however many run it.
-func EncodeWithJobs(allocs []Alloc, passwords bool) ([]json.RawMessage, error) {
-	jobs := map[*model.Job][]byte{}
-	for _, a := range allocs {
-		if jobs[a.Spec] == nil {
-			job, err := Version(a.Spec, passwords)
-			if err != nil {
-				return nil, err
-			}
-			if jobs[a.Spec], err = json.Marshal(job); err != nil {
-				return nil, err
-			}
-		}
+// WriteAlloc writes a whole alloc, with its job.
+func (e *Encoder) WriteAlloc(w io.Writer, a Alloc, passwords bool) error {
+	detail, err := json.Marshal(a.Detail())
+	if err != nil {
+		return err
 	}
-	return encodeEach(allocs, func(a Alloc) (json.RawMessage, error) {
-		rest, err := json.Marshal(a.Detail())
-		if err != nil {
-			return nil, err
-		}
-		return slices.Concat([]byte(`{"Job":`), jobs[a.Spec], []byte(","), rest[len("{"):]), nil
-	})
+	if _, err := fmt.Fprintf(w, `%s,"Job":`, detail[:len(detail)-len("}")]); err != nil {
+		return err
+	}
+	if err := e.WriteJob(w, Earlier(a.Spec), passwords); err != nil {
+		return err
+	}
+	_, err = io.WriteString(w, "}")
+	return err
+}
+
+// WriteJob writes what [JobVersion.Full] returns.
+func (e *Encoder) WriteJob(w io.Writer, version JobVersion, passwords bool) error {
+	fixed, err := e.fixedPart(version.Job, passwords)
+	if err != nil {
+		return err
+	}
+	if _, err := fmt.Fprintf(w, `{"Status":%q,"ModifyIndex":%d,`, version.Status, version.Modified); err != nil {
+		return err
+	}
+	_, err = w.Write(fixed[len("{"):])
+	return err
+}
+
+// fixedPart returns the JSON of a job without the fields that are derived from its allocs.
+func (e *Encoder) fixedPart(job *model.Job, passwords bool) ([]byte, error) {
+	e.encodingJob.Lock()
+	defer e.encodingJob.Unlock()
+	key := jobKey{job, passwords}
+	if data, known := e.jobs.Get(key); known {
+		return data, nil
+	}
+	full, err := Earlier(job).Full(passwords)
+	if err != nil {
+		return nil, err
+	}
+	data, err := json.Marshal(struct {
+		*nomad.Job
+
+		Status, ModifyIndex struct{} `json:",omitzero"` // hide the embedded ones
+	}{Job: full})
+	if err == nil {
+		e.jobs.PutLarge(key, data, len(data))
+	}
+	return data, err
 }

@@ -12,14 +12,67 @@ import (
 	"caravan/store"
 )
 
-// Job is the current version of a job, and how it is doing.
-type Job struct {
+// JobVersion is one version of a job, with the fields that are derived from its allocs.
+type JobVersion struct {
 	*model.Job
 
-	Status   scheduler.JobStatus
+	Status scheduler.JobStatus
+	// Modified is the ModifyIndex that readers see. It moves when the status does, though no record of the job changes.
+	Modified model.Index
+}
+
+// Current gathers the status of a job's current version.
+func Current(v *store.View, job *model.Job, now time.Time) JobVersion {
+	allocs, ledger := v.Allocs(job.Key), v.Ledger(job.Key)
+	current := JobVersion{job, scheduler.Status(job, allocs, ledger, v.Node, now), job.ModifyIndex}
+	if current.Status != scheduler.JobRunning {
+		current.Modified = lastChange(job, ledger, allocs)
+		return current
+	}
+	// A job comes to run when an alloc is placed. What its allocs report after that does not change it.
+	for _, a := range allocs {
+		current.Modified = max(current.Modified, a.CreateIndex)
+	}
+	return current
+}
+
+// Earlier returns a version that need not be current. Only the current one has a real status, so this says only
+// whether the version was a stop.
+func Earlier(job *model.Job) JobVersion {
+	if job.Stopped {
+		return JobVersion{job, scheduler.JobDead, job.ModifyIndex}
+	}
+	return JobVersion{job, scheduler.JobRunning, job.ModifyIndex}
+}
+
+// Full returns the whole job.
+func (version JobVersion) Full(passwords bool) (*nomad.Job, error) {
+	full, err := jobspec.ReadBack(version.Job)
+	if err != nil {
+		return nil, fmt.Errorf("read version %d of job %s: %w", version.Version, version.Key, err)
+	}
+	if !passwords {
+		jobspec.Redact(full)
+	}
+	full.Status, full.StatusDescription, full.ModifyIndex = new(string(version.Status)), new(""), new(uint64(version.Modified))
+	return full, nil
+}
+
+func lastChange(job *model.Job, ledger *model.Ledger, allocs []*model.Alloc) model.Index {
+	last := max(job.ModifyIndex, ledger.ModifyIndex)
+	for _, a := range allocs {
+		last = max(last, a.Modified())
+	}
+	return last
+}
+
+// Job is the current version of a job, and how its allocs and children are doing.
+type Job struct {
+	JobVersion
+
 	Counts   map[string]scheduler.GroupSummary
 	Children nomad.JobChildrenSummary
-	// Changed is the index of the latest change to the job or its allocs.
+	// Changed is the index of the latest change to the job, its allocs or the status of a child.
 	Changed model.Index
 }
 
@@ -27,16 +80,14 @@ type Job struct {
 func GatherJob(v *store.View, job *model.Job, now time.Time) *Job {
 	allocs, ledger := v.Allocs(job.Key), v.Ledger(job.Key)
 	gathered := &Job{
-		Job:     job,
-		Status:  scheduler.Status(job, allocs, ledger, v.Node, now),
-		Counts:  scheduler.Summarize(job, allocs, ledger, v.Node, now),
-		Changed: max(job.ModifyIndex, ledger.ModifyIndex),
-	}
-	for _, a := range allocs {
-		gathered.Changed = max(gathered.Changed, a.Modified())
+		JobVersion: Current(v, job, now),
+		Counts:     scheduler.Summarize(job, allocs, ledger, v.Node, now),
+		Changed:    lastChange(job, ledger, allocs),
 	}
 	for _, child := range v.Children(job.Key) {
-		switch scheduler.Status(child, v.Allocs(child.Key), v.Ledger(child.Key), v.Node, now) {
+		current := Current(v, child, now)
+		gathered.Changed = max(gathered.Changed, current.Modified)
+		switch current.Status {
 		case scheduler.JobPending:
 			gathered.Children.Pending++
 		case scheduler.JobRunning:
@@ -90,39 +141,12 @@ func (j *Job) Stub(withMeta bool) *JobStub {
 		ID: j.Key.ID, Namespace: j.Key.Namespace, ParentID: j.Parent, Name: j.Name, Datacenters: j.Datacenters,
 		Type: string(j.Type), Priority: j.Priority, Periodic: j.Periodic != nil, ParameterizedJob: j.TakesDispatch(),
 		Stop: j.Stopped, Status: string(j.Status), JobSummary: j.Summary(), SubmitTime: nanos(j.SubmitTime),
-		CreateIndex: uint64(j.Registered), ModifyIndex: uint64(j.ModifyIndex), JobModifyIndex: uint64(j.CreateIndex),
+		CreateIndex: uint64(j.Registered), ModifyIndex: uint64(j.Modified), JobModifyIndex: uint64(j.CreateIndex),
 	}}
 	if withMeta {
 		stub.Meta = j.Meta
 	}
 	return stub
-}
-
-// Full returns the whole job.
-func (j *Job) Full(passwords bool) (*nomad.Job, error) {
-	full, err := Version(j.Job, passwords)
-	if err == nil {
-		full.Status = new(string(j.Status))
-	}
-	return full, err
-}
-
-// Version returns one version of a job. Only the current one has a real status, so this says only whether the
-// version was a stop.
-func Version(job *model.Job, passwords bool) (*nomad.Job, error) {
-	full, err := jobspec.ReadBack(job)
-	if err != nil {
-		return nil, fmt.Errorf("read version %d of job %s: %w", job.Version, job.Key, err)
-	}
-	if !passwords {
-		jobspec.Redact(full)
-	}
-	status := scheduler.JobRunning
-	if job.Stopped {
-		status = scheduler.JobDead
-	}
-	full.Status, full.StatusDescription = new(string(status)), new("")
-	return full, nil
 }
 
 // Action is a command that a job offers, and where it runs.

@@ -160,3 +160,23 @@ func Member(n *model.NodeState) *nomad.AgentMember {
 		},
 	}
 }
+
+// Pools returns the node pools: the two that are built in, and those that a node or a job names.
+func Pools(v *store.View) map[string]*nomad.NodePool {
+	found := map[string]*nomad.NodePool{
+		nomad.NodePoolAll:     {Name: nomad.NodePoolAll, Description: "Every node of the cluster."},
+		nomad.NodePoolDefault: {Name: nomad.NodePoolDefault, Description: "The nodes that name no pool."},
+	}
+	add := func(name string) {
+		if found[name] == nil {
+			found[name] = &nomad.NodePool{Name: name}
+		}
+	}
+	for _, node := range Nodes(v) {
+		add(node.Pool)
+	}
+	for _, job := range v.Jobs() {
+		add(job.NodePool)
+	}
+	return found
+}

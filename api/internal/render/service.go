@@ -21,14 +21,6 @@ func Registration(e model.Endpoint) *nomad.ServiceRegistration {
 	}
 }
 
-// Routable drops the instances that are still coming up: those whose checks do not pass, in an alloc that has
-// yet to be found healthy. A proxy routes to all that it is told of, and would fail requests during each rollout.
-func Routable(endpoints []model.Endpoint) []model.Endpoint {
-	return slices.DeleteFunc(endpoints, func(e model.Endpoint) bool {
-		return e.Alloc.Report.Health.Verdict != model.Healthy && e.InDoubt()
-	})
-}
-
 // Catalog groups entries by namespace and service. It reorders them.
 func Catalog(registrations []*nomad.ServiceRegistration) []*nomad.ServiceRegistrationListStub {
 	slices.SortFunc(registrations, func(a, b *nomad.ServiceRegistration) int {

@@ -17,8 +17,11 @@ import (
 )
 
 const (
-	// glance is how long CPU use is watched where there is no recent reading to compare with.
-	glance = 100 * time.Millisecond
+	// firstSpan is how long CPU use is watched where there is no recent reading to compare with.
+	firstSpan = 100 * time.Millisecond
+	// minSpan is the least age of a reading that takes over as the one to compare with. CPU time is counted in steps,
+	// so a second reader that compared with what the first had just read would see a busy task as idle.
+	minSpan = time.Second
 	// parallel is how many allocs are read at once.
 	parallel = 8
 )
@@ -38,34 +41,46 @@ type Task struct {
 
 // Meter measures tasks. The zero value is ready, and safe for concurrent use.
 type Meter struct {
-	last memo.Table[model.AllocID, reading]
+	last memo.Table[model.AllocID, baseline]
 }
 
 type reading map[string]drivers.Stats
 
-// Measure returns what each alloc's tasks use, in order of name. CPU use is that since the last call if that was
+// baseline is the reading that rates are measured from, and the one that takes over when it is [minSpan] old.
+type baseline struct {
+	from, next reading
+	nextTaken  time.Time
+}
+
+// Measure returns what each alloc's tasks use, in order of name. CPU use is that since an earlier call if one was
 // recent, and that of the next tenth of a second otherwise. An alloc that cannot be read has no tasks.
 func (m *Meter) Measure(ctx context.Context, sources map[model.AllocID]Source, coreMHz float64) map[model.AllocID][]Task {
-	before, unseen := map[model.AllocID]reading{}, map[model.AllocID]Source{}
+	baselines, unseen := map[model.AllocID]baseline{}, map[model.AllocID]Source{}
 	for id, source := range sources {
-		if last, ok := m.last.Get(id); ok {
-			before[id] = last
+		if known, ok := m.last.Get(id); ok {
+			baselines[id] = known
 		} else {
 			unseen[id] = source
 		}
 	}
 	if len(unseen) > 0 {
-		maps.Copy(before, read(ctx, unseen))
+		for id, first := range read(ctx, unseen) {
+			baselines[id] = baseline{first, first, time.Now()}
+		}
 		select {
-		case <-time.After(glance):
+		case <-time.After(firstSpan):
 		case <-ctx.Done():
 		}
 	}
 	measured := map[model.AllocID][]Task{}
 	for id, now := range read(ctx, sources) {
-		m.last.Put(id, now)
+		base := baselines[id]
+		if time.Since(base.nextTaken) >= minSpan {
+			base = baseline{base.next, now, time.Now()}
+		}
+		m.last.Put(id, base)
 		for _, name := range slices.Sorted(maps.Keys(now)) {
-			measured[id] = append(measured[id], compare(name, before[id][name], now[name], coreMHz))
+			measured[id] = append(measured[id], compare(name, base.from[name], now[name], coreMHz))
 		}
 	}
 	return measured

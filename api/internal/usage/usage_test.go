@@ -30,11 +30,13 @@ func TestRatesComeFromTheLastReadingWhileItIsRecent(t *testing.T) {
 				t.Errorf("after %s: %+v", time.Since(asked), got)
 			}
 		}
-		measure(glance)
+		measure(firstSpan)
+		measure(0) // a second reader, at the same moment
 		time.Sleep(time.Second)
+		measure(0)
 		measure(0)
 		time.Sleep(memo.Lifetime)
 		sources["ended"] = func(context.Context) (map[string]drivers.Stats, error) { return nil, errors.New("it has ended") }
-		measure(glance)
+		measure(firstSpan)
 	})
 }

@@ -1,6 +1,7 @@
 // The dashboard's one loop: the address picks a view, the feed brings its data, and the page is drawn from both.
 
 import { Activity } from "./core/activity.js";
+import { keepSession } from "./core/api.js";
 import { render } from "./core/dom.js";
 import { feed } from "./core/feed.js";
 import { onNavigate } from "./core/location.js";
@@ -45,6 +46,7 @@ addEventListener("keydown", (event) => {
   document.getElementById("search")?.select();
 });
 
+keepSession();
 restoreTheme();
 onNavigate(updates.start);
 updates.start();

@@ -1,4 +1,13 @@
-// The client of the node's HTTP API. The session is a cookie that scripts cannot read.
+// The client of the node's HTTP API. A session is a cookie that scripts cannot read, together with a proof that other
+// ports of this host cannot: a browser sends the cookie to them too.
+
+/** Keeps the proof that a sign-in link has brought, and takes it out of the address. */
+export function keepSession() {
+  const proof = new URLSearchParams(location.hash.slice(1)).get("session");
+  if (!proof) return;
+  localStorage.setItem("session", proof);
+  history.replaceState(null, "", location.pathname + location.search);
+}
 
 /** How long a node gets to answer a read, beyond the wait of a blocking query. */
 const patience = 8_000;
@@ -27,7 +36,8 @@ export function withQuery(base, parameters = {}) {
 
 /** Sends a request, and returns the response once it has begun. */
 export async function request(base, parameters, options) {
-  const response = await fetch(withQuery(base, parameters), { cache: "no-store", ...options }).catch(silence);
+  const headers = { "X-Caravan-Session": localStorage.getItem("session") ?? "" };
+  const response = await fetch(withQuery(base, parameters), { cache: "no-store", headers, ...options }).catch(silence);
   if (!response.ok) throw new Refusal(response.status, (await response.text().catch(silence)).trim());
   return response;
 }

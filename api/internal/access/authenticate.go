@@ -10,13 +10,13 @@ import (
 	"caravan/store"
 )
 
-// Door is the kind of listener that a request came through.
-type Door uint8
+// Listener is the kind of listener that a request came through.
+type Listener uint8
 
-// The doors.
+// The kinds of listener.
 const (
 	// Network is TCP, where every request needs a token or a session.
-	Network Door = iota
+	Network Listener = iota
 	// Socket is agent.sock. Whoever can open it is an admin, unless they show a lesser token.
 	Socket
 	// Peer connections come from other nodes, which have checked the token.
@@ -25,7 +25,7 @@ const (
 	TaskSocket
 )
 
-// Options is what a gate checks credentials against.
+// Options is what an authenticator checks credentials against.
 type Options struct {
 	Store *store.Store
 	Now   func() time.Time
@@ -38,35 +38,35 @@ type Options struct {
 	Cookie string
 }
 
-// Gate turns credentials into callers.
-type Gate struct {
+// Authenticator turns credentials into callers.
+type Authenticator struct {
 	store     *store.Store
 	now       func() time.Time
 	adminHash Hash
 	taskOf    func(secret string) (*model.Alloc, string, bool)
 	cookie    string
 
-	links, sessions passes
+	links, sessions tickets
 }
 
-// NewGate returns a gate.
-func NewGate(o Options) *Gate {
-	return &Gate{store: o.Store, now: o.Now, adminHash: HashOf(o.AdminSecret), taskOf: o.TaskOf, cookie: o.Cookie}
+// NewAuthenticator returns an authenticator.
+func NewAuthenticator(o Options) *Authenticator {
+	return &Authenticator{store: o.Store, now: o.Now, adminHash: HashOf(o.AdminSecret), taskOf: o.TaskOf, cookie: o.Cookie}
 }
 
 // Identify returns who makes a request. Its errors are of the kind [model.Forbidden].
-func (g *Gate) Identify(door Door, r *http.Request) (Caller, error) {
-	if door == Peer {
+func (a *Authenticator) Identify(via Listener, r *http.Request) (Caller, error) {
+	if via == Peer {
 		return relayed(r.Header.Get(RelayHeader))
 	}
 	if secret := secretOf(r); secret != "" {
-		return g.bySecret(secret)
+		return a.bySecret(secret)
 	}
-	if door == Socket {
+	if via == Socket {
 		return admin(), nil
 	}
-	if cookie, err := r.Cookie(g.cookie); err == nil && door == Network {
-		return g.bySession(cookie.Value, r)
+	if cookie, err := r.Cookie(a.cookie); err == nil && via == Network {
+		return a.bySession(cookie.Value, r)
 	}
 	return Caller{}, denied("this request has no token; send one in the X-Nomad-Token header")
 }
@@ -82,36 +82,38 @@ func secretOf(r *http.Request) string {
 }
 
 // bySecret compares hashes, so the time that it takes tells nothing about a secret.
-func (g *Gate) bySecret(secret string) (Caller, error) {
+func (a *Authenticator) bySecret(secret string) (Caller, error) {
 	hash := HashOf(secret)
-	if hash == g.adminHash {
+	if hash == a.adminHash {
 		return admin(), nil
 	}
-	if token := g.token(hash); token != nil {
-		if g.expired(token.Expires) {
+	if token := a.token(hash); token != nil {
+		if a.expired(token.Expires) {
 			return Caller{}, denied("the token %q expired at %s", token.Name, token.Expires.UTC().Format(time.RFC3339))
 		}
 		rawExec := token.RawExec || token.Role == model.Admin
 		return Caller{Role: token.Role, RawExec: rawExec, Expires: token.Expires, Token: token}, nil
 	}
-	if alloc, task, ok := g.taskOf(secret); ok {
+	if alloc, task, ok := a.taskOf(secret); ok {
 		return Caller{Task: &Task{model.Workload{Job: alloc.Job, Group: alloc.Group, Task: task}, alloc.ID}}, nil
 	}
 	return Caller{}, denied("the token is not known: it is mistyped or revoked, or is another node's admin.token")
 }
 
-func (g *Gate) token(hash Hash) *model.Token {
-	return store.Get(g.store, func(v *store.View) *model.Token { return v.Token(hash) })
+func (a *Authenticator) token(hash Hash) *model.Token {
+	return store.Get(a.store, func(v *store.View) *model.Token { return v.Token(hash) })
 }
 
-func (g *Gate) expired(expires time.Time) bool { return !expires.IsZero() && !g.now().Before(expires) }
+func (a *Authenticator) expired(expires time.Time) bool {
+	return !expires.IsZero() && !a.now().Before(expires)
+}
 
 // While returns a context that ends when the caller's rights do.
-func (g *Gate) While(parent context.Context, caller Caller) (context.Context, context.CancelFunc) {
+func (a *Authenticator) While(parent context.Context, caller Caller) (context.Context, context.CancelFunc) {
 	ctx, cancelFor := context.WithCancelCause(parent)
 	cancel := func() { cancelFor(denied("the token or session has ended since this request began")) }
 	if !caller.Expires.IsZero() {
-		expiry := time.AfterFunc(caller.Expires.Sub(g.now()), cancel)
+		expiry := time.AfterFunc(caller.Expires.Sub(a.now()), cancel)
 		context.AfterFunc(ctx, func() { expiry.Stop() })
 	}
 	if caller.session != nil {
@@ -120,7 +122,7 @@ func (g *Gate) While(parent context.Context, caller Caller) (context.Context, co
 	}
 	cancelOnce := func(over func(*store.View) bool, topic store.Topic) {
 		defer cancel()
-		g.store.Until(ctx, over, topic) //nolint:errcheck // Either way the context is to end.
+		a.store.Until(ctx, over, topic) //nolint:errcheck // Either way the context is to end.
 	}
 	switch token, task := caller.Token, caller.Task; {
 	case token != nil:
