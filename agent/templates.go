@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"caravan/alloc/template"
+	"caravan/catalog"
 	"caravan/model"
 	"caravan/store"
 )
@@ -48,12 +49,12 @@ func (s *templateSource) Variables(namespace, prefix string) []*model.Variable {
 
 func (s *templateSource) Endpoints(namespace, service string) []model.Endpoint {
 	return store.Get(s.store, func(v *store.View) []model.Endpoint {
-		return v.Endpoints(store.ServiceKey{Namespace: namespace, Name: service})
+		return v.Catalog().Service(catalog.Key{Namespace: namespace, Name: service})
 	})
 }
 
 func (s *templateSource) Catalog(namespace string) []model.Endpoint {
-	all := store.Get(s.store, (*store.View).AllEndpoints)
+	all := store.Get(s.store, func(v *store.View) []model.Endpoint { return v.Catalog().All() })
 	return slices.DeleteFunc(all, func(e model.Endpoint) bool { return e.Alloc.Job.Namespace != namespace })
 }
 

@@ -30,7 +30,7 @@ func registrationKey(r *nomad.ServiceRegistration) call.Key {
 
 func (h serviceHandlers) listServices(c *call.Call) error {
 	found, err := h.registrations(c, func(v *store.View) []model.Endpoint {
-		return slices.DeleteFunc(catalog.Routable(v.AllEndpoints()), func(e model.Endpoint) bool { return !c.HasPrefix(e.Name) })
+		return slices.DeleteFunc(catalog.Routable(v.Catalog().All()), func(e model.Endpoint) bool { return !c.HasPrefix(e.Name) })
 	})
 	if err != nil {
 		return err
@@ -43,7 +43,7 @@ func (h serviceHandlers) listServices(c *call.Call) error {
 
 func (h serviceHandlers) readService(c *call.Call) error {
 	found, err := h.registrations(c, func(v *store.View) []model.Endpoint {
-		return catalog.Routable(slices.DeleteFunc(v.AllEndpoints(), func(e model.Endpoint) bool { return e.Name != c.ID }))
+		return catalog.Routable(slices.DeleteFunc(v.Catalog().Named(c.ID), func(e model.Endpoint) bool { return e.Name != c.ID }))
 	})
 	if err != nil {
 		return err
@@ -83,9 +83,9 @@ func (h serviceHandlers) jobServices(c *call.Call) error {
 	if err != nil {
 		return err
 	}
-	return h.replyServices(c, func(v *store.View) []model.Endpoint { return v.EndpointsOf(v.Allocs(key)...) })
+	return h.replyServices(c, func(v *store.View) []model.Endpoint { return v.Catalog().Of(v.Allocs(key)...) })
 }
 
 func (h serviceHandlers) allocServices(c *call.Call) error {
-	return h.replyServices(c, func(v *store.View) []model.Endpoint { return v.EndpointsOf(v.Alloc(model.AllocID(c.ID))) })
+	return h.replyServices(c, func(v *store.View) []model.Endpoint { return v.Catalog().Of(v.Alloc(model.AllocID(c.ID))) })
 }

@@ -262,8 +262,8 @@ func FuzzPush(f *testing.F) {
 			for _, a := range v.AllAllocs() {
 				_ = fmt.Sprint(a.Name(), a.Status(v.Node(a.Node), time.Now()), a.GroupSpec().Needs())
 			}
-			for _, service := range v.Services() {
-				v.Endpoints(service)
+			for _, e := range v.Catalog().All() {
+				v.Catalog().Named(e.Name)
 			}
 			if v.Index(Topic{}) > maxIndex+model.Index(len(push.Records)) {
 				t.Error("the index is out of range")

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"time"
 
+	"caravan/catalog"
 	"caravan/model"
 )
 
@@ -21,7 +22,7 @@ type View struct {
 	evaluations map[model.EvalID]*model.Evaluation
 	receipts    map[model.EvalID]*model.Receipt
 	dispatched  map[dispatchKey][]*model.Job // one, or one for each side of a partition
-	catalog     map[ServiceKey]map[model.AllocID]*allocEntry
+	catalog     *catalog.Catalog
 	variables   map[model.VariableKey]*model.Variable
 	tokens      map[[32]byte]*model.Token
 	revocations map[model.TokenID]*model.Revocation
@@ -58,12 +59,13 @@ type (
 )
 
 func newView(now func() time.Time) *View {
-	return &View{
+	v := &View{
 		now:        now,
 		dispatched: map[dispatchKey][]*model.Job{},
 		watchers:   map[Topic]map[*watcher]bool{},
-		catalog:    map[ServiceKey]map[model.AllocID]*allocEntry{},
 	}
+	v.catalog = catalog.New(v.Node)
+	return v
 }
 
 // change replaces one value. Either may be nil.

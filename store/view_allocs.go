@@ -12,7 +12,6 @@ func (v *View) changeAlloc(change Change) {
 	if entry == nil {
 		entry = new(allocEntry)
 	}
-	before := *entry
 	if change.Kind == KindPlacement {
 		entry.placement = as[model.Placement](change.New)
 	} else {
@@ -30,7 +29,7 @@ func (v *View) changeAlloc(change Change) {
 	assign(&node.allocs, change.Alloc, listed)
 
 	v.recount(entry, node)
-	v.changeCatalog(change, &before, entry)
+	v.changeCatalog(change.Job, change.Node, change.Alloc, entry.joined)
 }
 
 func (v *View) join(entry *allocEntry) {

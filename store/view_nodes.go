@@ -32,7 +32,11 @@ func (v *View) changeNode(subject, value Value) (id model.NodeID) {
 	switch s := subject.(type) {
 	case *model.Node:
 		id = s.ID
-		v.node(id).edit(func(state *model.NodeState) { state.Node = as[model.Node](value) })
+		was, is := v.node(id).state.Node, as[model.Node](value)
+		v.node(id).edit(func(state *model.NodeState) { state.Node = is })
+		if was == nil || is == nil || was.Name != is.Name || was.Datacenter != is.Datacenter {
+			v.announceAllocs(id)
+		}
 	case *model.NodeControl:
 		id = s.Node
 		control := cmp.Or(as[model.NodeControl](value), &model.NodeControl{Node: id})
@@ -64,16 +68,7 @@ func (v *View) setLiveness(id model.NodeID, liveness model.Liveness, silent time
 func (v *View) announce(id model.NodeID, withAllocs bool) {
 	v.index++
 	if withAllocs {
-		// The status of the node's allocs, and so of their jobs and services, is derived from its liveness.
-		for _, alloc := range v.node(id).allocs {
-			if a := alloc.joined; a != nil && !a.Ended() {
-				change := Change{Kind: KindCatalog, Job: a.Job, Node: id, Alloc: a.ID}
-				for _, service := range a.Offered() {
-					change.Services = append(change.Services, service.Name)
-				}
-				v.notify(change)
-			}
-		}
+		v.announceAllocs(id)
 	}
 	v.notify(Change{Kind: KindLiveness, Node: id})
 }

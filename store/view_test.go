@@ -50,7 +50,7 @@ func TestTheViewIsTheSameInAnyOrderAndEndsEmpty(t *testing.T) {
 		}
 		s.Read(func(v *View) {
 			usage := v.Node("n").Usage
-			got := []int{len(v.Jobs()), len(v.Allocs(jobNamed("web"))), len(v.AllocsOn("n")), usage.MemoryMB, len(usage.Ports), len(v.Endpoints(ServiceKey{"default", "web"}))}
+			got := []int{len(v.Jobs()), len(v.Allocs(jobNamed("web"))), len(v.AllocsOn("n")), usage.MemoryMB, len(usage.Ports), len(v.Catalog().Named("web"))}
 			if want := []int{1, 3, 3, 30, 3, 3}; !slices.Equal(got, want) {
 				t.Fatalf("got %v, want %v", got, want)
 			}
@@ -59,7 +59,7 @@ func TestTheViewIsTheSameInAnyOrderAndEndsEmpty(t *testing.T) {
 			s.Write(func(tx *Tx) { tx.Delete(value) })
 		}
 		v := s.view
-		if usage := v.Node("n").Usage; len(v.jobs)+len(v.allocs)+len(v.catalog)+len(v.nodes["n"].allocs)+usage.MemoryMB+usage.Allocs+len(usage.Ports) != 0 {
+		if usage := v.Node("n").Usage; len(v.jobs)+len(v.allocs)+len(v.catalog.All())+len(v.nodes["n"].allocs)+usage.MemoryMB+usage.Allocs+len(usage.Ports) != 0 {
 			t.Fatalf("something is left: %+v", v)
 		}
 	})
@@ -68,7 +68,11 @@ func TestTheViewIsTheSameInAnyOrderAndEndsEmpty(t *testing.T) {
 func TestTheCatalogTellsOfEachEntryWhateverTheOrderOfItsRecords(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		s, values, told := skewed(t, 0), parts("web", 3), 0
-		defer s.Watch(func(_ *View, change Change) { told += len(change.Services) }, KindCatalog.Topic())()
+		defer s.Watch(func(v *View, change Change) {
+			if v.Node(change.Node) != nil { // until then the catalog does not list the entry
+				told += len(change.Services)
+			}
+		}, KindCatalog.Topic())()
 		for _, value := range rapid.Permutation(values).Draw(t, "arrival") {
 			s.Write(func(tx *Tx) { tx.Put(value) })
 		}
@@ -111,7 +115,7 @@ func TestAPurgedAllocHoldsItsRoomUntilItEnds(t *testing.T) {
 	fill(s, "web", 1)
 	s.Write(func(tx *Tx) {
 		tx.DeleteJob(jobNamed("web"))
-		if used := tx.Node("n").Usage.MemoryMB; used != 10 || tx.Alloc("web0") != nil || tx.Endpoints(ServiceKey{"default", "web"}) != nil {
+		if used := tx.Node("n").Usage.MemoryMB; used != 10 || tx.Alloc("web0") != nil || tx.Catalog().Named("web") != nil {
 			t.Errorf("after the purge %d MB are used, and the alloc is %v", used, tx.Alloc("web0"))
 		}
 		ended := *tx.Report("web0")
@@ -131,9 +135,24 @@ func TestTheCatalogFollowsLiveness(t *testing.T) {
 	var counts []int
 	for _, liveness := range []model.Liveness{model.Reachable, model.Away, model.Unreachable, model.Reachable} {
 		s.SetLiveness("n", liveness, time.Now())
-		counts = append(counts, len(Get(s, func(v *View) []model.Endpoint { return v.Endpoints(ServiceKey{"default", "web"}) })))
+		counts = append(counts, len(Get(s, func(v *View) []model.Endpoint { return v.Catalog().Named("web") })))
 	}
 	if diff := cmp.Diff([]int{1, 1, 0, 1}, counts) + cmp.Diff([]string{"web", "web"}, told); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestTheCatalogTellsOfANodeThatMovesToAnotherDatacenter(t *testing.T) {
+	s := skewed(t, 0)
+	fill(s, "web", 1)
+	var told []string
+	defer s.Watch(func(_ *View, change Change) { told = append(told, change.Services...) }, KindCatalog.Topic())()
+	node := *Get(s, func(v *View) *model.Node { return v.Node("n").Node })
+	node.Datacenter = "elsewhere"
+	s.Write(func(tx *Tx) { tx.Put(new(node)) })
+	node.Version = "later"
+	s.Write(func(tx *Tx) { tx.Put(new(node)) })
+	if diff := cmp.Diff([]string{"web"}, told); diff != "" {
 		t.Error(diff)
 	}
 }

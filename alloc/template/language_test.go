@@ -2,12 +2,9 @@ package template
 
 import (
 	"os"
-	"strconv"
 	"strings"
 	"syscall"
 	"testing"
-
-	"pgregory.net/rapid"
 
 	"caravan/model"
 )
@@ -139,20 +136,6 @@ func TestErrorsNameTheCauseAndNoSecret(t *testing.T) {
 			t.Errorf("%s\n got %v\nwant %q", text, err, want)
 		}
 	}
-}
-
-func TestRendezvousMovesAKeyOnlyToANewInstance(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
-		all := make([]nomadService, rapid.IntRange(2, 20).Draw(t, "instances"))
-		for i := range all {
-			all[i].ID = strconv.Itoa(i)
-		}
-		key := rapid.String().Draw(t, "key")
-		before, after := rendezvous(all[1:], key, 1)[0].ID, rendezvous(all, key, 1)[0].ID
-		if after != before && after != "0" {
-			t.Fatalf("moved from %s to %s", before, after)
-		}
-	})
 }
 
 func BenchmarkRender(b *testing.B) {

@@ -1,12 +1,11 @@
 package template
 
 import (
-	"bytes"
 	"cmp"
-	"crypto/sha256"
 	"slices"
 	"strings"
 
+	"caravan/catalog"
 	"caravan/model"
 )
 
@@ -129,19 +128,7 @@ func (r *rendering) nomadService(args ...any) ([]nomadService, error) {
 	if count == 0 {
 		return all, nil
 	}
-	return rendezvous(all, key, count), nil
-}
-
-// rendezvous picks instances so that keys spread evenly over them, and one that comes or goes moves few keys.
-func rendezvous(all []nomadService, key string, count int) []nomadService {
-	scores := make(map[string][]byte, len(all))
-	for _, s := range all {
-		score := sha256.Sum256([]byte(key + "\x00" + s.ID))
-		scores[s.ID] = score[:]
-	}
-	all = slices.Clone(all)
-	slices.SortFunc(all, func(a, b nomadService) int { return bytes.Compare(scores[a.ID], scores[b.ID]) })
-	return all[:min(count, len(all))]
+	return catalog.Choose(all, func(s nomadService) string { return s.ID }, key, count), nil
 }
 
 func (r *rendering) service(query ...string) ([]consulService, error) {

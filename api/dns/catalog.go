@@ -9,6 +9,7 @@ import (
 
 	"github.com/miekg/dns"
 
+	"caravan/catalog"
 	"caravan/model"
 	"caravan/store"
 )
@@ -68,11 +69,8 @@ func lastIndex(labels []string, label string) int {
 }
 
 // instances returns the healthy instances that a lookup finds, in random order, which spreads the load.
-func (l lookup) instances(v *store.View, names index) (found []model.Endpoint) {
-	for key := range names[l.service] {
-		found = append(found, v.Endpoints(key)...)
-	}
-	found = slices.DeleteFunc(found, func(e model.Endpoint) bool { return !e.Healthy() || !l.covers(e) })
+func (l lookup) instances(v *store.View) []model.Endpoint {
+	found := slices.DeleteFunc(catalog.Healthy(v.Catalog().Named(l.service)), func(e model.Endpoint) bool { return !l.covers(e) })
 	rand.Shuffle(len(found), func(i, j int) { found[i], found[j] = found[j], found[i] })
 	return found
 }
@@ -103,7 +101,7 @@ func (s *Server) answer(query *dns.Msg) *dns.Msg {
 	if address, ok := addressIn(name); ok {
 		exists, reply.Answer = true, addressRecords(question.Name, question.Qtype, address)
 	} else if l, ok := parseName(name); ok {
-		instances := store.Get(s.catalog, func(v *store.View) []model.Endpoint { return l.instances(v, s.names) })
+		instances := store.Get(s.state, l.instances)
 		exists = len(instances) > 0
 		for _, instance := range instances {
 			describe(reply, question, instance)

@@ -26,31 +26,30 @@ const (
 
 // Server serves DNS on one address, over UDP and TCP.
 type Server struct {
-	catalog *store.Store
-	names   index
-	udp     *net.UDPConn
-	tcp     *net.TCPListener
+	state *store.Store
+	udp   *net.UDPConn
+	tcp   *net.TCPListener
 	// forwarder is nil unless names outside .consul are passed on.
 	forwarder *forwarder
 }
 
 // Listen opens a server that answers for the catalog and refuses all else. With port 0 it picks a free one.
-func Listen(catalog *store.Store, address netip.AddrPort) (*Server, error) {
+func Listen(state *store.Store, address netip.AddrPort) (*Server, error) {
 	const tries = 10 // to find a port that is free for both protocols
 	for try := 1; ; try++ {
-		s, err := bind(catalog, address, net.ListenConfig{})
+		s, err := bind(state, address, net.ListenConfig{})
 		if address.Port() != 0 || !errors.Is(err, syscall.EADDRINUSE) || try == tries {
 			return s, err
 		}
 	}
 }
 
-func bind(catalog *store.Store, address netip.AddrPort, config net.ListenConfig) (*Server, error) {
+func bind(state *store.Store, address netip.AddrPort, config net.ListenConfig) (*Server, error) {
 	tcp, err := config.Listen(context.Background(), "tcp", address.String())
 	if err != nil {
 		return nil, err
 	}
-	s := &Server{catalog: catalog, names: index{}, tcp: tcp.(*net.TCPListener)}
+	s := &Server{state: state, tcp: tcp.(*net.TCPListener)}
 	udp, err := config.ListenPacket(context.Background(), "udp", s.Addr().String())
 	if err != nil {
 		return nil, errors.Join(err, tcp.Close())
@@ -68,8 +67,8 @@ func freeBind(_, _ string, socket syscall.RawConn) error {
 
 // ListenBridge opens a server on port 53 of the host's address on Docker's bridge, which after a boot may not be there
 // yet. It passes other names to the host's resolvers. It answers no other machine, so it is no open resolver.
-func ListenBridge(catalog *store.Store, gateway netip.Addr) (*Server, error) {
-	s, err := bind(catalog, netip.AddrPortFrom(gateway, standardPort), net.ListenConfig{Control: freeBind})
+func ListenBridge(state *store.Store, gateway netip.Addr) (*Server, error) {
+	s, err := bind(state, netip.AddrPortFrom(gateway, standardPort), net.ListenConfig{Control: freeBind})
 	if err != nil {
 		return nil, err
 	}
@@ -88,7 +87,6 @@ func (s *Server) Close() error { return errors.Join(s.udp.Close(), s.tcp.Close()
 
 // Run serves until the context ends, and then frees the port and returns nil.
 func (s *Server) Run(ctx context.Context) error {
-	defer s.names.follow(s.catalog)()
 	group, ctx := errgroup.WithContext(ctx)
 	handler := dns.HandlerFunc(func(w dns.ResponseWriter, query *dns.Msg) { s.serve(ctx, w, query) })
 	for _, server := range []*dns.Server{

@@ -24,7 +24,7 @@ func (f *Feed) begin(v *store.View) {
 	if interest.has(nomad.TopicService) {
 		// An instance also comes back with its node, or when another fails, so its own index does not say whether it is news.
 		anyMissed := f.missed(v.Index(store.KindCatalog.Topic()))
-		for _, e := range catalog.Routable(v.AllEndpoints()) {
+		for _, e := range catalog.Routable(v.Catalog().All()) {
 			if anyMissed {
 				f.note(serviceSubject(e.Alloc.Job.Namespace, e.Name))
 			} else if interest.covers(nomad.TopicService, e.Alloc.Job.Namespace) {

@@ -146,7 +146,7 @@ func (f *Feed) serviceEvents(v *store.View, service catalog.Key) (events []*Even
 			events = append(events, event)
 		}
 	}
-	registered, deregistered := f.services.Advance(service, v.Endpoints(store.ServiceKey(service)))
+	registered, deregistered := f.services.Advance(service, v.Catalog().Service(service))
 	tell("ServiceRegistration", registered)
 	tell(serviceGone, deregistered)
 	return events

@@ -16,36 +16,34 @@ func webAmong(tb testing.TB, others int) *Server {
 	for i := range others {
 		instances = append(instances, model.ServiceInstance{Name: fmt.Sprint("other", i)})
 	}
-	s := &Server{catalog: catalogOf(tb, map[string][]model.ServiceInstance{"default": instances[:1], "rest": instances[1:]}), names: index{}}
-	tb.Cleanup(s.names.follow(s.catalog))
-	return s
+	return &Server{state: catalogOf(tb, map[string][]model.ServiceInstance{"default": instances[:1], "rest": instances[1:]})}
 }
 
 func askForWeb(s *Server) *dns.Msg {
 	return s.answer(new(dns.Msg).SetQuestion("web.service.consul.", dns.TypeA))
 }
 
-func TestTheIndexFollowsTheCatalog(t *testing.T) {
+func TestAnswersFollowTheCatalog(t *testing.T) {
 	s := webAmong(t, 0)
-	expect := func(want string, names int) {
+	expect := func(want string) {
 		t.Helper()
-		if got, held := gist(askForWeb(s)), store.Get(s.catalog, func(*store.View) int { return len(s.names) }); got != want || held != names {
-			t.Errorf("got %s with %d names in the index, want %s with %d", got, held, want, names)
+		if got := gist(askForWeb(s)); got != want {
+			t.Errorf("got %s, want %s", got, want)
 		}
 	}
-	a := store.Get(s.catalog, func(v *store.View) *model.Alloc { return v.Allocs(model.JobKey{Namespace: "default", ID: "job"})[0] })
+	a := store.Get(s.state, func(v *store.View) *model.Alloc { return v.Allocs(model.JobKey{Namespace: "default", ID: "job"})[0] })
 	offer := func(services ...model.ServiceInstance) {
 		report := *a.Report
 		report.Services = services
-		s.catalog.Write(func(tx *store.Tx) { tx.Put(&report) })
+		s.state.Write(func(tx *store.Tx) { tx.Put(&report) })
 	}
-	expect("NOERROR, 192.0.2.1", 1)
+	expect("NOERROR, 192.0.2.1")
 	offer()
-	expect("NXDOMAIN", 0)
+	expect("NXDOMAIN")
 	offer(model.ServiceInstance{Name: "WEB", Address: "192.0.2.2"}, model.ServiceInstance{Name: "web", Address: "192.0.2.3"})
-	expect("NOERROR, 192.0.2.2, 192.0.2.3", 1)
-	s.catalog.Write(func(tx *store.Tx) { tx.Delete(a.Placement) })
-	expect("NXDOMAIN", 0)
+	expect("NOERROR, 192.0.2.2, 192.0.2.3")
+	s.state.Write(func(tx *store.Tx) { tx.Delete(a.Placement) })
+	expect("NXDOMAIN")
 }
 
 func BenchmarkAnswer(b *testing.B) {
