@@ -16,6 +16,7 @@ import (
 
 	"caravan/agent/admission"
 	"caravan/agent/config"
+	"caravan/agent/data"
 	"caravan/agent/steward"
 	"caravan/alloc"
 	"caravan/cluster"
@@ -25,6 +26,7 @@ import (
 	"caravan/health/check"
 	"caravan/internal/bell"
 	"caravan/model"
+	"caravan/storage/datadir"
 	"caravan/store"
 )
 
@@ -71,6 +73,7 @@ type Agent struct {
 	steward   *steward.Steward
 	admission *admission.Admission
 	runners   *alloc.Node
+	data      *data.Manager
 	monitor   *health.Monitor
 	meter     *health.Meter
 	collector *gc.Collector
@@ -139,7 +142,11 @@ func assemble(current *atomic.Pointer[settings], parts Parts, log *slog.Logger) 
 	a.admission = admission.New(admission.Options{
 		Node: parts.ID, BootID: parts.BootID, Store: a.store, Cluster: a.cluster, Runners: a.runners,
 		Now: parts.Now, PortFree: parts.PortFree, Rebuilding: rebuilding,
-		Accepted: a.accepted, Ended: a.collector.Wake, Log: log,
+		Accepted: a.accepted, Ended: a.ended, Log: log,
+	})
+	a.data = data.New(data.Options{
+		Node: parts.ID, Dir: datadir.Dir(filepath.Join(cfg.DataDir, "data")), Store: a.store, Cluster: a.cluster, Runners: a.runners,
+		Now: parts.Now, Disk: parts.DiskUse, MayRun: a.admission.MayRun, Stop: a.admission.Stop, Discard: a.collector.Discard, Log: log,
 	})
 	a.serveOwnServices()
 	return a, nil
@@ -165,7 +172,13 @@ func (a *Agent) openStore() (err error) {
 
 func (a *Agent) standingChanged() {
 	a.steward.StandingChanged()
+	a.data.Wake()
 	a.factsChanged()
+}
+
+func (a *Agent) ended() {
+	a.collector.Wake()
+	a.data.Wake()
 }
 
 func (a *Agent) accepted() {
@@ -196,6 +209,9 @@ func (a *Agent) Jobs() *steward.Steward { return a.steward }
 
 // Allocs returns what holds the folders of this node's allocs.
 func (a *Agent) Allocs() *alloc.Node { return a.runners }
+
+// Data returns what holds this node's copies of data.
+func (a *Agent) Data() *data.Manager { return a.data }
 
 // GC returns the collector of this node's files.
 func (a *Agent) GC() *gc.Collector { return a.collector }

@@ -12,13 +12,11 @@ import (
 // The agent's services to its peers. The steward has those before them.
 const (
 	apiService     cluster.Service                                = cluster.FirstService + 16
-	dataService    cluster.Service                                = cluster.FirstService + 17
 	variableMethod cluster.Method[VariableChange, VariableResult] = cluster.FirstService + 18
 )
 
 func (a *Agent) serveOwnServices() {
 	a.cluster.Handle(apiService, a.peerConns.deliver)
-	a.cluster.Handle(dataService, a.serveData)
 	variableMethod.Serve(a.cluster, a.changeVariable)
 }
 

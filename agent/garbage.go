@@ -19,13 +19,13 @@ func (g garbage) Alloc(id model.AllocID) (found gc.Alloc) {
 		switch report := v.Report(id); {
 		case report != nil && !report.Ended.IsZero():
 			found = gc.Alloc{Standing: gc.Ended, Job: report.Job, Cause: report.Cause, Ended: report.Ended}
-			if awaited(v, v.Alloc(id)) {
-				found.Standing = gc.Awaited
-			}
 		case report == nil && v.Alloc(id) == nil && !g.agent.admission.MayRun(v, id):
 			found.Standing = gc.Orphan
 		}
 	})
+	if found.Standing != gc.Live && g.agent.data.Holds(id) {
+		found.Standing = gc.HoldsData
+	}
 	// While the store takes no writes, the runner's note may be all that a crash would leave of the alloc's end.
 	if found.Standing != gc.Live && g.agent.store.Failure() != nil {
 		found.Keep = allocdir.NoteFile

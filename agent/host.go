@@ -6,6 +6,7 @@ import (
 	"net"
 	"time"
 
+	"caravan/alloc"
 	"caravan/alloc/template"
 	"caravan/model"
 )
@@ -20,6 +21,12 @@ func (h runnerHost) Templates() template.Source   { return h.agent.templates }
 func (h runnerHost) Sync(ctx context.Context, id model.AllocID) error {
 	return h.agent.store.SyncThrough(ctx, &model.Report{Alloc: id})
 }
+
+func (h runnerHost) OpenStorage(ctx context.Context, request alloc.StorageRequest) (alloc.OpenedStorage, error) {
+	return h.agent.data.Open(ctx, request)
+}
+
+func (h runnerHost) CloseStorage(id model.AllocID, cause model.Cause) { h.agent.data.Close(id, cause) }
 
 // acceptPause is the wait after a failed accept, as when descriptors have run out.
 const acceptPause = 100 * time.Millisecond

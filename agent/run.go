@@ -36,7 +36,7 @@ func (a *Agent) Run(ctx context.Context) error {
 	stopNetwork := layer(ctx, fail, network...)
 
 	work := []func(context.Context) error{
-		a.admission.Run, a.steward.Run, a.monitor.Run, a.collector.Run, a.self.run, a.reportFacts,
+		a.admission.Run, a.data.Run, a.steward.Run, a.monitor.Run, a.collector.Run, a.self.run, a.reportFacts,
 		a.endDrains, a.stopWhenCutOff,
 	}
 	for name, driver := range a.parts.Drivers {

@@ -30,7 +30,7 @@ type self struct {
 func newSelf(s *store.Store, parts Parts) *self {
 	me := &self{store: s, parts: parts, health: &model.NodeHealth{Node: parts.ID}, node: model.Node{
 		ID: parts.ID, PeerAddr: parts.PeerAddr, Version: version.Current().Version,
-		Phase: model.Serving, BootID: parts.BootID, Started: parts.Now().Round(0),
+		MovesData: true, Phase: model.Serving, BootID: parts.BootID, Started: parts.Now().Round(0),
 	}}
 	if parts.Gossip != nil {
 		me.node.GossipAddr = parts.Gossip.Addr()

@@ -47,7 +47,6 @@ func (r *Runner) begin() {
 func (r *Runner) adopt(rebooted bool) bool {
 	r.loadNote()
 	r.report.Cause = cmp.Or(r.report.Cause, r.note.Cause)
-	r.report.Inherited = r.report.Inherited || r.note.Inherited
 	var exited []*task
 	for _, t := range r.tasks {
 		run := r.inspect(t, rebooted)
@@ -85,6 +84,7 @@ func (r *Runner) adopt(rebooted bool) bool {
 			r.resume(t)
 		}
 	}
+	r.resumeStorage()
 	return true
 }
 

@@ -36,6 +36,9 @@ func (r *Runner) finish(ctx context.Context) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
+	if r.storage != nil {
+		r.host.CloseStorage(r.id, r.report.Cause)
+	}
 	r.now = time.Now()
 	r.report.Ended = r.now
 	r.publish()

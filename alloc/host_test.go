@@ -28,8 +28,9 @@ type host struct {
 	syncTakes time.Duration
 	variables map[string]map[string]string
 
-	previous func(context.Context) (*model.Alloc, error)
-	fetch    func() (io.ReadCloser, error)
+	// open, if set, is what opening the storage waits for.
+	open   func(context.Context, StorageRequest) error
+	closed bool
 }
 
 var nodeIP = netip.MustParseAddr("127.0.0.1")
@@ -90,11 +91,14 @@ func (h *host) Sync(ctx context.Context, _ model.AllocID) (err error) {
 	return err
 }
 
-func (h *host) Previous(ctx context.Context, _ *model.Alloc) (*model.Alloc, error) {
-	return h.previous(ctx)
+func (h *host) OpenStorage(ctx context.Context, request StorageRequest) (opened OpenedStorage, err error) {
+	if h.open != nil {
+		err = h.open(ctx, request)
+	}
+	return OpenedStorage{Volumes: h.State().HostVolumes}, err
 }
 
-func (h *host) FetchData(context.Context, *model.Alloc) (io.ReadCloser, error) { return h.fetch() }
+func (h *host) CloseStorage(model.AllocID, model.Cause) { h.closed = true }
 
 func (h *host) TaskToken(_ *model.Alloc, task string) string { return "token-of-" + task }
 

@@ -67,7 +67,6 @@ func (r *Runner) windDown() {
 	if !r.isWindingDown() && !r.halting {
 		return
 	}
-	r.ground.abandon()
 	for _, t := range r.tasks {
 		wanted := r.isWanted(t)
 		switch {

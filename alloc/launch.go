@@ -44,7 +44,7 @@ func (r *Runner) startTasks() {
 			continue
 		}
 		ready := t.stage == waiting && mayStart(t, r.tasks) || t.stage == resting && r.due(t.state.NextStart)
-		if ready && r.isGroundReady() {
+		if ready && r.ground.stored {
 			r.start(t)
 		}
 	}
@@ -131,6 +131,10 @@ func (l *launch) do(ctx context.Context) (drivers.Run, error) {
 	if l.task.driver == nil {
 		return drivers.Run{}, fmt.Errorf("this node does not have the driver %q", l.scope.Task.Driver)
 	}
+	volumes, err := l.runner.openStorage(ctx, l.scope.Alloc, l.scope.Task.Hook != model.Poststop)
+	if err != nil {
+		return drivers.Run{}, err
+	}
 	sandbox, err := l.enterSandbox(ctx)
 	if err != nil {
 		return drivers.Run{}, driverSetback(EventSetupFailure, fmt.Errorf("making the alloc's network: %w", err))
@@ -141,7 +145,7 @@ func (l *launch) do(ctx context.Context) (drivers.Run, error) {
 		}
 	}
 	l.scope.Rendered = l.kit.env()
-	spec, err := l.taskSpec(sandbox)
+	spec, err := l.taskSpec(sandbox, volumes)
 	if err != nil {
 		return drivers.Run{}, err
 	}
@@ -209,9 +213,9 @@ func (l *launch) enterSandbox(ctx context.Context) (*drivers.Sandbox, error) {
 	return &sandbox, nil
 }
 
-func (l *launch) taskSpec(sandbox *drivers.Sandbox) (drivers.TaskSpec, error) {
+func (l *launch) taskSpec(sandbox *drivers.Sandbox, volumes map[string]model.HostVolume) (drivers.TaskSpec, error) {
 	a, task, env := l.scope.Alloc, l.scope.Task, taskenv.New(l.scope)
-	mounts, err := mountsOf(l.scope, env)
+	mounts, err := mountsOf(l.scope, env, volumes)
 	return drivers.TaskSpec{
 		ID:        l.task.id,
 		Run:       l.number,
@@ -239,32 +243,4 @@ func expandDNS(env taskenv.Env, dns *model.DNS) *model.DNS {
 		return nil
 	}
 	return &model.DNS{Servers: env.ExpandAll(dns.Servers), Searches: env.ExpandAll(dns.Searches), Options: env.ExpandAll(dns.Options)}
-}
-
-func mountsOf(scope taskenv.Scope, env taskenv.Env) ([]drivers.Mount, error) {
-	var mounts []drivers.Mount
-	volumes := scope.Alloc.GroupSpec().Volumes
-	for _, mount := range scope.Task.VolumeMounts {
-		name := env.Expand(mount.Volume)
-		at := slices.IndexFunc(volumes, func(v model.Volume) bool { return v.Name == name })
-		if at < 0 {
-			return nil, fmt.Errorf("the task mounts the volume %q, which its group does not declare", name)
-		}
-		source := volumes[at].Source
-		if volumes[at].PerAlloc {
-			source = fmt.Sprintf("%s[%d]", source, scope.Alloc.Index)
-		}
-		host, ok := scope.Node.HostVolumes[source]
-		if !ok {
-			return nil, fmt.Errorf("this node no longer has the host volume %q", source)
-		}
-		mounts = append(mounts, drivers.Mount{
-			HostPath:     host.Path,
-			TaskPath:     env.Expand(mount.Destination),
-			ReadOnly:     mount.ReadOnly || volumes[at].ReadOnly || host.ReadOnly,
-			Propagation:  mount.Propagation,
-			SELinuxLabel: mount.SELinuxLabel,
-		})
-	}
-	return mounts, nil
 }

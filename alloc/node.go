@@ -14,7 +14,6 @@ package alloc
 
 import (
 	"context"
-	"io"
 	"log/slog"
 	"net"
 	"sync/atomic"
@@ -41,12 +40,10 @@ type Host interface {
 	// Templates returns what templates read.
 	Templates() template.Source
 
-	// Previous waits until the alloc that a replaces has ended, and returns it or, unless its report says
-	// HoldsData, the nearest before it that does. It returns nil if there is none, or its node has been given up.
-	Previous(ctx context.Context, a *model.Alloc) (*model.Alloc, error)
-	// FetchData returns the stream that allocdir.Dir.Export writes on the node of an alloc that has ended.
-	FetchData(ctx context.Context, previous *model.Alloc) (io.ReadCloser, error)
-
+	// OpenStorage readies an alloc's storage, and waits until that can be done. A [NoDataError] ends the alloc.
+	OpenStorage(ctx context.Context, request StorageRequest) (OpenedStorage, error)
+	// CloseStorage lets go of the storage of an alloc that has no process left.
+	CloseStorage(id model.AllocID, cause model.Cause)
 	// TaskToken returns a task's API token, which must be the same after the agent has restarted.
 	TaskToken(a *model.Alloc, task string) string
 	// ServeTaskAPI serves the API on a task's socket until ctx ends.

@@ -14,9 +14,8 @@ type note struct {
 }
 
 type noteContent struct {
-	Cause     model.Cause          `json:",omitempty"`
-	Inherited bool                 `json:",omitempty"` // the previous alloc's data has been dealt with
-	Tasks     map[string]*taskNote `json:",omitempty"`
+	Cause model.Cause          `json:",omitempty"`
+	Tasks map[string]*taskNote `json:",omitempty"`
 	// Owed holds, by task, the destinations of the templates whose change_mode has yet to be applied in full.
 	Owed map[string][]string `json:",omitempty"`
 }

@@ -25,6 +25,7 @@ type Runner struct {
 	orders  orders
 	crew    crew
 	sandbox *sandbox      // nil if the group uses the host's network
+	storage *storage      // nil if the group names none
 	over    chan struct{} // closed once nothing reads the crew's inbox
 	watched atomic.Bool
 
@@ -66,6 +67,7 @@ func (n *Node) NewRunner(a *model.Alloc) *Runner {
 		orders:    orders{latest: order{alloc: a}, given: bell.New()},
 		crew:      crew{inbox: make(chan func())},
 		sandbox:   n.newSandbox(a),
+		storage:   newStorage(a),
 		over:      make(chan struct{}),
 		alloc:     a,
 		report:    *a.Report,
@@ -214,7 +216,7 @@ func (r *Runner) isWindingDown() bool { return r.report.Cause != "" || workIsDon
 
 // isAtRest reports whether nothing runs, and nothing more will start under this runner.
 func (r *Runner) isAtRest() bool {
-	return r.ground.inheriting == nil && every(r.tasks, func(t *task) bool {
+	return every(r.tasks, func(t *task) bool {
 		return t.stage == dead || r.halting && !t.isActive()
 	})
 }

@@ -74,7 +74,7 @@ func (r *Runner) judgeHealth() {
 	reached := model.Unhealthy
 	switch {
 	case r.report.Cause.Failure():
-	case r.isWindingDown() || r.halting:
+	case r.isWindingDown() || r.halting || r.report.Waiting != "":
 		return
 	default:
 		well := assess(rule.Source, r.tasks, r.report.Services)

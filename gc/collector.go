@@ -72,12 +72,15 @@ func (c *Collector) Configure(config Config) {
 	c.configured.Ring()
 }
 
-// Wake has the collector look again soon. Call it when an alloc ends, is no longer awaited or loses its record,
+// Wake has the collector look again soon. Call it when an alloc ends, no longer holds data or loses its record,
 // and when the node's health changes. It costs next to nothing.
 func (c *Collector) Wake() { c.wake.Ring() }
 
 // Starting says that an alloc is about to start, for which deleting stands aside briefly.
 func (c *Collector) Starting() { c.trash.lastStart.Store(new(time.Now())) }
+
+// Discard deletes a folder of the data folder that nothing needs any more, in the background.
+func (c *Collector) Discard(folder string) { c.trash.discard(folder, "", Requested) }
 
 // Status returns what the collector is doing.
 func (c *Collector) Status() Status { return c.tally.snapshot() }

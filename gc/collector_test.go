@@ -115,7 +115,7 @@ func TestBurstIsCollectedInOneLookAndIsNoBacklog(t *testing.T) {
 		n := newNode(t, t.TempDir(), config, roomy)
 		n.start()
 		n.add("live", Live, "", 1)
-		n.add("sticky", Awaited, model.CauseReplaced, 1)
+		n.add("sticky", HoldsData, model.CauseReplaced, 1)
 		n.add("failed", Ended, model.CauseTaskFailed, 1)
 		for i := range 200 {
 			n.add(model.AllocID(strconv.Itoa(i)), Ended, model.CauseFinished, 1)
@@ -164,7 +164,7 @@ func TestRequests(t *testing.T) {
 		n.add("a", Ended, model.CauseFinished, 8192)
 		n.add("b", Ended, model.CauseTaskFailed, 8192)
 		n.add("live", Live, "", 1)
-		n.add("sticky", Awaited, model.CauseDrained, 1)
+		n.add("sticky", HoldsData, model.CauseDrained, 1)
 		n.images["redis"] = Garbage{ID: "redis", Description: "image redis", Bytes: 1 << 30, Due: time.Now().Add(time.Hour)}
 		n.start()
 

@@ -63,7 +63,7 @@ func TestFullFilesystem(t *testing.T) {
 						write(t, n.folder("hog")+"/"+strconv.Itoa(i), 0)
 					}
 					n.add("live", Live, "", 1)
-					n.add("sticky", Awaited, model.CauseDrained, 1<<20)
+					n.add("sticky", HoldsData, model.CauseDrained, 1<<20)
 					fill(dir) // before there is a trash folder
 					n.start()
 					n.expect(time.Second, "failed live sticky")

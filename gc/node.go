@@ -24,8 +24,8 @@ type Standing uint8
 const (
 	// Live allocs may have processes. It is also the answer for as long as the agent cannot tell.
 	Live Standing = iota
-	// Awaited allocs have ended, but a successor has yet to take their data.
-	Awaited
+	// HoldsData is for a folder from which a sticky disk has yet to be taken out, whatever has become of its alloc.
+	HoldsData
 	// Ended allocs need their folders only for people to look at.
 	Ended
 	// Orphan folders belong to no alloc that the cluster knows, and nothing runs in them.

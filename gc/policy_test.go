@@ -19,7 +19,7 @@ func ended(id model.AllocID, cause model.Cause, ago time.Duration) Folder {
 }
 
 func TestPlan(t *testing.T) {
-	live := []Folder{{ID: "live1"}, {ID: "live2"}, {ID: "awaited", Alloc: Alloc{Standing: Awaited}}}
+	live := []Folder{{ID: "live1"}, {ID: "live2"}, {ID: "awaited", Alloc: Alloc{Standing: HoldsData}}}
 	ok, older := ended("ok", model.CauseFinished, time.Second), ended("older", model.CauseJobStopped, time.Hour)
 	crash, oldCrash := ended("crash", model.CauseTaskFailed, time.Minute), ended("oldCrash", model.CauseOutOfMemory, 2*time.Hour)
 	hog := ended("hog", model.CauseTaskFailed, time.Second)

@@ -82,8 +82,8 @@ func (c *Collector) planRequest(only model.AllocID) (Result, error) {
 		switch standing := c.node.Alloc(only).Standing; {
 		case standing == Live:
 			return Result{}, model.Conflict.Errorf("alloc %s has not ended: stop it first", model.Short(only))
-		case standing == Awaited:
-			return Result{}, model.Conflict.Errorf("the successor of alloc %s has yet to take its data", model.Short(only))
+		case standing == HoldsData:
+			return Result{}, model.Conflict.Errorf("the folder of alloc %s still holds data", model.Short(only))
 		case standing == Orphan && len(o.Folders) == 0:
 			return Result{}, model.NotFound.Errorf("this node has no alloc %s", model.Short(only))
 		}

@@ -89,6 +89,7 @@ func compileJob(in *api.Job, drivers Drivers, at place) *model.Job {
 		names.add(here, "", *source.Name)
 		group := compileGroup(source, p, here)
 		checkData(job, group, here)
+		group.Exclusive = job.PresumedData(group) != model.NoData
 		group.RunDigest = runDigest(group, meta)
 		job.Groups = append(job.Groups, group)
 	}

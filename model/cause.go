@@ -19,7 +19,7 @@ const (
 	CauseNodeLost      Cause = "node lost"
 	// CauseMoved makes way for the alloc's data to go to another node, or ends an alloc that is not where its data is.
 	CauseMoved Cause = "data moved"
-	// CauseNoData ends an alloc that could not get its data. None of its tasks has run.
+	// CauseNoData ends an alloc that cannot have its data on its node.
 	CauseNoData Cause = "data unavailable"
 	// CauseInterrupted is a reboot, or an exit whose status cannot be known.
 	CauseInterrupted Cause = "interrupted"

@@ -78,6 +78,8 @@ type Copy struct {
 	// Path is where the data is on its node, and Filesystem tells which one that was on at the first start.
 	Path       string
 	Filesystem string
+	// Existed is set once the path has been seen. Docker makes a missing one only when the container starts.
+	Existed bool
 	// Bytes is the size of movable data, as last measured.
 	Bytes int64
 	// Used is when an alloc last took it up or let go of it.
@@ -90,7 +92,7 @@ type Copy struct {
 type Holder struct {
 	Alloc AllocID
 	Slot  Slot
-	// Writes is set unless it only reads, and Alone if nothing else of its slot may write meanwhile.
+	// Writes is set unless it only reads, and Alone if no other alloc may write meanwhile.
 	Writes, Alone bool
 	// StopsWithin, if set, is how long after its node loses the majority none of its tasks is left.
 	StopsWithin time.Duration

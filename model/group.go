@@ -36,6 +36,9 @@ type Group struct {
 	ShutdownDelay  time.Duration
 	MaxRunDuration time.Duration // zero for no limit
 
+	// Exclusive is set if the group may hold data. Only nodes of format 1 read it: during an upgrade one of them may be
+	// the job's steward, and would otherwise start a second copy beside the first.
+	Exclusive bool
 	// RunDigest covers the settings that only a new alloc can take on. An alloc whose group changed in other
 	// ways is updated in place.
 	RunDigest Digest

@@ -32,7 +32,7 @@ type Report struct {
 	BootID  string     // the boot in which the tasks were last started
 	Address netip.Addr // of the alloc's own network namespace, if it has one
 	Began   time.Time  // when the first task first started
-	// Inherited is set once the alloc has taken over the data of the one that it replaces, or gone on without.
+	// Inherited is set only in format 1, once the alloc had taken over the sticky disk of the one that it replaced.
 	Inherited bool
 	// Data is nil until the node has the alloc's storage ready, and for a group that names none.
 	Data *DataReport
@@ -66,7 +66,7 @@ type Transfer struct {
 // Live reports whether the alloc was accepted and has not ended.
 func (r *Report) Live() bool { return r.Refusal == nil && r.Ended.IsZero() }
 
-// HoldsData reports whether a sticky disk's data is with this alloc, rather than still with the one before it.
+// HoldsData reports whether the alloc has got as far as using its storage.
 func (r *Report) HoldsData() bool { return r.Inherited || !r.Began.IsZero() }
 
 // Status returns the alloc's status as its node knows it.

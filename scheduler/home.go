@@ -193,10 +193,26 @@ func (g *groupPass) confine(req *request, s *slot, version *model.Job) {
 		// A path still has the files that were left behind. The work would start on those, and nobody chose them.
 		req.sticky, req.not = "", g.leftBehindOn(s)
 	default:
+		req.spokenFor = g.otherHomes(s)
 		for _, c := range g.namedCopies(s, version) {
 			req.among = append(req.among, c.Node)
 		}
 	}
+}
+
+// otherHomes lists the homes of the group's other slots, if a node can take only one of its allocs. A slot that is
+// between two allocs would otherwise find its home taken, and could run nowhere.
+func (g *groupPass) otherHomes(s *slot) (nodes []model.NodeID) {
+	exclusivePort := func(port model.Port) bool { return port.Static != 0 && !port.IgnoreCollision }
+	if !g.hasHomes() || g.rulesFor(g.Job).hosts == nil && !slices.ContainsFunc(g.group.Network.Ports, exclusivePort) {
+		return nil
+	}
+	for _, other := range g.slots {
+		if other != s && other.keeper == nil {
+			nodes = append(nodes, g.homeOf(other, g.group).node)
+		}
+	}
+	return nodes
 }
 
 // mayStay reports whether work may go on at home on a node that is draining, since its data has yet to leave.
@@ -302,7 +318,8 @@ func (g *groupPass) misplaced(m *member, h *home) model.Cause {
 	case h.to != "" && h.to != m.Node:
 		return model.CauseDuplicate
 	case h.node == "" || h.node == m.Node || h.presumed != nil && m.mayHaveUntoldData():
-	case m.From == "" || !g.wantsMove(h) || h.move != nil && h.move.To != "" && h.move.To != m.Node:
+	case m.From == "" || !g.wantsMove(h) || g.nodes[h.node].Liveness == model.Unreachable ||
+ h.move != nil && h.move.To != "" && h.move.To != m.Node:
 		return model.CauseDuplicate
 	}
 	return ""

@@ -77,7 +77,7 @@ func (g *groupPass) moveData(s *slot, version *model.Job, draft *model.Placement
 }
 
 func (g *groupPass) moveRequest(s *slot, h *home) request {
-	req := request{index: s.index, from: h.node, volumes: h.volumes, not: []model.NodeID{h.node}}
+	req := request{index: s.index, from: h.node, volumes: h.volumes, not: []model.NodeID{h.node}, spokenFor: g.otherHomes(s)}
 	if h.move != nil {
 		req.only = h.move.To
 	}

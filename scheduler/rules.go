@@ -131,6 +131,8 @@ func (r *rules) lacksData(node *model.NodeState, req *request) *model.Refusal {
 	case slices.Contains(req.not, node.ID):
 		return ruledOut("data left behind", "it has data that was left behind; `agent job move -without-data -node %s %s` starts on that",
 			node.Name, r.job.Key.ID)
+	case slices.Contains(req.spokenFor, node.ID):
+		return ruledOut("home of another index", "it has the data of another index, and can take only one")
 	case req.from != "" && !node.MovesData:
 		return ruledOut("earlier release", "its release cannot take data in: upgrade it")
 	}

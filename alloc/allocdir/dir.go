@@ -1,4 +1,4 @@
-// Package allocdir keeps the folders of allocs: it makes them, hands their data on, and serves their files.
+// Package allocdir keeps the folders of allocs: it makes them, and serves their files.
 //
 // An alloc's folder is laid out as in Nomad:
 //

@@ -45,7 +45,13 @@ func (d Dir) DropSecrets(task string) error {
 		if err := unix.Unmount(handle(folder), unix.MNT_DETACH); !errors.Is(err, unix.EINVAL) && !errors.Is(err, unix.EPERM) {
 			return os.NewSyscallError("unmounting the secrets folder", err)
 		}
-		return d.within(func(root *os.Root) error { return empty(root, []string{task + "/" + Secrets}) })
+		return d.within(func(root *os.Root) error {
+			entries, err := fs.ReadDir(root.FS(), task+"/"+Secrets)
+			for _, entry := range entries {
+				err = errors.Join(err, root.RemoveAll(task+"/"+Secrets+"/"+entry.Name()))
+			}
+			return err
+		})
 	})
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil

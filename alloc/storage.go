@@ -1,0 +1,165 @@
+package alloc
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+
+	"caravan/alloc/taskenv"
+	"caravan/drivers"
+	"caravan/model"
+)
+
+// ResolvedStorage is a piece of storage, with its name as it is on this node.
+type ResolvedStorage struct {
+	model.StorageUse
+	Resolved string
+}
+
+// StorageRequest asks for all the storage of an alloc.
+type StorageRequest struct {
+	Alloc   *model.Alloc
+	Storage []ResolvedStorage
+	// Again is set if the alloc has been given its storage since the machine booted, and may have tasks that use it.
+	Again bool
+	// Waiting is told what the request waits for, whenever that changes. It is nil if the request must not wait.
+	Waiting func(reason string, transfer *model.Transfer)
+}
+
+// OpenedStorage is an alloc's storage, ready for its tasks.
+type OpenedStorage struct {
+	Report model.DataReport
+	// Volumes has the folder of each volume, by its source.
+	Volumes map[string]model.HostVolume
+}
+
+// NoDataError says that an alloc cannot have its data on this node, which is no fault of its tasks.
+type NoDataError struct{ Reason string }
+
+func (e *NoDataError) Error() string { return e.Reason }
+
+// ResolveStorage returns the storage that an alloc names, with its references resolved as its tasks will see them.
+func (n *Node) ResolveStorage(a *model.Alloc) (storage []ResolvedStorage) {
+	for _, use := range a.GroupSpec().StorageOf(a.Index) {
+		name := use.Name
+		if task := a.GroupSpec().Task(use.Task); task != nil {
+			dir := n.Dir(a.ID).Path()
+			name = taskenv.New(taskenv.Scope{Alloc: a, Task: task, Node: n.config.Host.State(), AllocDir: dir}).Expand(name)
+			switch {
+			case use.Kind != model.HostPath:
+			case !model.MayHoldData(filepath.Clean(name)):
+				continue
+			case !filepath.IsAbs(name):
+				name = filepath.Join(dir, task.Name, name)
+			default:
+				name = filepath.Clean(name)
+			}
+		}
+		storage = append(storage, ResolvedStorage{use, name})
+	}
+	return storage
+}
+
+// storage is what the tasks of an alloc share of its storage. It is nil if the group names none.
+type storage struct {
+	// turn is held by the launch that is opening it, and guards opened.
+	turn   chan struct{}
+	opened bool
+}
+
+func newStorage(a *model.Alloc) *storage {
+	if len(a.GroupSpec().StorageOf(a.Index)) == 0 {
+		return nil
+	}
+	return &storage{turn: make(chan struct{}, 1)}
+}
+
+// openStorage readies the alloc's storage. That is done before every start of a task, and not only the first: a disk
+// may have been unmounted since, and a database that then restarted would begin empty in the folder underneath.
+func (r *Runner) openStorage(ctx context.Context, a *model.Alloc, mayWait bool) (volumes map[string]model.HostVolume, err error) {
+	if r.storage == nil {
+		return nil, nil
+	}
+	select {
+	case r.storage.turn <- struct{}{}:
+		defer func() { <-r.storage.turn }()
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+	request := StorageRequest{Alloc: a, Storage: r.node.ResolveStorage(a), Again: r.storage.opened}
+	if mayWait {
+		request.Waiting = func(reason string, transfer *model.Transfer) {
+			r.crew.post(func() { r.waitForStorage(reason, transfer) })
+		}
+	}
+	opened, err := r.host.OpenStorage(ctx, request)
+	r.storage.opened = r.storage.opened || err == nil
+	r.crew.post(func() { r.storageOpened(opened.Report, err) })
+	return opened.Volumes, err
+}
+
+func (r *Runner) waitForStorage(reason string, transfer *model.Transfer) {
+	if reason != r.report.Waiting {
+		for _, t := range r.tasks {
+			if t.stage == starting {
+				r.tell(t, EventTaskSetup, "Waiting for its data: %s", reason)
+			}
+		}
+	}
+	r.report.Waiting, r.report.Transfer = reason, transfer
+}
+
+func (r *Runner) storageOpened(data model.DataReport, err error) {
+	if r.report.Waiting != "" {
+		r.judging = r.now // a long copy must not use up the healthy_deadline
+	}
+	r.report.Waiting, r.report.Transfer = "", nil
+	if noData, ok := errors.AsType[*NoDataError](err); ok && r.report.Cause == "" {
+		r.report.Waiting = noData.Reason
+		r.end(model.CauseNoData)
+	} else if err == nil {
+		r.report.Data = &data
+	}
+}
+
+// resumeStorage takes up the storage of tasks that were running when the agent started.
+func (r *Runner) resumeStorage() {
+	if r.storage == nil || !slices.ContainsFunc(r.tasks, func(t *task) bool { return t.stage == running }) {
+		return
+	}
+	r.storage.opened = true
+	if a := r.alloc; r.report.Data == nil {
+		r.crew.spawn(func(ctx context.Context) {
+			opened, err := r.host.OpenStorage(ctx, StorageRequest{
+				Alloc: a, Storage: r.node.ResolveStorage(a), Again: true, Waiting: func(string, *model.Transfer) {},
+			})
+			if err == nil {
+				r.crew.post(func() { r.report.Data = cmp.Or(r.report.Data, &opened.Report) })
+			}
+		})
+	}
+}
+
+func mountsOf(scope taskenv.Scope, env taskenv.Env, opened map[string]model.HostVolume) ([]drivers.Mount, error) {
+	var mounts []drivers.Mount
+	volumes := scope.Alloc.GroupSpec().Volumes
+	for _, mount := range scope.Task.VolumeMounts {
+		name := env.Expand(mount.Volume)
+		at := slices.IndexFunc(volumes, func(v model.Volume) bool { return v.Name == name })
+		if at < 0 {
+			return nil, fmt.Errorf("the task mounts the volume %q, which its group does not declare", name)
+		}
+		host := opened[volumes[at].SourceOf(scope.Alloc.Index)]
+		mounts = append(mounts, drivers.Mount{
+			HostPath:     host.Path,
+			TaskPath:     env.Expand(mount.Destination),
+			ReadOnly:     mount.ReadOnly || volumes[at].ReadOnly || host.ReadOnly,
+			Propagation:  mount.Propagation,
+			SELinuxLabel: mount.SELinuxLabel,
+		})
+	}
+	return mounts, nil
+}
