@@ -10,9 +10,10 @@ import (
 	"path/filepath"
 	"syscall"
 
-	"caravan/api/dns"
+	"caravan/agent/dnsfeed"
 	"caravan/api/internal/access"
-	"caravan/api/internal/listen"
+	"caravan/internal/listen"
+	"caravan/internal/servicedns"
 	"caravan/model"
 )
 
@@ -36,7 +37,7 @@ func (s *Server) Listen() error {
 	if err != nil {
 		return fmt.Errorf("open the HTTP API: %w", advise(err, "ports.http"))
 	}
-	s.dns, err = dns.Listen(a.Store(), config.DNSAddr())
+	s.dns, err = servicedns.Listen(dnsfeed.Source(a.Store()), config.DNSAddr())
 	if err != nil {
 		return errors.Join(fmt.Errorf("open DNS: %w", advise(err, "ports.dns")), s.tcp.Close())
 	}

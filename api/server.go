@@ -19,10 +19,10 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"caravan/agent"
-	"caravan/api/dns"
 	"caravan/api/internal/access"
 	"caravan/api/internal/events"
-	"caravan/api/internal/listen"
+	"caravan/internal/listen"
+	"caravan/internal/servicedns"
 )
 
 // The bounds on what a client may take before its request is whole. Package listen bounds the answer.
@@ -44,7 +44,7 @@ type Server struct {
 	router *router
 	socket net.Listener
 	tcp    *tcpListener
-	dns    *dns.Server
+	dns    *servicedns.Server
 }
 
 // New returns the API of an agent. Call Listen, then Run.

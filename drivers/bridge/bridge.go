@@ -1,9 +1,9 @@
 // Package bridge gives an alloc that has no container a network namespace of its own, with mapped ports.
 //
 // Each namespace is joined to the host by a veth pair and a route, and its ports are entries in one nftables
-// map. The kernel holds all the state: a namespace is a mount, and an address is taken by making the link
+// map. The kernel holds the state: a namespace is a mount, and an address is taken by making the link
 // that is named after it. So nothing is lost when the agent restarts, and agents that share a machine need
-// not know of each other.
+// not know of each other. Only the ports are also noted in a file, since a firewall's reload erases them.
 package bridge
 
 import (
@@ -16,17 +16,19 @@ import (
 	"sync"
 
 	"caravan/drivers"
+	"caravan/internal/bell"
 	"caravan/model"
 )
 
 // Sandboxer makes network namespaces. It needs root.
 type Sandboxer struct {
-	dir string
-	mu  sync.Mutex // the tasks of an alloc ask for its namespace at the same time
+	dir     string
+	mu      sync.Mutex // the tasks of an alloc ask for its namespace at the same time
+	created bell.Bell
 }
 
 // New returns a sandboxer that mounts its namespaces in dir.
-func New(dir string) *Sandboxer { return &Sandboxer{dir: dir} }
+func New(dir string) *Sandboxer { return &Sandboxer{dir: dir, created: bell.New()} }
 
 // CreateSandbox makes the alloc's namespace, or completes and returns the one that it has. A namespace has no
 // hostname or resolv.conf, so the spec's do not apply.
@@ -39,6 +41,7 @@ func (s *Sandboxer) CreateSandbox(_ context.Context, spec drivers.SandboxSpec) (
 	} else if err != nil {
 		return drivers.Sandbox{}, fmt.Errorf("making the alloc's network: %w", err)
 	}
+	s.note(spec)
 	return sandbox, nil
 }
 
@@ -75,7 +78,7 @@ func (s *Sandboxer) DestroySandbox(_ context.Context, alloc model.AllocID) error
 			return fmt.Errorf("removing the alloc's network: %w", err)
 		}
 	}
-	return os.RemoveAll(path)
+	return errors.Join(os.RemoveAll(path+noteSuffix), os.RemoveAll(path))
 }
 
 func dismantle(path string) error {

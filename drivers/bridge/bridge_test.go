@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"net"
 	"net/netip"
 	"os"
@@ -213,4 +214,32 @@ func TestModeNoneHasOnlyLoopback(t *testing.T) {
 	drivertest.Equal(t, "loopback", ask(t, sandbox.NetNS, "127.0.0.1:80", patience), "alone 127.0.0.1")
 	drivertest.Equal(t, "the host", ask(t, sandbox.NetNS, hostIP+":80", patience), "no answer")
 	drivertest.Equal(t, "destroying", s.DestroySandbox(t.Context(), alloc), nil)
+}
+
+func TestPortsComeBackAfterAReloadOfTheFirewall(t *testing.T) {
+	nft := rig.NeedProgram(t, "nft")
+	peer, inside := isolated(t)
+	if !inside {
+		return
+	}
+	serve(t, create(t, New("/run/a"), spec(hostIP, 8001)).NetNS, "old")
+	awaitAnswer := func(port, name string) {
+		drivertest.Eventually(t, name+" to answer", func() bool { return ask(t, peer, hostIP+port, 200*time.Millisecond) == name+" "+peerIP })
+	}
+
+	// The agent is down during the first reload, and starts another alloc before it looks.
+	sh(t, nft+" flush ruleset")
+	s := New("/run/a")
+	serve(t, create(t, s, spec(hostIP, 8002)).NetNS, "new")
+	go func() { _ = s.Run(t.Context(), slog.Default()) }()
+	awaitAnswer(":8001", "old")
+
+	for _, reload := range []string{
+		"flush table ip caravan",
+		"flush ruleset; add table inet filter; add chain inet filter forward { type filter hook forward priority 0; policy drop; }",
+	} {
+		sh(t, nft+" '"+reload+"'")
+		awaitAnswer(":8001", "old")
+		awaitAnswer(":8002", "new")
+	}
 }

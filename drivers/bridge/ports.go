@@ -12,10 +12,11 @@ import (
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
 
+	"caravan/drivers/firewall"
 	"caravan/model"
 )
 
-const tableName = "caravan"
+const tableName = firewall.TablePrefix
 
 // portMap returns the map from an address and port of the host to those of an alloc.
 func portMap() *nftables.Set {
@@ -40,7 +41,7 @@ func mapPorts(to netip.Addr, ports []model.PortBinding) error {
 		}
 		wanted = append(wanted, nftables.SetElement{Key: endpoint(port.IP, port.Port), Val: endpoint(to, port.Inside())})
 	}
-	if err := installRules(); err != nil {
+	if err := errors.Join(installRules(), passFirewall()); err != nil {
 		return fmt.Errorf("setting up nftables: %w", err)
 	}
 	err := replaceEntries(to, wanted)

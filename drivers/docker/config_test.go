@@ -74,7 +74,7 @@ func TestReachingTheHostNeedsConsent(t *testing.T) {
 		must(t, err)
 		settings, err := node.settings()
 		must(t, err)
-		_, err = (&Driver{settings: settings}).plan(drivers.TaskSpec{ID: drivers.TaskID{Alloc: "a1", Name: "main"}, AllocDir: alloc}, config)
+		_, err = (&Driver{settings: settings}).plan(drivers.TaskSpec{ID: drivers.TaskID{Alloc: "a1", Name: "main"}, AllocDir: alloc}, config, nil)
 		return err
 	}
 	privileged, volumes := NodeConfig{AllowPrivileged: true}, NodeConfig{Volumes: &NodeVolumes{Enabled: true}}

@@ -24,6 +24,10 @@ const (
 // Run keeps the driver connected to the engine, whenever there is one, until ctx ends. Containers go on.
 func (d *Driver) Run(ctx context.Context) error {
 	defer d.writes.close()
+	defer func() {
+		tasks, _ := d.Tasks(ctx) // it never fails
+		d.stopResolver(len(tasks) == 0)
+	}()
 	pauses := retry.Backoff(firstRedial, slowestRedial)
 	for {
 		began := time.Now()
@@ -68,7 +72,11 @@ func (d *Driver) serve(ctx context.Context) error {
 			filters.Arg("event", string(events.ActionDestroy)),
 		),
 	})
-	d.setConnection(e, e.status(d.settings))
+	status := e.status(d.settings)
+	if err := d.offerResolver(e); err != nil {
+		status.Description += fmt.Sprintf(", but service names do not resolve in containers: %v", err)
+	}
+	d.setConnection(e, status)
 	for {
 		select {
 		case message := <-messages:

@@ -22,7 +22,8 @@ func Descriptor() plugin.Descriptor {
 // Plugin implements [plugin.Settings]. The plugin starts when the engine's socket appears.
 func (n NodeConfig) Plugin(node plugin.Node) plugin.Config {
 	return plugin.Config{
-		Options: Options{Node: node.ID, Config: n, CoreMHz: node.CoreMHz},
-		Await:   func(ctx context.Context) error { return AwaitEngine(ctx, n) },
+		Options:  Options{Node: node.ID, Config: n, CoreMHz: node.CoreMHz},
+		Resolves: true,
+		Await:    func(ctx context.Context) error { return AwaitEngine(ctx, n) },
 	}
 }

@@ -16,7 +16,7 @@ import (
 // The engine keeps a network namespace only as long as a process of the container that owns it. The holder's
 // image is one program, a few instructions that sleep for ever, so nothing is pulled and a few pages are used.
 const (
-	holderImage   = "caravan-network-holder:1"
+	holderImage   = "caravan-network-holder:2"
 	holderProgram = "sleep"
 	loadAddress   = 0x10000
 )
@@ -31,7 +31,7 @@ func (m *images) obtainHolder(ctx context.Context, e *engine) error {
 	if _, err := e.ImageInspect(ctx, holderImage); !cerrdefs.IsNotFound(err) {
 		return err
 	}
-	program, err := sleeper(e.info.Architecture)
+	program, err := sleeper(e.arch)
 	if err != nil {
 		return err
 	}
@@ -50,30 +50,33 @@ func (m *images) obtainHolder(ctx context.Context, e *engine) error {
 	return readMessages(reply, func(message) {})
 }
 
-// sleeper returns a static executable that sleeps for ever, for a machine as uname(1) names it.
-func sleeper(machine string) ([]byte, error) {
-	switch machine {
-	case "x86_64":
+// sleeper returns a static executable that sleeps for ever, for an architecture as Go names it.
+//
+// That is the engine's, not the kernel's. Raspberry Pi OS runs a 32-bit engine on a 64-bit kernel, and the system call
+// filter of such an engine kills a 64-bit program.
+func sleeper(arch string) ([]byte, error) {
+	switch arch {
+	case "amd64":
 		return elf64(elf.EM_X86_64, []byte{
 			0xb8, 34, 0, 0, 0, // mov eax, SYS_pause
 			0x0f, 0x05, // syscall
 			0xeb, 0xf7, // jmp start
 		}), nil
-	case "aarch64":
+	case "arm64":
 		return elf64(elf.EM_AARCH64, words(
 			0xd2800000, 0xd2800001, 0xd2800002, 0xd2800003, // mov x0..x3, #0
 			0xd2800928, // mov x8, SYS_ppoll
 			0xd4000001, // svc #0
 			0x17fffffa, // b start
 		)), nil
-	case "armv6l", "armv7l", "armv8l":
+	case "arm":
 		return elfARM(words(
 			0xe3a0701d, // mov r7, SYS_pause
 			0xef000000, // svc #0
 			0xeafffffc, // b start
 		)), nil
 	default:
-		return nil, fmt.Errorf("a group's containers cannot share a network on %s: use network mode host", machine)
+		return nil, fmt.Errorf("a group's containers cannot share a network on %s: use network mode host", arch)
 	}
 }
 

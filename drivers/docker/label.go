@@ -17,9 +17,11 @@ const (
 	labelAlloc  = labelPrefix + "alloc"
 	labelTask   = labelPrefix + "task"
 
-	// nomadLabelPrefix starts the labels that log shippers and dashboards know from Nomad. Nomad's own
-	// alloc_id label is left out, since a Nomad on the same engine would take the container for its own.
+	// nomadLabelPrefix starts the labels that log shippers and dashboards know from Nomad.
 	nomadLabelPrefix = "com.hashicorp.nomad."
+	// allocIDLabel must be asked for by name. A Nomad on the same engine takes a container that has it for a stray of its
+	// own, and removes it.
+	allocIDLabel = "alloc_id"
 )
 
 // labelFacts is what the extra_labels setting can put on a container.
@@ -30,6 +32,7 @@ type labelFacts struct {
 
 func (f labelFacts) byName() map[string]string {
 	return map[string]string{
+		allocIDLabel:      string(f.task.ID.Alloc),
 		"job_name":        f.env("NOMAD_JOB_NAME"),
 		"job_id":          f.task.Job.ID,
 		"parent_job_id":   f.env("NOMAD_JOB_PARENT_ID"),
@@ -55,7 +58,8 @@ func extraLabels(patterns []string, facts labelFacts) map[string]string {
 	labels := map[string]string{}
 	for _, pattern := range patterns {
 		for name, value := range facts.byName() {
-			if matched, _ := path.Match(pattern, name); matched {
+			matched, _ := path.Match(pattern, name)
+			if pattern == name || matched && name != allocIDLabel {
 				labels[nomadLabelPrefix+name] = value
 			}
 		}

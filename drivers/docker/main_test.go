@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
-	"net"
 	"os"
 	"strings"
 	"testing"
@@ -79,11 +78,6 @@ func newNodeOn(tb testing.TB, engine *rig.Docker, config NodeConfig) *node {
 func (n *node) start() drivers.Driver {
 	d, err := New(n.dir, n.options, slog.New(slog.NewTextHandler(n.tb.Output(), nil)))
 	must(n.tb, err)
-	d.resolverPatience = 0
-	d.dialUDP = func(network string, from, to *net.UDPAddr) (conn *net.UDPConn, err error) {
-		err = n.engine.Do(func() error { conn, err = net.DialUDP(network, from, to); return err })
-		return conn, err
-	}
 	ctx, cancel := context.WithCancel(context.Background())
 	done := make(chan error, 1)
 	go func() { done <- d.Run(ctx) }()

@@ -1,6 +1,7 @@
 package docker
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/docker/docker/api/types/container"
 	"github.com/docker/docker/api/types/network"
+	"github.com/docker/docker/api/types/versions"
 	"github.com/docker/go-connections/nat"
 
 	"caravan/model"
@@ -33,7 +35,6 @@ func (p *plan) setNetwork() error {
 		p.setPortMap(ports)
 	}
 	p.container.Hostname, p.host.ExtraHosts = c.Hostname, c.ExtraHosts
-	p.container.MacAddress = c.MACAddress //nolint:staticcheck // the only place that engines before API 1.44 read
 	if len(c.NetworkAliases) == 0 && c.IPv4Address == "" && c.IPv6Address == "" {
 		return nil
 	}
@@ -45,6 +46,25 @@ func (p *plan) setNetwork() error {
 		IPAMConfig: &network.EndpointIPAMConfig{IPv4Address: c.IPv4Address, IPv6Address: c.IPv6Address},
 	}}
 	return nil
+}
+
+// setMACAddress puts the address where the engine reads it. Each kind ignores or refuses the other place.
+func (p *plan) setMACAddress(apiVersion string) {
+	address := p.config.MACAddress
+	if address == "" {
+		return
+	}
+	if versions.LessThan(apiVersion, "1.44") {
+		p.container.MacAddress = address //nolint:staticcheck // only for those engines
+		return
+	}
+	if mode := p.host.NetworkMode; mode == "" || mode.IsDefault() {
+		p.host.NetworkMode = network.NetworkBridge
+	}
+	name := string(p.host.NetworkMode)
+	endpoint := cmp.Or(p.network.EndpointsConfig[name], &network.EndpointSettings{})
+	endpoint.MacAddress = address
+	p.network.EndpointsConfig = map[string]*network.EndpointSettings{name: endpoint}
 }
 
 func (p *plan) joinSandbox() error {

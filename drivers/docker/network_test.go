@@ -1,21 +1,24 @@
 package docker
 
 import (
+	"bytes"
 	"context"
+	"encoding/json"
+	"errors"
 	"io"
 	"net"
+	"net/http"
 	"net/netip"
-	"path/filepath"
 	"strconv"
 	"strings"
 	"testing"
 
+	"github.com/docker/docker/api/types/image"
 	"github.com/docker/docker/api/types/network"
-	"github.com/miekg/dns"
+	"github.com/docker/docker/api/types/system"
 
 	"caravan/drivers"
 	"caravan/drivers/drivertest"
-	"caravan/drivers/logs"
 	"caravan/internal/rig"
 	"caravan/model"
 )
@@ -75,7 +78,7 @@ func TestGroupSharesASandbox(t *testing.T) {
 	n.Restart()
 	drivertest.Equal(t, "asked again", n.sandbox(server, model.BridgeNetworking), sandbox)
 
-	client := n.task("nc -w 30 localhost 80; hostname; cat /etc/hosts /etc/resolv.conf",
+	client := n.task("nc -w 30 localhost 80; hostname; for file in /etc/hosts /etc/resolv.conf; do cat $file; echo >> $file || exit 1; done",
 		block{"extra_hosts": []string{"db:192.0.2.7"}, "dns_servers": []string{"127.0.0.9"}, "interactive": true})
 	client.Spec.Sandbox = &sandbox
 	contains(t, printed(t, client), "hello\ngroup\n", "192.0.2.7\tdb", sandbox.Address.String()+"\tgroup", "nameserver 127.0.0.9")
@@ -96,41 +99,41 @@ func TestSandboxWithoutNetwork(t *testing.T) {
 	drivertest.Equal(t, "containers", len(n.containers()), 0)
 }
 
-func TestServiceNamesResolve(t *testing.T) {
+// The driver runs outside the engine's network here, as with an engine on another machine.
+func TestAResolverThatCannotAnswerIsNotHandedOut(t *testing.T) {
 	n := newNode(t, NodeConfig{})
+	contains(t, n.awaitHealth(true).Description, "service names do not resolve")
 	if resolvers := printed(t, n.task("cat /etc/resolv.conf", nil)); strings.Contains(resolvers, rig.DockerGateway) {
-		t.Fatalf("a resolver that does not answer was handed out:\n%s", resolvers)
+		t.Fatalf("it was:\n%s", resolvers)
 	}
+	chosen := n.task("grep ^nameserver /etc/resolv.conf", nil)
+	chosen.Spec.DNS = &model.DNS{Servers: []string{"192.0.2.53"}}
+	drivertest.Equal(t, "the job's own resolvers", printed(t, chosen), "nameserver 192.0.2.53\n")
+}
 
-	address, _ := n.options.Config.ResolverAddr(n.awaitHealth(true))
-	server := &dns.Server{Handler: dns.HandlerFunc(func(w dns.ResponseWriter, query *dns.Msg) {
-		reply := new(dns.Msg).SetReply(query)
-		reply.Authoritative = true
-		if record, _ := dns.NewRR("db.service.consul. A 192.0.2.7"); query.Question[0].Name == record.Header().Name {
-			reply.Answer = []dns.RR{record}
-		}
-		_ = w.WriteMsg(reply)
-	})}
-	must(t, n.engine.Do(func() (err error) {
-		server.PacketConn, err = net.ListenPacket("udp", address.String())
-		return err
-	}))
-	defer server.PacketConn.Close()
-	go func() { _ = server.ActivateAndServe() }()
-
-	own := filepath.Base(filepath.Dir(n.dir))
+func TestMACAddressOnAnOwnNetwork(t *testing.T) {
+	n, own := newNode(t, NodeConfig{}), string(model.NewID[model.AllocID]())
 	_, err := n.engine.Client.NetworkCreate(t.Context(), own, network.CreateOptions{})
 	must(t, err)
-	const lookUp = "nslookup -type=a db.service.consul. || true"
-	for _, mode := range []string{"", "host", own} {
-		contains(t, printed(t, n.task(lookUp, block{"network_mode": mode})), "192.0.2.7")
-	}
-	grouped := n.task(lookUp, nil)
-	n.sandbox(grouped, model.BridgeNetworking)
-	contains(t, printed(t, grouped), "192.0.2.7")
+	task := n.task("cat /sys/class/net/eth0/address", block{"network_mode": own, "network_aliases": []string{"db"}, "mac_address": "02:00:00:00:00:08"})
+	drivertest.Equal(t, "address", printed(t, task), "02:00:00:00:00:08\n")
+}
 
-	chosen := n.task("grep nameserver /etc/resolv.conf", nil)
-	chosen.Spec.DNS = &model.DNS{Servers: []string{"192.0.2.53"}}
-	printed(t, chosen)
-	drivertest.Equal(t, "the job's own resolvers", chosen.Output(logs.Stdout), "nameserver 192.0.2.53\n")
+func TestTheHolderIsBuiltForTheEngineAndNotTheKernel(t *testing.T) {
+	n := newNodeBehindProxy(t, func(r *http.Response) error {
+		if !strings.HasSuffix(r.Request.URL.Path, "/info") {
+			return nil
+		}
+		var info system.Info
+		readErr := json.NewDecoder(r.Body).Decode(&info)
+		info.Architecture = "another"
+		changed, writeErr := json.Marshal(info)
+		r.Body = io.NopCloser(bytes.NewReader(changed))
+		r.Header.Del("Content-Length")
+		return errors.Join(readErr, writeErr)
+	})
+	_, _ = n.engine.Client.ImageRemove(t.Context(), holderImage, image.RemoveOptions{Force: true}) // another test may have made it
+	task := n.task("echo ran", nil)
+	n.sandbox(task, model.BridgeNetworking)
+	drivertest.Equal(t, "output", printed(t, task), "ran\n")
 }

@@ -36,7 +36,7 @@ type NodeConfig struct {
 	DisableLogCollection bool         `hcl:"disable_log_collection,optional"`
 	PidsLimit            int64        `hcl:"pids_limit,optional"`
 	OOMScoreAdj          int          `hcl:"oom_score_adj,optional"`
-	// DisableServiceDNS leaves containers with the engine's resolvers, and port 53 of its bridge free.
+	// DisableServiceDNS leaves containers with the engine's resolvers, and the firewall as it is.
 	DisableServiceDNS bool `hcl:"disable_service_dns,optional"`
 }
 

@@ -8,6 +8,8 @@ import (
 
 	"caravan/drivers"
 	"caravan/drivers/drivertest"
+	"caravan/internal/rig"
+	"caravan/model"
 )
 
 func TestOptionsReachTheContainer(t *testing.T) {
@@ -58,4 +60,35 @@ func TestLongAndUnfinishedLines(t *testing.T) {
 	drivertest.Equal(t, "a terminal's, through the API",
 		printed(t, n.task(script, block{"tty": true, "logging": chosen})) == strings.ReplaceAll(want, "\n", "\r\n"), true)
 	drivertest.Equal(t, "output that the engine drops", printed(t, n.task(script, block{"logging": block{"type": "none"}})), "")
+}
+
+func TestPrivilegedContainersAndDevices(t *testing.T) {
+	n := newNode(t, NodeConfig{AllowPrivileged: true})
+	const mount = "mount -t tmpfs tmpfs /tmp 2>/dev/null && echo mounted; [ -c /dev/kmsg ] && echo has the devices; true"
+	drivertest.Equal(t, "unprivileged", printed(t, n.task(mount, nil)), "")
+	drivertest.Equal(t, "privileged", printed(t, n.task(mount, block{"privileged": true})), "mounted\nhas the devices\n")
+
+	// Unlike /dev/null, this is a device that a container may not open unless it is given it.
+	const open = "for mode in '<' '>'; do (eval exec 3$mode/dev/given) 2>/dev/null && echo $mode; done; true"
+	for permissions, want := range map[string]string{"r": "<\n", "rw": "<\n>\n"} {
+		device := block{"host_path": "/dev/loop-control", "container_path": "/dev/given", "cgroup_permissions": permissions}
+		drivertest.Equal(t, permissions, printed(t, n.task(open, block{"devices": []block{device}})), want)
+	}
+}
+
+func TestRemappedRootCanWriteWhatTheDriverMakes(t *testing.T) {
+	engine := rig.StartDocker(t)
+	engine.RemapUsers(t)
+	n := newNodeOn(t, engine, NodeConfig{})
+	task := n.task("touch /data/file && echo >> /etc/hosts && cat /proc/self/uid_map",
+		block{"volumes": []string{"new:/data"}, "extra_hosts": []string{"db:192.0.2.7"}})
+	n.sandbox(task, model.BridgeNetworking)
+	contains(t, printed(t, task), " 200000 ")
+}
+
+func TestTheAllocIDLabelMustBeNamed(t *testing.T) {
+	facts := labelFacts{task: drivers.TaskSpec{ID: drivers.TaskID{Alloc: "a1"}}}
+	for pattern, want := range map[string]string{"alloc_id": "a1", "*": "", "*_id": ""} {
+		drivertest.Equal(t, pattern, extraLabels([]string{pattern}, facts)["com.hashicorp.nomad.alloc_id"], want)
+	}
 }

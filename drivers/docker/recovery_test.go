@@ -143,7 +143,7 @@ func TestDriverDiesBetweenCreateAndStart(t *testing.T) {
 	task := n.task("echo ran", nil)
 	config, err := parseConfig(task.Spec.Config)
 	must(t, err)
-	plan, err := n.driver.plan(task.Spec, config)
+	plan, err := n.driver.plan(task.Spec, config, nil)
 	must(t, err)
 	e := n.driver.connection()
 	r := record{ID: task.Spec.ID, Epoch: e.epoch, AllocDir: task.Spec.AllocDir, Logs: task.Spec.Logs, Run: drivers.Run{Number: 1}}

@@ -62,7 +62,7 @@ func (d *Driver) createHolder(ctx context.Context, e *engine, spec drivers.Sandb
 		host.NetworkMode = network.NetworkBridge
 		config.ExposedPorts, host.PortBindings = publish(spec.Ports)
 		if len(host.DNS) == 0 {
-			host.DNS = d.serviceResolvers(e, false)
+			host.DNS = e.resolvers
 		}
 	}
 	_, err := e.ContainerCreate(ctx, &config, &host, nil, nil, holderName(spec.Alloc))

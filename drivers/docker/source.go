@@ -58,7 +58,7 @@ func (p *plan) resolve(root, named string, create bool) (string, error) {
 	}
 	_, err = alloc.Stat(named)
 	if create && errors.Is(err, fs.ErrNotExist) {
-		err = alloc.MkdirAll(named, 0o755)
+		err = errors.Join(alloc.MkdirAll(named, 0o755), p.giveToRoot(alloc.Lchown, named))
 	}
 	if err != nil {
 		return "", err
@@ -69,6 +69,14 @@ func (p *plan) resolve(root, named string, create bool) (string, error) {
 	}
 	found, _ := filepath.Rel(root, full) // both are absolute
 	return found, p.mayMount(alloc, found, found != named)
+}
+
+// giveToRoot makes a file that the driver has made for a container belong to that container's root.
+func (p *plan) giveToRoot(chown func(path string, uid, gid int) error, path string) error {
+	if p.root == nil || p.config.UsernsMode == "host" {
+		return nil
+	}
+	return chown(path, p.root.uid, p.root.gid)
 }
 
 // mayMount says why a path is not the task's to mount. Another task's files are only if the job names them itself,

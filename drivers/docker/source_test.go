@@ -29,7 +29,7 @@ func TestATaskMountsNoOthersSecrets(t *testing.T) {
 		must(t, err)
 		settings, err := NodeConfig{}.settings()
 		must(t, err)
-		_, err = (&Driver{settings: settings}).plan(drivers.TaskSpec{ID: drivers.TaskID{Alloc: "a1", Name: "main"}, AllocDir: alloc}, config)
+		_, err = (&Driver{settings: settings}).plan(drivers.TaskSpec{ID: drivers.TaskID{Alloc: "a1", Name: "main"}, AllocDir: alloc}, config, nil)
 		return err
 	}
 	for _, source := range []string{

@@ -2,7 +2,6 @@ package plugin
 
 import (
 	"encoding/json"
-	"net/netip"
 
 	"caravan/model"
 )
@@ -27,12 +26,6 @@ type Settings interface {
 	Validate() error
 	// Plugin says how and when to launch the plugin. It leaves Name, Dir and Log to the caller.
 	Plugin(node Node) Config
-}
-
-// DNSSettings belongs to a driver whose tasks reach the agent's DNS server on an address of the driver's own.
-type DNSSettings interface {
-	// ResolverAddr returns where the agent must answer DNS, if anywhere, while the driver has the given status.
-	ResolverAddr(status model.DriverStatus) (netip.AddrPort, bool)
 }
 
 // Node is what a driver is told about the node that it runs on.

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"caravan/drivers"
+	"caravan/internal/bell"
 	"caravan/internal/retry"
 	"caravan/model"
 )
@@ -41,6 +42,8 @@ type Config struct {
 	Standby func() model.DriverStatus
 	// Inherited, if set, returns the variables that the driver adds to those that a task is given.
 	Inherited func(task *model.Task) []string
+	// Resolves is set if the driver is a [Resolver].
+	Resolves bool
 	// Linger is how long a plugin with no tasks waits for an agent. Zero means a minute.
 	Linger time.Duration
 	Log    *slog.Logger
@@ -58,13 +61,14 @@ type Host struct {
 
 	dialling chan struct{} // a lock that a context can give up on
 	session  atomic.Pointer[session]
+	greeted  bell.Bell // rung for each new session
 }
 
 // NewHost returns a host, which starts nothing until it is run or called.
 func NewHost(config Config) *Host {
 	config.Linger = cmp.Or(config.Linger, defaultLinger)
 	config.Log = cmp.Or(config.Log, slog.Default()).With("driver", config.Name)
-	h := &Host{config: config, wanted: make(chan struct{}), dialling: make(chan struct{}, 1)}
+	h := &Host{config: config, wanted: make(chan struct{}), dialling: make(chan struct{}, 1), greeted: bell.New()}
 	h.fifos.held = map[drivers.TaskID][]int{}
 	h.want = sync.OnceFunc(func() { close(h.wanted) })
 	if config.Await == nil && config.Standby == nil {
@@ -140,6 +144,7 @@ func (h *Host) connect(ctx context.Context, launch bool) (*session, error) {
 	}
 	s.welcome.FIFOs = nil
 	h.session.Store(s)
+	h.greeted.Ring()
 	h.want()
 	return s, nil
 }

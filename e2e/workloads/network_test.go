@@ -1,15 +1,18 @@
 package workloads_test
 
 import (
+	"errors"
 	"fmt"
 	"net"
 	"net/netip"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
 	"github.com/docker/docker/api/types/network"
+	nomad "github.com/hashicorp/nomad/api"
 	"github.com/miekg/dns"
 
 	"caravan/e2e/harness"
@@ -88,30 +91,114 @@ func (s *site) serveOutsideName(address string) {
 	s.output(s.engine.Command("busybox", "mount", "--bind", config, "/etc/resolv.conf"))
 }
 
-func TestNamesResolveInContainers(t *testing.T) {
-	t.Parallel()
-	s := dockerSite(t, 1, "")
-	s.serveOutsideName("203.0.113.7")
-	_, err := s.engine.Client.NetworkCreate(t.Context(), "own", network.CreateOptions{})
+// containersOnEveryNetwork starts an idle container on each kind of network, and returns the allocs' IDs.
+func (s *site) containersOnEveryNetwork(namespace string) (ids []string) {
+	_, err := s.engine.Client.NetworkCreate(s.tb.Context(), "own", network.CreateOptions{})
 	s.must(err)
-	s.start().launch(job{name: "db", group: block("network", `port "http" {}`) + service("db", `address = "203.0.113.5"`), tasks: []task{{script: idle}}}, "running")
-
-	ids := map[string]string{}
 	for name, j := range map[string]job{
 		"default": {tasks: []task{{}}},
 		"host":    {tasks: []task{{config: `network_mode = "host"`}}},
 		"own":     {tasks: []task{{config: `network_mode = "own"`}}},
 		"group":   {tasks: []task{{}}, group: block("network", `mode = "bridge"`)},
 	} {
-		j.name, j.tasks[0].image, j.tasks[0].script = name, busybox, idle
-		ids[name] = s.launch(j, "running")
+		// Each looks the database up the moment that it starts.
+		j.name, j.tasks[0].image, j.tasks[0].script = name, busybox, "nslookup -type=a db.service.consul.; echo asked; "+idle
+		s.RunJob(j.String(), "-detach", "-namespace", namespace)
 	}
-	// A container keeps its resolvers, so they must be there again after the agent's restart.
-	s.Stop()
-	s.Start()
+	s.until("the containers to run", func() error {
+		allocs, _, err := s.API().Allocations().List(&nomad.QueryOptions{Namespace: namespace, Filter: `ClientStatus == "running" and JobID != "db"`})
+		ids = nil
+		for _, a := range allocs {
+			ids = append(ids, a.ID)
+		}
+		return errors.Join(err, harness.Equal(len(ids), 4))
+	})
+	return ids
+}
+
+func (s *site) offerDatabase(namespace, address string) {
+	db := job{name: "db", group: block("network", `port "http" {}`) + service("db", fmt.Sprintf("address = %q", address)), tasks: []task{{script: idle}}}
+	s.RunJob(db.String(), "-detach", "-namespace", namespace)
+	s.awaitSaying([]string{"service", "info", "-namespace", namespace, "db"}, address)
+}
+
+// inContainer runs a script in an alloc's container, without the agent's help.
+func (s *site) inContainer(alloc, script string) string {
+	text, _ := s.engine.Command("docker", "-H", s.engine.Endpoint, "exec", "main-"+alloc, "sh", "-c", script).CombinedOutput()
+	return string(text)
+}
+
+func TestNamesAlwaysResolveInContainers(t *testing.T) {
+	t.Parallel()
+	s := dockerSite(t, 1, "")
+	s.serveOutsideName("203.0.113.7")
+	s.start().offerDatabase("default", "203.0.113.5")
+	ids := s.containersOnEveryNetwork("default")
+	resolve := func() (err error) {
+		for _, id := range ids {
+			answers := s.inContainer(id, "nslookup -type=a db.service.consul.; nslookup -type=a example.test.")
+			err = errors.Join(err, harness.Contains(answers, "203.0.113.5", "203.0.113.7"))
+		}
+		return err
+	}
 	for _, id := range ids {
-		s.awaitSaying([]string{"alloc", "exec", id, "nslookup", "-type=a", "db.service.consul."}, "203.0.113.5")
-		s.awaitSaying([]string{"alloc", "exec", id, "nslookup", "-type=a", "example.test."}, "203.0.113.7")
+		// With a second resolver, musl would take whichever answer came first.
+		s.must(harness.Equal(s.inContainer(id, "grep -c ^nameserver /etc/resolv.conf"), "1\n"))
+	}
+	s.must(resolve())
+
+	s.Kill()
+	s.must(resolve())
+	s.KillPlugins()
+	if answer := s.inContainer(ids[0], "timeout 1 nslookup -type=a db.service.consul."); strings.Contains(answer, "refused") {
+		t.Errorf("a lookup between two plugins is not left to try again:\n%s", answer)
+	}
+	s.Start()
+	s.awaitDocker(true)
+	s.until("names to resolve through a new plugin", resolve)
+
+	for _, firewall := range []string{
+		"iptables -A INPUT -i lo -j ACCEPT; iptables -P INPUT DROP",
+		"iptables -F INPUT; iptables -A INPUT -i lo -j ACCEPT; iptables -A INPUT -j REJECT",
+		"iptables-save | iptables-restore; iptables -S INPUT | grep -c 'dport 8653' | grep -x 2",
+		"nft 'flush ruleset; add table inet f; add chain inet f in { type filter hook input priority 0; policy drop; }; add rule inet f in iif lo accept'",
+	} {
+		s.output(s.engine.Command("sh", "-ec", firewall))
+		s.until("names to resolve after "+firewall, resolve)
+	}
+}
+
+func TestAJobCanHavePort53(t *testing.T) {
+	t.Parallel()
+	s := dockerSite(t, 1, "").start()
+	s.offerDatabase("default", "203.0.113.5")
+	id := s.launch(job{name: "dns", group: block("network", `port "dns" { static = 53 }`), tasks: []task{{
+		image: busybox, config: `network_mode = "host"`,
+		script: "echo mine > /tmp/page; httpd -p 53 -h /tmp; " + idle,
+	}}}, "running")
+	s.awaitPage(s.Addr.String()+":53/page", "mine")
+	s.must(s.engine.Do(func() error { // busybox serves nothing over UDP
+		socket, err := net.ListenPacket("udp", ":53")
+		if err == nil {
+			t.Cleanup(func() { socket.Close() })
+		}
+		return err
+	}))
+	s.must(harness.Contains(s.inContainer(id, "nslookup -type=a db.service.consul."), "203.0.113.5"))
+}
+
+func TestABareNameFindsTheAskersOwnNamespace(t *testing.T) {
+	t.Parallel()
+	s := dockerSite(t, 1, "").start()
+	s.offerDatabase("default", "203.0.113.1")
+	for namespace, address := range map[string]string{"prod": "203.0.113.2", "staging": "203.0.113.3"} {
+		s.Run("namespace", "apply", namespace)
+		s.offerDatabase(namespace, address)
+	}
+	for _, id := range s.containersOnEveryNetwork("prod") {
+		logs := []string{"alloc", "logs", "-namespace", "prod", id}
+		s.awaitSaying(logs, "asked")
+		s.must(harness.Equal(fmt.Sprint(regexp.MustCompile(`203\.0\.113\.\d`).FindAllString(s.Run(logs...), -1)), "[203.0.113.2]"))
 	}
 }
 

@@ -6,9 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
 	"strconv"
-	"strings"
 	"sync"
 	"syscall"
 	"testing"
@@ -34,11 +32,10 @@ type Docker struct {
 	Client   *client.Client
 	// LiveRestore, from the next Start on, lets containers outlive the engine.
 	LiveRestore bool
-	// Flags are given to the engine too, from the next Start on.
-	Flags []string
 
-	dir    string
-	daemon *child // nil while stopped
+	remapped bool
+	dir      string
+	daemon   *child // nil while stopped
 }
 
 // StartDocker starts an engine that lasts until the test ends.
@@ -111,18 +108,34 @@ func (d *Docker) Start(tb testing.TB) {
 		"--data-root", in("data"), "--exec-root", in("exec"), "--pidfile", in("pid"), "--bip", DockerGateway+"/24",
 		"--exec-opt", "native.cgroupdriver=cgroupfs", "--cgroup-parent", filepath.Base(d.dir),
 		"--live-restore="+strconv.FormatBool(d.LiveRestore))
-	cmd.Args = append(cmd.Args, d.Flags...)
-	if current := os.Getenv(currentDocker); current != "" {
+	current := os.Getenv(currentDocker)
+	if current != "" {
 		cmd.Env = append(os.Environ(), "PATH="+current+":"+os.Getenv("PATH"))
-		if !slices.ContainsFunc(d.Flags, func(flag string) bool { return strings.HasPrefix(flag, "--userns-remap") }) {
-			cmd.Args = append(cmd.Args, "--feature", "containerd-snapshotter") // the engine refuses to have both
-		}
+	}
+	if d.remapped { // which rules out the containerd image store
+		cmd.Args = append(cmd.Args, "--userns-remap", "daemon")
+	} else if current != "" {
+		cmd.Args = append(cmd.Args, "--feature", "containerd-snapshotter")
 	}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGTERM}
 	var err error
 	d.daemon, err = startChild(cmd, in("dockerd.log"))
 	must(tb, err)
 	must(tb, d.daemon.until(tb.Context(), func() error { _, err := d.Client.Ping(tb.Context()); return err }))
+}
+
+// RemapUsers restarts the engine with userns-remap, so that a container's root is user 200000. It has no images then.
+func (d *Docker) RemapUsers(tb testing.TB) {
+	tb.Helper()
+	d.Stop(tb)
+	ranges := filepath.Join(d.dir, "ranges")
+	must(tb, os.WriteFile(ranges, []byte("daemon:200000:65536\n"), 0o644))
+	must(tb, os.Chmod(d.dir, 0o711))
+	for _, file := range []string{"/etc/subuid", "/etc/subgid"} {
+		must(tb, d.Command("busybox", "mount", "--bind", ranges, file).Run())
+	}
+	d.remapped = true
+	d.Start(tb)
 }
 
 // Stop shuts the engine down as systemctl would, which stops its containers.

@@ -1,4 +1,4 @@
-package dns
+package servicedns
 
 import (
 	"context"
@@ -38,7 +38,7 @@ func newForwarder(gateway netip.Addr, resolvers func() ([]netip.AddrPort, error)
 // has made since. Any of the host's addresses counts, as Docker masquerades what is sent from the bridge's as another.
 func (f *forwarder) serves(client net.Addr) bool {
 	from, err := netip.ParseAddrPort(client.String())
-	return err == nil && (f.onBridge(from.Addr()) || linkWith(from.Addr()) != nil || onDockerNetwork(from.Addr()))
+	return err == nil && (f.onBridge(from.Addr()) || IsHostAddress(from.Addr()) || onDockerNetwork(from.Addr()))
 }
 
 func (f *forwarder) onBridge(client netip.Addr) bool {
@@ -49,6 +49,9 @@ func (f *forwarder) onBridge(client netip.Addr) bool {
 	}
 	return bridge != nil && bridge.Contains(client.AsSlice())
 }
+
+// IsHostAddress reports whether an address is one of this host's own.
+func IsHostAddress(address netip.Addr) bool { return linkWith(address) != nil }
 
 // linkWith returns the network of one of this host's addresses, and nil for any other.
 func linkWith(address netip.Addr) *net.IPNet {
@@ -97,6 +100,9 @@ func resolversIn(path string, self netip.AddrPort) (resolvers []netip.AddrPort, 
 	config, err := dns.ClientConfigFromFile(path)
 	if err != nil {
 		return nil, err
+	}
+	if len(config.Servers) == 0 {
+		config.Servers = []string{"127.0.0.1"} // as the C libraries take it
 	}
 	for _, server := range config.Servers {
 		if address, err := netip.ParseAddr(server); err == nil && address != self.Addr() {

@@ -1,5 +1,6 @@
-// Package dns answers for the service catalog under Consul's names, such as web.service.consul.
-package dns
+// Package servicedns answers for the service catalog under Consul's names, such as web.service.consul. The
+// agent runs one such server for the node, and the Docker plugin one for its containers.
+package servicedns
 
 import (
 	"context"
@@ -13,66 +14,64 @@ import (
 	"github.com/miekg/dns"
 	"golang.org/x/sync/errgroup"
 
-	"caravan/api/internal/listen"
-	"caravan/store"
+	"caravan/internal/listen"
 )
 
 const (
 	// maxDatagram is the largest answer that is sent over UDP: one that no link has to split.
-	maxDatagram  = 1232
-	standardPort = 53
-	forever      = 100 * 365 * 24 * time.Hour
+	maxDatagram = 1232
+	// answerPatience is how long a query waits for its source, and to learn who asks.
+	answerPatience = 2 * time.Second
+	standardPort   = 53
+	forever        = 100 * 365 * 24 * time.Hour
 )
 
 // Server serves DNS on one address, over UDP and TCP.
 type Server struct {
-	state *store.Store
-	udp   *net.UDPConn
-	tcp   *net.TCPListener
+	source Source
+	udp    *net.UDPConn
+	tcp    *net.TCPListener
 	// forwarder is nil unless names outside .consul are passed on.
-	forwarder *forwarder
+	forwarder   *forwarder
+	namespaceOf NamespaceOf
 }
 
+// NamespaceOf returns the namespace of the task that a query has come from, or "" if that is not known.
+type NamespaceOf func(ctx context.Context, asker netip.Addr) string
+
 // Listen opens a server that answers for the catalog and refuses all else. With port 0 it picks a free one.
-func Listen(state *store.Store, address netip.AddrPort) (*Server, error) {
+func Listen(source Source, address netip.AddrPort) (*Server, error) {
 	const tries = 10 // to find a port that is free for both protocols
 	for try := 1; ; try++ {
-		s, err := bind(state, address, net.ListenConfig{})
+		s, err := bind(source, address)
 		if address.Port() != 0 || !errors.Is(err, syscall.EADDRINUSE) || try == tries {
 			return s, err
 		}
 	}
 }
 
-func bind(state *store.Store, address netip.AddrPort, config net.ListenConfig) (*Server, error) {
-	tcp, err := config.Listen(context.Background(), "tcp", address.String())
+func bind(source Source, address netip.AddrPort) (*Server, error) {
+	tcp, err := net.ListenTCP("tcp", net.TCPAddrFromAddrPort(address))
 	if err != nil {
 		return nil, err
 	}
-	s := &Server{state: state, tcp: tcp.(*net.TCPListener)}
-	udp, err := config.ListenPacket(context.Background(), "udp", s.Addr().String())
+	s := &Server{source: source, tcp: tcp, namespaceOf: func(context.Context, netip.Addr) string { return "" }}
+	s.udp, err = net.ListenUDP("udp", net.UDPAddrFromAddrPort(s.Addr()))
 	if err != nil {
 		return nil, errors.Join(err, tcp.Close())
 	}
-	s.udp = udp.(*net.UDPConn)
 	return s, nil
 }
 
-// freeBind lets a socket take an address that no link has yet.
-func freeBind(_, _ string, socket syscall.RawConn) error {
-	var refusal error
-	err := socket.Control(func(fd uintptr) { refusal = syscall.SetsockoptInt(int(fd), syscall.SOL_IP, syscall.IP_FREEBIND, 1) })
-	return errors.Join(err, refusal)
-}
-
-// ListenBridge opens a server on port 53 of the host's address on Docker's bridge, which after a boot may not be there
-// yet. It passes other names to the host's resolvers. It answers no other machine, so it is no open resolver.
-func ListenBridge(state *store.Store, gateway netip.Addr) (*Server, error) {
-	s, err := bind(state, netip.AddrPortFrom(gateway, standardPort), net.ListenConfig{Control: freeBind})
+// ListenBridge opens a server for containers, on the host's address on Docker's bridge. It passes other names to the
+// host's resolvers. It answers no other machine, so it is no open resolver.
+func ListenBridge(source Source, address netip.AddrPort, namespaceOf NamespaceOf) (*Server, error) {
+	s, err := bind(source, address)
 	if err != nil {
 		return nil, err
 	}
-	s.forwarder = newForwarder(gateway, func() ([]netip.AddrPort, error) { return resolversIn("/etc/resolv.conf", s.Addr()) })
+	s.namespaceOf = namespaceOf
+	s.forwarder = newForwarder(address.Addr(), func() ([]netip.AddrPort, error) { return resolversIn("/etc/resolv.conf", address) })
 	return s, nil
 }
 
@@ -123,7 +122,7 @@ func (s *Server) serve(ctx context.Context, w dns.ResponseWriter, query *dns.Msg
 	case s.forwarder != nil && !s.forwarder.serves(w.RemoteAddr()):
 		reply = new(dns.Msg).SetRcode(query, dns.RcodeRefused)
 	case dns.IsSubDomain(zone, query.Question[0].Name):
-		reply = s.answer(query)
+		reply = s.answer(ctx, w.RemoteAddr(), query)
 	case s.forwarder != nil:
 		reply = s.forwarder.forward(ctx, network, query)
 	default:
@@ -135,4 +134,13 @@ func (s *Server) serve(ctx context.Context, w dns.ResponseWriter, query *dns.Msg
 	}
 	reply.Truncate(size)
 	w.WriteMsg(reply) //nolint:errcheck // The client asks again.
+}
+
+func (s *Server) answer(ctx context.Context, asker net.Addr, query *dns.Msg) *dns.Msg {
+	ctx, cancel := context.WithTimeout(ctx, answerPatience)
+	defer cancel()
+	return answer(ctx, s.source, query, func() string {
+		from, _ := netip.ParseAddrPort(asker.String()) // both kinds of socket give one
+		return s.namespaceOf(ctx, from.Addr())
+	})
 }

@@ -1,6 +1,7 @@
-package dns
+package servicedns
 
 import (
+	"context"
 	"encoding/hex"
 	"math/rand/v2"
 	"net/netip"
@@ -9,9 +10,7 @@ import (
 
 	"github.com/miekg/dns"
 
-	"caravan/catalog"
 	"caravan/model"
-	"caravan/store"
 )
 
 const (
@@ -68,30 +67,55 @@ func lastIndex(labels []string, label string) int {
 	return -1
 }
 
-// instances returns the healthy instances that a lookup finds, in random order, which spreads the load.
-func (l lookup) instances(v *store.View) []model.Endpoint {
-	found := slices.DeleteFunc(catalog.Healthy(v.Catalog().Named(l.service)), func(e model.Endpoint) bool { return !l.covers(e) })
+// pick returns the healthy ones of a service's instances that a lookup finds, in random order, which spreads the load.
+func (l lookup) pick(found []Instance, askersNamespace func() string) []Instance {
+	namespace := l.namespace
+	if namespace == "" {
+		namespace = namespaceFor(found, askersNamespace)
+	}
+	found = slices.DeleteFunc(found, func(i Instance) bool {
+		return !i.Healthy || !strings.EqualFold(i.Namespace, namespace) || !l.covers(i)
+	})
 	rand.Shuffle(len(found), func(i, j int) { found[i], found[j] = found[j], found[i] })
 	return found
 }
 
-func (l lookup) covers(e model.Endpoint) bool {
-	namespace := e.Alloc.Job.Namespace
+// namespaceFor picks the one namespace that answers for a bare name, or none. Instances that are not healthy count too:
+// while production's database fails its check, production must not be sent to staging's.
+func namespaceFor(all []Instance, askersNamespace func() string) string {
+	in := map[string]bool{}
+	// Consul knows nothing of Nomad's namespaces, so the jobs that were written for it expect one catalog.
+	var inConsul []string
+	for _, instance := range all {
+		in[instance.Namespace] = true
+		if instance.Provider == "consul" && !slices.Contains(inConsul, instance.Namespace) {
+			inConsul = append(inConsul, instance.Namespace)
+		}
+	}
+	inDefault := in[model.DefaultNamespace]
+	delete(in, model.DefaultNamespace)
+	if len(in) > 0 { // or else it does not matter who asks, which may take a moment to find out
+		if own := askersNamespace(); in[own] {
+			return own
+		}
+	}
 	switch {
-	case l.tag != "" && !slices.ContainsFunc(e.Tags, func(tag string) bool { return strings.EqualFold(tag, l.tag) }):
-		return false
-	case l.datacenter != "" && !strings.EqualFold(l.datacenter, e.Node.Datacenter):
-		return false
-	case l.namespace != "":
-		return strings.EqualFold(l.namespace, namespace)
+	case inDefault:
+		return model.DefaultNamespace
+	case len(inConsul) == 1:
+		return inConsul[0]
 	default:
-		// Consul knows nothing of Nomad's namespaces, so the jobs that were written for it expect one catalog.
-		return namespace == model.DefaultNamespace || e.Provider == "consul"
+		return ""
 	}
 }
 
+func (l lookup) covers(i Instance) bool {
+	tagged := l.tag == "" || slices.ContainsFunc(i.Tags, func(tag string) bool { return strings.EqualFold(tag, l.tag) })
+	return tagged && (l.datacenter == "" || strings.EqualFold(l.datacenter, i.Datacenter))
+}
+
 // answer answers a query about a name in the zone. Nothing may be cached, since an instance can go at any moment.
-func (s *Server) answer(query *dns.Msg) *dns.Msg {
+func answer(ctx context.Context, source Source, query *dns.Msg, askersNamespace func() string) *dns.Msg {
 	question := query.Question[0]
 	name := strings.ToLower(question.Name)
 	reply := new(dns.Msg).SetReply(query)
@@ -101,7 +125,11 @@ func (s *Server) answer(query *dns.Msg) *dns.Msg {
 	if address, ok := addressIn(name); ok {
 		exists, reply.Answer = true, addressRecords(question.Name, question.Qtype, address)
 	} else if l, ok := parseName(name); ok {
-		instances := store.Get(s.state, l.instances)
+		named, err := source(ctx, l.service)
+		if err != nil {
+			return new(dns.Msg).SetRcode(query, dns.RcodeServerFailure)
+		}
+		instances := l.pick(named, askersNamespace)
 		exists = len(instances) > 0
 		for _, instance := range instances {
 			describe(reply, question, instance)
@@ -117,7 +145,7 @@ func (s *Server) answer(query *dns.Msg) *dns.Msg {
 	return reply
 }
 
-func describe(reply *dns.Msg, question dns.Question, instance model.Endpoint) {
+func describe(reply *dns.Msg, question dns.Question, instance Instance) {
 	address, err := netip.ParseAddr(instance.Address)
 	target := dns.Fqdn(instance.Address) // a service may give a host's name as its address
 	if err == nil {

@@ -1,4 +1,4 @@
-package dns
+package servicedns
 
 import (
 	"context"
@@ -14,12 +14,8 @@ import (
 
 	"github.com/miekg/dns"
 
-	"caravan/agent/agenttest"
 	"caravan/model"
-	"caravan/store"
 )
-
-func TestMain(m *testing.M) { agenttest.Main(m) }
 
 func must(t *testing.T, err error) {
 	t.Helper()
@@ -28,28 +24,25 @@ func must(t *testing.T, err error) {
 	}
 }
 
-// catalogOf returns a store in which another node runs these services, by namespace.
-func catalogOf(t testing.TB, services map[string][]model.ServiceInstance) *store.Store {
-	catalog := agenttest.Start(t, 1)[0].Store()
-	catalog.Write(func(tx *store.Tx) {
-		node := &model.Node{ID: model.NewID[model.NodeID](), Name: "far", Datacenter: "dc1"}
-		tx.Put(node)
-		for namespace, instances := range services {
-			job := &model.Job{
-				Key: model.JobKey{Namespace: namespace, ID: "job"}, Revision: model.NewID[model.RevisionID](),
-				Type: model.Service, Groups: []*model.Group{{Name: "g", Count: 1}},
-			}
-			id := model.NewID[model.AllocID]()
-			tx.Put(job)
-			tx.Put(&model.Placement{ID: id, Job: job.Key, Revision: job.Revision, Group: "g", Node: node.ID})
-			tx.Put(&model.Report{Alloc: id, Job: job.Key, Node: node.ID, Services: instances})
+// catalogOf returns a catalog with one alloc in each namespace, which is named after it.
+func catalogOf(services map[string][]Instance) *Catalog {
+	catalog, update := NewCatalog(), Update{Allocs: map[model.AllocID][]Instance{}}
+	for namespace, instances := range services {
+		for i := range instances {
+			instances[i].Namespace, instances[i].Datacenter = namespace, "dc1"
+			instances[i].Healthy = instances[i].Address != sick
 		}
-	})
+		update.Allocs[model.AllocID(namespace)] = instances
+	}
+	catalog.Apply(update)
 	return catalog
 }
 
-func serve(t *testing.T, catalog *store.Store, f *forwarder) netip.AddrPort {
-	s, err := Listen(catalog, netip.MustParseAddrPort("127.0.0.1:0"))
+// sick is the address of instances that fail their checks.
+const sick = "192.0.2.9"
+
+func serve(t *testing.T, catalog *Catalog, f *forwarder) netip.AddrPort {
+	s, err := Listen(catalog.Named, netip.MustParseAddrPort("127.0.0.1:0"))
 	must(t, err)
 	s.forwarder = f
 	ctx, stop := context.WithCancel(context.Background())
@@ -81,19 +74,18 @@ func gist(reply *dns.Msg) string {
 }
 
 func TestCatalog(t *testing.T) {
-	failing := []model.CheckResult{{Status: model.CheckFailing}}
-	server := serve(t, catalogOf(t, map[string][]model.ServiceInstance{
+	server := serve(t, catalogOf(map[string][]Instance{
 		"default": {
-			{Name: "web", Address: "192.0.2.1", Port: 81, Tags: []string{"v1.2"}},
-			{Name: "web", Address: "192.0.2.1", Port: 82, Tags: []string{"Blue"}},
-			{Name: "web", Address: "2001:db8::1", Port: 83},
-			{Name: "web", Address: "192.0.2.9", Port: 89, Checks: failing},
-			{Name: "sick", Address: "192.0.2.9", Checks: failing},
-			{Name: "named", Address: "db.example", Port: 5432},
+			{Service: "web", Address: "192.0.2.1", Port: 81, Tags: []string{"v1.2"}},
+			{Service: "web", Address: "192.0.2.1", Port: 82, Tags: []string{"Blue"}},
+			{Service: "web", Address: "2001:db8::1", Port: 83},
+			{Service: "web", Address: sick, Port: 89},
+			{Service: "sick", Address: sick},
+			{Service: "named", Address: "db.example", Port: 5432},
 		},
 		"shop": {
-			{Name: "web", Provider: "nomad", Address: "192.0.2.7"},
-			{Name: "Cart", Provider: "consul", Address: "192.0.2.8"},
+			{Service: "web", Provider: "nomad", Address: "192.0.2.7"},
+			{Service: "Cart", Provider: "consul", Address: "192.0.2.8"},
 		},
 	}), nil)
 	for _, c := range []struct {
@@ -127,11 +119,11 @@ func TestCatalog(t *testing.T) {
 }
 
 func TestLongAnswerMovesToTCP(t *testing.T) {
-	var many []model.ServiceInstance
+	var many []Instance
 	for i := range 100 {
-		many = append(many, model.ServiceInstance{Name: "web", Address: fmt.Sprint("192.0.2.", i)})
+		many = append(many, Instance{Service: "web", Address: fmt.Sprint("198.51.100.", i)})
 	}
-	server := serve(t, catalogOf(t, map[string][]model.ServiceInstance{"default": many}), nil)
+	server := serve(t, catalogOf(map[string][]Instance{"default": many}), nil)
 	if short := ask(t, "udp", server, "web.service.consul", dns.TypeA); !short.Truncated || len(short.Answer) == 0 {
 		t.Errorf("over UDP: %v", short)
 	}
@@ -141,7 +133,7 @@ func TestLongAnswerMovesToTCP(t *testing.T) {
 }
 
 func TestForwardingIsForTheBridgeAndTheHost(t *testing.T) {
-	catalog := catalogOf(t, nil)
+	catalog := catalogOf(nil)
 	refusing := serve(t, catalog, nil)
 	upstream, err := Listen(nil, netip.MustParseAddrPort("127.0.0.1:0"))
 	must(t, err)
@@ -175,5 +167,79 @@ func TestForwarderNeverAsksItself(t *testing.T) {
 	got, err := resolversIn(path, netip.MustParseAddrPort("172.17.0.1:53"))
 	if err != nil || fmt.Sprint(got) != "[192.0.2.53:53]" {
 		t.Errorf("got %v, %v", got, err)
+	}
+}
+
+func lookUp(catalog *Catalog, name, asker string) string {
+	return gist(answer(context.Background(), catalog.Named, new(dns.Msg).SetQuestion(name+".service.consul.", dns.TypeA), func() string { return asker }))
+}
+
+func TestABareNameFindsOneNamespace(t *testing.T) {
+	in := func(address string, names ...string) (instances []Instance) {
+		for _, name := range names {
+			instances = append(instances, Instance{Service: name, Provider: "consul", Address: address})
+		}
+		return instances
+	}
+	catalog := catalogOf(map[string][]Instance{
+		"default": in("192.0.2.1", "db", "mail", "queue"),
+		"prod":    slices.Concat(in("192.0.2.2", "db", "web"), in(sick, "queue"), []Instance{{Service: "own", Address: "192.0.2.2"}}),
+		"staging": in("192.0.2.3", "db", "web", "queue", "tools"),
+	})
+	for _, c := range []struct{ name, asker, want string }{
+		{"db", "prod", "NOERROR, 192.0.2.2"},
+		{"db", "staging", "NOERROR, 192.0.2.3"},
+		{"db", "", "NOERROR, 192.0.2.1"},
+		{"mail", "prod", "NOERROR, 192.0.2.1"},
+		{"tools", "prod", "NOERROR, 192.0.2.3"},
+		{"queue", "prod", "NXDOMAIN"},
+		{"web", "default", "NXDOMAIN"},
+		{"own", "prod", "NOERROR, 192.0.2.2"},
+		{"own", "staging", "NXDOMAIN"},
+	} {
+		if got := lookUp(catalog, c.name, c.asker); got != c.want {
+			t.Errorf("%+v: got %s", c, got)
+		}
+	}
+}
+
+func TestUpdatesLeaveNothingBehind(t *testing.T) {
+	catalog := NewCatalog()
+	web := func(name, address string) []Instance {
+		return []Instance{{Service: name, Namespace: "default", Address: address, Healthy: true}}
+	}
+	type allocs = map[model.AllocID][]Instance
+	for _, step := range []struct {
+		update Update
+		want   string
+	}{
+		{Update{Allocs: allocs{"a": web("Web", "192.0.2.1")}}, "NOERROR, 192.0.2.1"},
+		{Update{Allocs: allocs{"b": web("web", "192.0.2.2")}}, "NOERROR, 192.0.2.1, 192.0.2.2"},
+		{Update{Allocs: allocs{"a": web("other", "192.0.2.1")}}, "NOERROR, 192.0.2.2"},
+		{Update{Allocs: allocs{"c": web("WEB", "192.0.2.3")}, Whole: true}, "NOERROR, 192.0.2.3"},
+		{Update{Allocs: allocs{"c": nil}}, "NXDOMAIN"},
+	} {
+		catalog.Apply(step.update)
+		if got := lookUp(catalog, "web", ""); got != step.want {
+			t.Errorf("%+v: got %s", step, got)
+		}
+	}
+	if len(catalog.allocs)+len(catalog.byName) > 0 {
+		t.Errorf("left: %v, %v", catalog.allocs, catalog.byName)
+	}
+}
+
+func BenchmarkAnswer(b *testing.B) {
+	for _, count := range []int{0, 10_000} {
+		var others []Instance
+		for i := range count {
+			others = append(others, Instance{Service: fmt.Sprint("other", i)})
+		}
+		catalog := catalogOf(map[string][]Instance{"default": {{Service: "web", Address: "192.0.2.1"}}, "rest": others})
+		b.Run(fmt.Sprint(count, " others"), func(b *testing.B) {
+			for b.Loop() {
+				lookUp(catalog, "web", "")
+			}
+		})
 	}
 }
