@@ -39,8 +39,11 @@ type Parts struct {
 	// Known is set if the node has run before, so that it should find its own record in its state.
 	Known bool
 
-	Disk     store.Disk
-	Shelf    *store.Shelf
+	Disk store.Disk
+	// Mark and Decode may be nil: see [store.Options].
+	Mark   store.WriteMark
+	Decode store.Decoder
+
 	Network  cluster.Network
 	PeerAddr netip.AddrPort
 	// Gossip may be nil, for a node that is told of its peers through Cluster().Discover.
@@ -154,7 +157,8 @@ func assemble(current *atomic.Pointer[settings], parts Parts, log *slog.Logger) 
 
 func (a *Agent) openStore() (err error) {
 	a.store, err = store.Open(store.Options{
-		Disk: a.parts.Disk, Shelf: a.parts.Shelf, Sealer: a.Keyring(), Now: a.parts.Now, Committed: a.monitor.Committed,
+		Disk: a.parts.Disk, Mark: a.parts.Mark, Decode: a.parts.Decode, Sealer: a.Keyring(),
+		Now: a.parts.Now, Committed: a.monitor.Committed,
 		Gather: func(ctx context.Context) { a.admission.AwaitAnswers(ctx) },
 		SetAside: func(key store.Key, err error) {
 			a.log.Error("set a record aside that cannot be read", "kind", key.Kind, "name", key.Name, "error", err)

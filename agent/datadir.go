@@ -20,6 +20,9 @@ import (
 // identityFile holds the node's ID and its secret, a line each. Peers can rebuild state.db, but not this.
 const identityFile = "node-id"
 
+// markPath returns where a node notes its latest write: see [store.WriteMark].
+func markPath(node model.NodeID) string { return filepath.Join("/run/caravan-writes", string(node)) }
+
 // lockDataDir makes the data folder and takes it for this process, until the returned file is closed.
 func lockDataDir(dir string) (*os.File, error) {
 	// Tasks that run as other users must pass through it, but nobody needs to list it.

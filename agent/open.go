@@ -48,6 +48,13 @@ func Open(cfg *config.Config, log *slog.Logger) (a *Agent, err error) {
 	if err != nil {
 		return nil, err
 	}
+	release := folder.Close
+	if mark, err := store.OpenMarkFile(markPath(parts.ID)); err == nil {
+		undo = append(undo, mark.Close)
+		parts.Mark, release = mark, func() error { return errors.Join(mark.Close(), folder.Close()) }
+	} else {
+		log.Debug("each start of this agent adds 16 bytes to the cluster's state", "error", err)
+	}
 
 	bind := cfg.BindAddr.Value()
 	advertise, err := advertised(cfg)
@@ -73,7 +80,7 @@ func Open(cfg *config.Config, log *slog.Logger) (a *Agent, err error) {
 	if err != nil {
 		return nil, err
 	}
-	a.close = folder.Close
+	a.close = release
 	return a, nil
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -117,6 +118,7 @@ func (a *Agent) PowerOff(ctx context.Context) {
 
 // Discard kills every task, ends the plugins and undoes every mount, for a node that will not come back. Call it after Run.
 func (a *Agent) Discard(ctx context.Context) (err error) {
+	os.Remove(markPath(a.ID())) // There may be none, and a reboot removes it too.
 	for _, live := range store.Get(a.store, func(v *store.View) []*model.Alloc { return v.AllocsOn(a.ID()) }) {
 		if live.Report == nil || !live.Report.Live() {
 			continue

@@ -110,8 +110,9 @@ func (w *World) dotsOf(s subject, like *write) (dots []store.Dot) {
 func (w *World) checkReceipt(what string, asked time.Time, stopper *Node, dots ...store.Dot) {
 	for _, dot := range slices.Backward(dots) {
 		holders := filter(w.nodes, func(n *Node) bool { return n.disk.covers(dot) })
-		writer := w.writers[dot.Writer].node
-		if stopper != nil && w.writers[dot.Writer].over() {
+		author := w.authorOf(dot)
+		writer := author.node
+		if stopper != nil && author.over() {
 			writer = stopper // The next steward has answered, on this node's side.
 		}
 		if len(holders) >= w.copiesDue(writer, asked, stopper != nil) {
@@ -122,6 +123,17 @@ func (w *World) checkReceipt(what string, asked time.Time, stopper *Node, dots .
 	if !slices.ContainsFunc(w.nodes, func(n *Node) bool { return n.disk.lost.After(asked) }) {
 		w.violate(writesLast, "the request to %s is acknowledged, and too few disks hold it", what)
 	}
+}
+
+// authorOf returns the agent that made a write. Several in a row may have written under one name.
+func (w *World) authorOf(write store.Dot) *life {
+	lives := w.writers[write.Writer]
+	for _, l := range slices.Backward(lives[1:]) {
+		if l.inherited < write.Index {
+			return l
+		}
+	}
+	return lives[0]
 }
 
 // copiesDue returns how many disks must hold a write by the time it is acknowledged.

@@ -153,3 +153,20 @@ func (o openDisk) Commit(changes []store.Entry) error {
 }
 
 func (openDisk) Close() error { return nil }
+
+// writeMark is the machine's note of its latest write, as one run of the agent has it. It is a store.WriteMark.
+type writeMark struct{ *life }
+
+func (m writeMark) Latest() store.Dot {
+	m.node.world.mu.Lock()
+	defer m.node.world.mu.Unlock()
+	return m.node.mark
+}
+
+func (m writeMark) Set(latest store.Dot) {
+	m.node.world.mu.Lock()
+	defer m.node.world.mu.Unlock()
+	if !m.over() {
+		m.node.mark = latest
+	}
+}

@@ -26,6 +26,8 @@ type life struct {
 	// afterBoot is set if it is the first run since its machine came back on.
 	afterBoot bool
 	knewPeers bool
+	// inherited is the latest write of its writer from before it began.
+	inherited model.Index
 
 	ctx      context.Context
 	cancel   context.CancelFunc
@@ -63,9 +65,10 @@ func (n *Node) newLife() (*life, error) {
 	}
 	l.ctx, l.cancel = context.WithCancel(context.Background())
 	var err error
+	l.inherited = writeMark{l}.Latest().Index
 	l.agent, err = agent.New(n.Config, n.world.keyring, agent.Parts{
 		ID: n.ID, BootID: n.Name + "/" + strconv.Itoa(n.boots), Secret: []byte(n.ID), Known: n.known,
-		Disk: openDisk{l}, Shelf: n.world.shelf, Network: l.endpoint, PeerAddr: n.addr,
+		Disk: openDisk{l}, Mark: writeMark{l}, Decode: n.world.decode, Network: l.endpoint, PeerAddr: n.addr,
 		Drivers:  map[model.DriverName]drivers.Driver{model.RawExec: driver{l}},
 		Describe: n.describe, Sample: n.sample, DiskUse: n.diskUse, Now: n.now, Probe: probe,
 	}, slog.New(logbook{l}))

@@ -37,6 +37,7 @@ type Node struct {
 	// The world's mutex guards the rest.
 	life  *life
 	disk  disk
+	mark  store.Dot // its agent's latest write, until it loses power
 	tasks map[drivers.TaskID]*Process
 	// disruptions counts the faults that reset its connections, and steadySince is when the last of them ended.
 	disruptions int
@@ -83,7 +84,8 @@ func (n *Node) startAlone() {
 		w.endTrouble()
 	}
 	n.life, n.known, n.rebooted = l, true, false
-	w.writers[l.agent.Store().Writer()] = l
+	writer := l.agent.Store().Writer()
+	w.writers[writer] = append(w.writers[writer], l)
 	w.mu.Unlock()
 	go l.run()
 }
@@ -132,6 +134,7 @@ func (n *Node) CutPower() {
 	<-n.end(func(l *life) {
 		n.host.SetPower(false)
 		l.kill()
+		n.mark = store.Dot{}
 		for _, p := range n.tasks {
 			p.end(poweredOff)
 		}

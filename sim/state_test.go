@@ -270,3 +270,20 @@ func TestADispatchThatIsRepeatedAfterItsChildWasCollectedRunsOnce(t *testing.T) 
 		w.Expect(len(w.Started("queue")) == 1, "it has started %v", w.Started("queue"))
 	})
 }
+
+func TestRestartsAndCrashesAddNothingToTheVectors(t *testing.T) {
+	sim.Run(t, 3, sim.Options{}, func(w *sim.World) {
+		original := run(w, sim.Job{Name: "web", Count: 3})
+		for i := range 30 {
+			n := w.Nodes()[i%3]
+			w.Must(n.SetVariable("x", strconv.Itoa(i)))
+			time.Sleep(time.Second)
+			[]func(){n.Stop, n.Crash}[i%2]()
+			n.Start()
+			w.Converge()
+		}
+		vector, _ := w.Nodes()[0].Agent().Store().Have()
+		w.Expect(len(vector) == 3, "three nodes have written under %d names", len(vector))
+		expectUntouched(w, "web", original)
+	})
+}

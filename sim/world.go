@@ -48,7 +48,7 @@ type World struct {
 	dir     string
 	keyring *cluster.Keyring
 	history *history
-	shelf   *store.Shelf
+	decode  store.Decoder
 	clients sync.WaitGroup
 
 	// mu is taken inside the locks of the agents' stores, so no store may be used while it is held.
@@ -76,7 +76,7 @@ type World struct {
 	requests   map[model.EvalID][]store.Dot
 	purges     map[model.EvalID]bool
 	receipts   []receipt
-	writers    map[store.Writer]*life
+	writers    map[store.Writer][]*life // the oldest first
 	leastCount map[model.JobKey]int
 	changes    int
 	violations []string
@@ -124,16 +124,16 @@ func newWorld(t *testing.T, dir string, options Options) *World {
 		t.Fatal(err)
 	}
 	options.Latency, options.DiskLatency = max(options.Latency, 100*time.Microsecond), max(options.DiskLatency, 200*time.Microsecond)
-	var shelf *store.Shelf
+	var decode store.Decoder
 	if options.Large {
-		shelf = new(store.Shelf)
+		decode = (&sharedRecords{latest: map[store.Key]sharedRecord{}}).decoder()
 	}
 	return &World{
 		Network: simnet.New(options.Seed, options.Latency),
-		t:       t, options: options, dir: dir, keyring: keyring, shelf: shelf, history: &history{began: time.Now(), off: options.Large},
+		t:       t, options: options, dir: dir, keyring: keyring, decode: decode, history: &history{began: time.Now(), off: options.Large},
 		random: rand.New(rand.NewPCG(options.Seed, 1)), severed: map[[2]*Node]int{}, mended: map[[2]*Node]time.Time{},
 		offers: map[model.AllocID]*offer{}, processes: map[model.JobKey][]*Process{}, ticks: map[model.JobKey]*Node{},
-		writes: map[subject][]*write{}, requests: map[model.EvalID][]store.Dot{}, writers: map[store.Writer]*life{},
+		writes: map[subject][]*write{}, requests: map[model.EvalID][]store.Dot{}, writers: map[store.Writer][]*life{},
 		leastCount: map[model.JobKey]int{}, byID: map[model.NodeID]*Node{},
 		offersOf: map[model.JobKey][]*offer{}, overruled: map[slot]bool{}, purges: map[model.EvalID]bool{},
 	}

@@ -174,18 +174,13 @@ func (s *Store) decode(records []Record) ([]decoded, error) {
 		if max(r.Dot.Index, r.Birth.Index) > maxIndex {
 			return nil, errIndexRange
 		}
-		incoming[i] = s.options.Shelf.take(r, s.codec)
+		// It is a copy, so that one record that stays does not keep its whole batch in memory.
+		incoming[i].record = &r
+		if !r.deletion() {
+			incoming[i].value, incoming[i].err = s.options.Decode(&r)
+		}
 	}
 	return incoming, nil
-}
-
-// open decodes a copy of a record, so that one survivor does not keep its whole batch in memory.
-func (c Codec) open(r Record) decoded {
-	opened := decoded{record: &r}
-	if !r.deletion() {
-		opened.value, opened.err = c.Value(&r)
-	}
-	return opened
 }
 
 func (s *Store) merge(incoming []decoded) {

@@ -14,8 +14,9 @@ type Options struct {
 	Disk   Disk
 	Sealer Sealer
 	// Mark, if set, lets the store go on as the same writer after a restart.
-	Mark  WriteMark
-	Shelf *Shelf
+	Mark WriteMark
+	// Decode reads the records that peers send. Nil stands for [Codec.Value].
+	Decode Decoder
 	// Now reads the wall clock.
 	Now func() time.Time
 	// Gather, if set, is called before each commit. It waits for the writes that are about to follow from those
@@ -26,6 +27,9 @@ type Options struct {
 	// SetAside is told of each record that cannot be read. It must not block or use the store.
 	SetAside func(key Key, err error)
 }
+
+// Decoder returns the value of a record.
+type Decoder func(*Record) (Value, error)
 
 // Store is one node's copy of the cluster's state.
 type Store struct {
@@ -63,6 +67,9 @@ func Open(options Options) (*Store, error) {
 		needs:       Vector{},
 		unsentReady: bell.New(),
 		commits:     newCommits(),
+	}
+	if options.Decode == nil {
+		s.options.Decode = s.codec.Value
 	}
 	if err := s.load(); err != nil {
 		return nil, err

@@ -70,6 +70,7 @@ func kill(list func() []lab.Process) error {
 func (n *Node) removeCgroups() (err error) {
 	n.noteID()
 	for _, id := range n.ids {
+		os.Remove(filepath.Join("/run/caravan-writes", id)) // Only a node on loopback leaves one.
 		err = errors.Join(err, Poll(Patience, func() error {
 			return errors.Join(n.killAll(), lab.RemoveCgroups("caravan-"+id))
 		}))
