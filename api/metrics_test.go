@@ -37,7 +37,7 @@ func TestMetrics(t *testing.T) {
 		`nomad_client_allocated_memory\{host="n1",.*\} 32`,
 		`nomad_client_allocations_running\{.*\} 1`,
 		`caravan_job_allocs\{.*status="running",.*job="we\\"b",task_group="g"\} 1`,
-		`nomad_client_allocs_memory_allocated\{.*task="t"\} 33554432`,
+		`nomad_client_allocs_memory_allocated\{.*task="t"\} 3.3554432e\+07`,
 		`caravan_node_condition\{.*code="disk-full",severity="critical"\} 1`,
 		`caravan_node_pressure\{.*\} 2`,
 	} {

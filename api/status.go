@@ -1,7 +1,7 @@
 package api
 
 import (
-	"net/http"
+	"io"
 	"sync"
 
 	"caravan/api/internal/call"
@@ -66,9 +66,9 @@ func (h statusHandlers) metrics(c *call.Call) error {
 	if err != nil {
 		return err
 	}
-	set := metrics.Collect(o, host, tasks)
+	set, now := metrics.Collect(o, host, tasks), o.Now
 	if format == "" {
-		return c.Reply(set.Summary(o.Now))
+		return c.ReplyLong(func(w io.Writer) error { return set.WriteJSON(w, now) })
 	}
-	return c.Send(http.StatusOK, metrics.ContentType, set.Text())
+	return c.SendLong(metrics.ContentType(), set.WriteText)
 }

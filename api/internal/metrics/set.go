@@ -3,16 +3,20 @@
 package metrics
 
 import (
+	"fmt"
+	"io"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
-	nomad "github.com/hashicorp/nomad/api"
+	dto "github.com/prometheus/client_model/go"
+	"github.com/prometheus/common/expfmt"
+
+	"caravan/api/internal/call"
 )
 
-// ContentType is that of [Set.Text].
-const ContentType = "text/plain; version=0.0.4; charset=utf-8"
+// ContentType is that of [Set.WriteText].
+func ContentType() string { return string(expfmt.NewFormat(expfmt.TypeTextPlain)) }
 
 // Set is the result of one scrape.
 type Set struct {
@@ -22,9 +26,9 @@ type Set struct {
 }
 
 type family struct {
-	set              *Set
-	name, kind, help string
-	samples          []sample
+	name, help string
+	kind       dto.MetricType
+	samples    []sample
 }
 
 type sample struct {
@@ -32,53 +36,70 @@ type sample struct {
 	value  float64
 }
 
-func (s *Set) gauge(name, help string) *family   { return s.family(name, "gauge", help) }
-func (s *Set) counter(name, help string) *family { return s.family(name, "counter", help) }
+func (s *Set) gauge(name, help string) *family   { return s.family(name, dto.MetricType_GAUGE, help) }
+func (s *Set) counter(name, help string) *family { return s.family(name, dto.MetricType_COUNTER, help) }
 
 // family returns the family of that name, so that a loop can name one on each round.
-func (s *Set) family(name, kind, help string) *family {
+func (s *Set) family(name string, kind dto.MetricType, help string) *family {
 	if at := slices.IndexFunc(s.families, func(f *family) bool { return f.name == name }); at >= 0 {
 		return s.families[at]
 	}
-	f := &family{set: s, name: name, kind: kind, help: help}
+	f := &family{name: name, kind: kind, help: help}
 	s.families = append(s.families, f)
 	return f
 }
 
 func (f *family) add(value float64, labels ...string) {
-	f.samples = append(f.samples, sample{slices.Concat(f.set.base, labels), value})
+	f.samples = append(f.samples, sample{labels, value})
 }
 
-// Text returns the set in Prometheus's text format.
-func (s *Set) Text() []byte {
-	escape := strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`)
-	var text []byte
+// WriteText writes the set in Prometheus's text format.
+func (s *Set) WriteText(w io.Writer) error {
+	base := labelPairs(s.base)
 	for _, f := range s.families {
-		text = append(text, "# HELP "+f.name+" "+f.help+"\n# TYPE "+f.name+" "+f.kind+"\n"...)
+		family := &dto.MetricFamily{Name: &f.name, Help: &f.help, Type: &f.kind}
 		for _, one := range f.samples {
-			text = append(text, f.name...)
-			separator := "{"
-			for label := range slices.Chunk(one.labels, 2) {
-				text = append(text, separator+label[0]+`="`+escape.Replace(strings.ToValidUTF8(label[1], "\uFFFD"))+`"`...)
-				separator = ","
+			metric := &dto.Metric{Label: slices.Concat(base, labelPairs(one.labels))}
+			if f.kind == dto.MetricType_COUNTER {
+				metric.Counter = &dto.Counter{Value: &one.value}
+			} else {
+				metric.Gauge = &dto.Gauge{Value: &one.value}
 			}
-			text = append(strconv.AppendFloat(append(text, "} "...), one.value, 'f', -1, 64), '\n')
+			family.Metric = append(family.Metric, metric)
+		}
+		if _, err := expfmt.MetricFamilyToText(w, family); err != nil {
+			return err
 		}
 	}
-	return text
+	return nil
 }
 
-// Summary returns the set as Nomad's JSON, with every figure as a gauge.
-func (s *Set) Summary(now time.Time) *nomad.MetricsSummary {
-	summary := &nomad.MetricsSummary{Timestamp: now.UTC().Round(time.Second).String()}
-	for _, f := range s.families {
-		for _, one := range f.samples {
-			gauge := nomad.GaugeValue{Name: f.name, Value: float32(one.value), DisplayLabels: map[string]string{}}
-			for label := range slices.Chunk(one.labels, 2) {
-				gauge.DisplayLabels[label[0]] = label[1]
-			}
-			summary.Gauges = append(summary.Gauges, gauge)
-		}
+func labelPairs(labels []string) (pairs []*dto.LabelPair) {
+	for label := range slices.Chunk(labels, 2) {
+		// Prometheus drops a whole scrape for one value that is not UTF-8.
+		pairs = append(pairs, &dto.LabelPair{Name: &label[0], Value: new(strings.ToValidUTF8(label[1], "\uFFFD"))})
 	}
-	return summary
+	return pairs
+}
+
+// gaugeValue is Nomad's GaugeValue, whose float32 would put a time or a size in bytes off by dozens.
+type gaugeValue struct {
+	Name   string
+	Value  float64
+	Labels map[string]string
+}
+
+// WriteJSON writes the set as Nomad's MetricsSummary, with every figure as a gauge.
+func (s *Set) WriteJSON(w io.Writer, now time.Time) error {
+	writeFamily := func(w io.Writer, f *family) error {
+		return call.WriteArray(w, "", f.samples, func(w io.Writer, one sample) error {
+			gauge := gaugeValue{f.name, one.value, map[string]string{}}
+			for label := range slices.Chunk(slices.Concat(s.base, one.labels), 2) {
+				gauge.Labels[label[0]] = label[1]
+			}
+			return call.WriteJSON(w, gauge)
+		}, "")
+	}
+	opening := fmt.Sprintf(`{"Timestamp":%q,"Gauges":[`, now.UTC().Round(time.Second))
+	return call.WriteArray(w, opening, s.families, writeFamily, `],"Points":null,"Counters":null,"Samples":null}`)
 }
