@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"caravan/agent"
 	"caravan/model"
 	"caravan/store"
 )
@@ -68,24 +69,15 @@ func (l *life) noteValue(v *store.View, s subject, change store.Change) {
 		if value == "" {
 			l.node.say("deletes %s", s.name)
 			w.leastCount[keyOf(s.name)] = 0
-			l.notePurge(s, change)
 		}
 	}
 	l.sees[s] = value
 }
 
-// notePurge counts a job's deletion as part of the request for it, whose evaluation is written just before.
-func (l *life) notePurge(s subject, deletion store.Change) {
-	if e := l.request; e != nil && l.node.world.purges[e.ID] && e.Job.ID == s.name && e.Created.Equal(l.node.now()) {
-		dots := l.node.world.requests[e.ID]
-		dots[len(dots)-1] = l.dot(deletion)
-	}
-}
-
 // checkVariableReceipt is checkReceipt for an answer that names its writer's latest write as of the change.
 func (w *World) checkVariableReceipt(what string, asked time.Time, s subject, value string, upTo store.Dot) {
 	for _, candidate := range slices.Backward(w.writes[s]) {
-		if candidate.value == value && (value != "" || candidate.dot == upTo && candidate.at.After(asked)) {
+		if candidate.value == value && (value != "" || candidate.dot.Writer == upTo.Writer && candidate.dot.Index <= upTo.Index && candidate.at.After(asked)) {
 			w.checkReceipt(what, asked, nil, w.dotsOf(s, candidate)...)
 			return
 		}
@@ -93,6 +85,27 @@ func (w *World) checkVariableReceipt(what string, asked time.Time, s subject, va
 	if value != "" {
 		w.violate(writesLast, "the request to %s is acknowledged, and nothing was written", what)
 	}
+}
+
+// checkIndex is one state of a variable, which one check-and-set may replace.
+type checkIndex struct {
+	path  string
+	index model.Index
+}
+
+// checkWinner judges the answer to a check-and-set.
+func (w *World) checkWinner(checked checkIndex, value string, asked time.Time, result agent.VariableResult) {
+	if result.Conflict {
+		if result.Variable != nil && result.Variable.Items["value"] == value && !w.amnesia {
+			w.violate(requestsOnce, "setting %s to %s conflicts with its own write", checked.path, value)
+		}
+		return
+	}
+	// Zero stands for no variable, which it can be again.
+	if earlier := w.winners[checked]; earlier != "" && checked.index != 0 && w.calmFrom(asked) && !w.excused() {
+		w.violate(oneWinner, "%s and %s have both won index %d of %s", earlier, value, checked.index, checked.path)
+	}
+	w.winners[checked] = value
 }
 
 // dotsOf lists a write and its repeats.

@@ -36,9 +36,6 @@ func (n *Node) Do(what, job string, request steward.Request) error {
 	var receipt steward.Receipt
 	asked := time.Now()
 	request.Job, request.Eval = keyOf(job), cmp.Or(request.Eval, model.NewID[model.EvalID]())
-	n.world.mu.Lock()
-	n.world.purges[request.Eval] = request.Stop != nil && request.Stop.Purge
-	n.world.mu.Unlock()
 	err := n.ask(what+" "+job, func(ctx context.Context, a *agent.Agent) (err error) {
 		receipt, err = a.Jobs().Do(ctx, request)
 		return err
@@ -50,7 +47,7 @@ func (n *Node) Do(what, job string, request steward.Request) error {
 		if request.Stop != nil || request.StopAlloc != nil {
 			stopper = n
 		}
-		n.world.checkReceipt(what+" "+job, asked, stopper, n.world.requests[receipt.Eval]...)
+		n.world.checkReceipt(what+" "+job, asked, stopper, n.world.requests[receipt.Request]...)
 	}
 	return err
 }
@@ -87,23 +84,46 @@ func (n *Node) Dispatch(job, order string) error {
 
 // SetVariable sets a variable to a value that it has never had, or with "" deletes it.
 func (n *Node) SetVariable(path, value string) error {
-	change := agent.VariableChange{Key: model.VariableKey{Namespace: model.DefaultNamespace, Path: path}}
+	_, err := n.changeVariable(path, value, nil)
+	return err
+}
+
+// CheckAndSet is SetVariable, if the variable is still as this node sees it. It returns the index that it has won.
+func (n *Node) CheckAndSet(path, value string) (index model.Index, won bool, err error) {
+	asked := time.Now()
+	index = Read(n, func(v *store.View) model.Index {
+		if seen := v.Variable(model.VariableKey{Namespace: model.DefaultNamespace, Path: path}); seen != nil {
+			return seen.ModifyIndex
+		}
+		return 0
+	})
+	result, err := n.changeVariable(path, value, &index)
+	if err != nil {
+		return index, false, err
+	}
+	n.world.mu.Lock()
+	defer n.world.mu.Unlock()
+	n.world.checkWinner(checkIndex{path, index}, value, asked, result)
+	return index, !result.Conflict, nil
+}
+
+func (n *Node) changeVariable(path, value string, index *model.Index) (result agent.VariableResult, err error) {
+	change := agent.VariableChange{Key: model.VariableKey{Namespace: model.DefaultNamespace, Path: path}, CheckIndex: index}
 	what := "delete the variable " + path
 	if value != "" {
 		change.Items, what = map[string]string{"value": value}, "set the variable "+path+" to "+value
 	}
-	var result agent.VariableResult
 	asked := time.Now()
-	err := n.ask(what, func(ctx context.Context, a *agent.Agent) (err error) {
+	err = n.ask(what, func(ctx context.Context, a *agent.Agent) (err error) {
 		result, err = a.ChangeVariable(ctx, change)
 		return err
 	})
-	if err == nil {
+	if err == nil && !result.Conflict {
 		n.world.mu.Lock()
 		defer n.world.mu.Unlock()
 		n.world.checkVariableReceipt(what, asked, subject{store.KindVariable, path}, value, result.Write)
 	}
-	return err
+	return result, err
 }
 
 // Variable returns the value that a variable has on this node, or "".

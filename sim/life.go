@@ -40,7 +40,6 @@ type life struct {
 	synced   bool               // with some peer
 	met      map[*life]bool     // those that it has been told of
 	sees     map[subject]string // the value of each job and variable in its store
-	request  *model.Evaluation  // the latest that it has carried out
 	stopping bool
 	halting  bool
 }

@@ -12,6 +12,8 @@ const (
 	noOvercommit      promise = "no node is overcommitted"
 	writesLast        promise = "an acknowledged write lasts"
 	ticksOnce         promise = "a tick fires at most once"
+	oneWinner         promise = "a check-index has one winner"
+	requestsOnce      promise = "a request that is sent again is recognised"
 	batchOnce         promise = "a batch slot starts once"
 	replacedOnce      promise = "an alloc that is not replicated is replaced at most once"
 	needsMajority     promise = "an alloc that is not replicated is replaced only by a majority"

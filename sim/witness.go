@@ -80,9 +80,9 @@ func (l *life) noteDecision(v *store.View, change store.Change) {
 		if change.Old == nil {
 			l.noteVersion(value)
 		}
-	case *model.Evaluation:
+	case *model.Receipt:
 		if change.Old == nil {
-			w.requests[value.ID], l.request = append(w.requests[value.ID], l.dot(change)), value
+			w.requests[value.Request] = append(w.requests[value.Request], l.dot(change))
 		}
 	case *model.Stewardship:
 		n.say("is steward of %v in term %d", value.Family, value.Term.Round())

@@ -65,8 +65,15 @@ func (s *story) request() {
 	n, job, serial := pick(s.dice, s.cast...), &s.jobs[s.IntN(len(s.jobs))], s.serial
 	name, path, count := job.Name, pick(s.dice, "a", "b", "once/"+strconv.Itoa(serial)), 2+s.IntN(4)
 	switch roll := s.IntN(20); {
-	case roll < 3:
+	case roll < 2:
 		s.send(func() error { return n.SetVariable(path, "v"+strconv.Itoa(serial)) })
+	case roll < 3:
+		for i, rival := range []*Node{n, pick(s.dice, s.cast...)} {
+			s.send(func() error {
+				_, _, err := rival.CheckAndSet(path, fmt.Sprintf("v%d.%d", serial, i))
+				return err
+			})
+		}
 	case roll < 4:
 		s.send(func() error { return n.SetVariable(path, "") })
 	case roll < 6:

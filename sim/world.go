@@ -73,8 +73,8 @@ type World struct {
 	processes  map[model.JobKey][]*Process // by family
 	ticks      map[model.JobKey]*Node
 	writes     map[subject][]*write
+	winners    map[checkIndex]string
 	requests   map[model.EvalID][]store.Dot
-	purges     map[model.EvalID]bool
 	receipts   []receipt
 	writers    map[store.Writer][]*life // the oldest first
 	leastCount map[model.JobKey]int
@@ -135,7 +135,8 @@ func newWorld(t *testing.T, dir string, options Options) *World {
 		offers: map[model.AllocID]*offer{}, processes: map[model.JobKey][]*Process{}, ticks: map[model.JobKey]*Node{},
 		writes: map[subject][]*write{}, requests: map[model.EvalID][]store.Dot{}, writers: map[store.Writer][]*life{},
 		leastCount: map[model.JobKey]int{}, byID: map[model.NodeID]*Node{},
-		offersOf: map[model.JobKey][]*offer{}, overruled: map[slot]bool{}, purges: map[model.EvalID]bool{},
+		offersOf: map[model.JobKey][]*offer{}, overruled: map[slot]bool{},
+		winners: map[checkIndex]string{},
 	}
 }
 
