@@ -17,7 +17,7 @@ const (
 
 func (a *Agent) serveOwnServices() {
 	a.cluster.Handle(apiService, a.peerConns.deliver)
-	variableMethod.Serve(a.cluster, a.changeVariable)
+	variableMethod.Serve(a.cluster, a.steward.ChangeVariable)
 }
 
 // DialPeer returns a connection that another node accepts from its PeerListener.

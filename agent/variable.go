@@ -44,8 +44,3 @@ func (a *Agent) ChangeVariable(ctx context.Context, change VariableChange) (Vari
 		return result, nil
 	}
 }
-
-// changeVariable serves the nodes of schema 0.
-func (a *Agent) changeVariable(ctx context.Context, change VariableChange) (VariableResult, error) {
-	return a.steward.ChangeVariable(ctx, change)
-}

@@ -98,7 +98,7 @@ func keyOf(value Value) Key {
 	case *head:
 		return jobKey(KindJob, v.Job)
 	case *model.Tick:
-		return Key{KindTick, fmt.Sprintf("%s/%s/%d", v.Job.Namespace, v.Job.ID, v.At.Unix())}
+		return Key{KindTick, fmt.Sprintf("%s/%s/%d/%d", v.Job.Namespace, v.Job.ID, v.At.Unix(), v.Term)}
 	case *model.Receipt:
 		return Key{KindReceipt, string(v.Request)}
 	case *model.Job:

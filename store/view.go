@@ -39,7 +39,7 @@ type (
 		ledger      *model.Ledger
 		versions    map[model.RevisionID]*model.Job
 		counts      map[model.RevisionID]*model.Job // as stored; complete, they are among the versions
-		ticks       map[int64]*model.Tick
+		ticks       map[Key]*model.Tick
 		allocs      map[model.AllocID]*allocEntry
 		deployments map[model.DeploymentID]*model.Deployment
 		evaluations map[model.EvalID]*model.Evaluation

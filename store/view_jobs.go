@@ -59,7 +59,7 @@ func (v *View) changeJob(subject, value Value) (key model.JobKey) {
 		v.job(key).ledger = as[model.Ledger](value)
 	case *model.Tick:
 		key = s.Job
-		assign(&v.job(key).ticks, s.At.Unix(), as[model.Tick](value))
+		assign(&v.job(key).ticks, keyOf(s), as[model.Tick](value))
 	case *model.Deployment:
 		key = s.Job
 		assign(&v.job(key).deployments, s.ID, as[model.Deployment](value))
