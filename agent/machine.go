@@ -59,11 +59,12 @@ func describeMachine(machine *health.Machine, cfg *config.Config, node *model.No
 		// The address that was chosen for peers is the one at which they can reach tasks too.
 		node.HostNetworks[model.DefaultHostNetwork] = bind
 	}
+	node.MoreAddresses = map[string][]netip.Addr{}
 	for _, network := range cfg.Client.HostNetworks {
 		within, _ := netip.ParsePrefix(network.CIDR)
 		// An interface that is not up, such as a VPN's, keeps only its own work off the node.
-		if addr, err := health.Address(network.Interface, within); err == nil {
-			node.HostNetworks[network.Name] = addr
+		if addrs, err := health.Addresses(network.Interface, within); err == nil {
+			node.HostNetworks[network.Name], node.MoreAddresses[network.Name] = addrs[0], addrs[1:]
 		}
 	}
 

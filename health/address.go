@@ -16,12 +16,21 @@ import (
 // Address returns an address of this machine: on the named interface if there is a name, and within the
 // prefix if that is valid. It prefers the interface of the default route, then IPv4, and takes loopback last.
 func Address(name string, within netip.Prefix) (netip.Addr, error) {
+	addrs, err := Addresses(name, within)
+	if err != nil {
+		return netip.Addr{}, err
+	}
+	return addrs[0], nil
+}
+
+// Addresses returns what Address does, and after it the lasting ones of the same family that fit too.
+func Addresses(name string, within netip.Prefix) ([]netip.Addr, error) {
 	all, err := LocalAddresses()
 	if err != nil {
-		return netip.Addr{}, fmt.Errorf("list the network interfaces: %w", err)
+		return nil, fmt.Errorf("list the network interfaces: %w", err)
 	}
 	preferred := cmp.Or(defaultInterface(readText("/proc/thread-self/net/route")), defaultInterface6(readText("/proc/thread-self/net/ipv6_route")))
-	return chooseAddress(all, name, within, preferred)
+	return chooseAddresses(all, name, within, preferred)
 }
 
 // LocalAddress is one of this machine's addresses.
@@ -72,17 +81,24 @@ func LocalAddresses() ([]LocalAddress, error) {
 	return all, nil
 }
 
-func chooseAddress(all []LocalAddress, name string, within netip.Prefix, preferred string) (netip.Addr, error) {
+func chooseAddresses(all []LocalAddress, name string, within netip.Prefix, preferred string) ([]netip.Addr, error) {
 	fitting := slices.DeleteFunc(slices.Clone(all), func(a LocalAddress) bool {
 		return name != "" && a.Device != name || within.IsValid() && !within.Contains(a.IP)
 	})
 	switch {
 	case len(fitting) > 0:
-		return slices.MinFunc(fitting, func(a, b LocalAddress) int {
-			return cmp.Compare(a.drawbacks(preferred), b.drawbacks(preferred))
-		}).IP, nil
+		slices.SortStableFunc(fitting, func(a, b LocalAddress) int { return cmp.Compare(a.drawbacks(preferred), b.drawbacks(preferred)) })
+		addrs := []netip.Addr{fitting[0].IP}
+		for _, a := range fitting[1:] {
+			// Work that does well on the first must do as well on any other.
+			if first := addrs[0]; a.IP.Is4() == first.Is4() && a.IP.IsLoopback() == first.IsLoopback() &&
+				a.IP.IsLinkLocalUnicast() == first.IsLinkLocalUnicast() && !a.Temporary && !slices.Contains(addrs, a.IP) {
+				addrs = append(addrs, a.IP)
+			}
+		}
+		return addrs, nil
 	case name == "" && !within.IsValid():
-		return netip.AddrFrom4([4]byte{127, 0, 0, 1}), nil
+		return []netip.Addr{netip.AddrFrom4([4]byte{127, 0, 0, 1})}, nil
 	}
 	wanted := ""
 	if name != "" {
@@ -95,7 +111,7 @@ func chooseAddress(all []LocalAddress, name string, within netip.Prefix, preferr
 	for i, a := range all {
 		have[i] = a.Device + " " + a.IP.String()
 	}
-	return netip.Addr{}, fmt.Errorf("this machine has no address%s; it has %s", wanted, cmp.Or(strings.Join(have, ", "), "none"))
+	return nil, fmt.Errorf("this machine has no address%s; it has %s", wanted, cmp.Or(strings.Join(have, ", "), "none"))
 }
 
 // drawbacks is lower for the better address.

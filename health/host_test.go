@@ -1,6 +1,7 @@
 package health
 
 import (
+	"fmt"
 	"net/netip"
 	"os"
 	"path/filepath"
@@ -54,19 +55,22 @@ func TestChooseAddress(t *testing.T) {
 	all := []LocalAddress{
 		{Device: "lo", IP: netip.MustParseAddr("127.0.0.1")}, {Device: "docker0", IP: netip.MustParseAddr("172.17.0.1")},
 		{Device: "eth0", IP: netip.MustParseAddr("2001:db8::1")}, {Device: "eth0", IP: netip.MustParseAddr("192.0.2.11")},
+		{Device: "eth0", IP: netip.MustParseAddr("192.0.2.12")},
 	}
 	preferred := defaultInterface("Iface Destination Gateway Flags RefCnt Use Metric Mask\n" +
 		"docker0 000011AC 00000000 0001 0 0 0 0000FFFF\neth0 00000000 010200C0 0003 0 0 0 00000000\n")
 	for _, c := range []struct{ name, cidr, want string }{
-		{"", "", "192.0.2.11"},
+		{"", "", "192.0.2.11 192.0.2.12 172.17.0.1"},
+		{"eth0", "", "192.0.2.11 192.0.2.12"},
+		{"", "192.0.2.12/32", "192.0.2.12"},
 		{"docker0", "", "172.17.0.1"},
 		{"", "2001:db8::/32", "2001:db8::1"},
 		{"eth9", "", `no address on interface "eth9"; it has lo 127.0.0.1`},
 		{"eth0", "10.0.0.0/8", `no address on interface "eth0" in 10.0.0.0/8`},
 	} {
 		within, _ := netip.ParsePrefix(c.cidr)
-		got, err := chooseAddress(all, c.name, within, preferred)
-		if got.String() != c.want && (err == nil || !strings.Contains(err.Error(), c.want)) {
+		got, err := chooseAddresses(all, c.name, within, preferred)
+		if fmt.Sprint(got) != "["+c.want+"]" && (err == nil || !strings.Contains(err.Error(), c.want)) {
 			t.Errorf("%+v: got %v, %v", c, got, err)
 		}
 	}

@@ -23,6 +23,8 @@ type Node struct {
 	ReservedPorts []PortRange
 	DynamicPorts  PortRange
 	HostNetworks  map[string]netip.Addr // always has DefaultHostNetwork
+	// MoreAddresses has the other addresses of those host networks that have several.
+	MoreAddresses map[string][]netip.Addr
 	HostVolumes   map[string]HostVolume
 	Drivers       map[DriverName]DriverStatus
 
@@ -45,6 +47,14 @@ type Schema int
 
 // CurrentSchema is this release's.
 const CurrentSchema Schema = 1
+
+// Addresses returns the node's addresses on a host network, the preferred first.
+func (n *Node) Addresses(network string) []netip.Addr {
+	if first, has := n.HostNetworks[network]; has {
+		return append([]netip.Addr{first}, n.MoreAddresses[network]...)
+	}
+	return nil
+}
 
 // Capacity returns what the node can give to allocs in all.
 func (n *Node) Capacity() Resources { return n.Total.Sub(n.Reserved) }

@@ -49,13 +49,13 @@ func Admit(offer Offer) (model.Grant, *model.Refusal) {
 // Readmit reports whether a node still has room for a grant that it made once. Its usage must leave the grant out.
 func Readmit(a *model.Alloc, grant model.Grant, node *model.NodeState) bool {
 	group, room := a.GroupSpec(), roomOn(node)
-	dynamicPortTaken := func(b model.PortBinding) bool {
-		static := func(port model.Port) bool { return port.Static == b.Port }
-		return !slices.ContainsFunc(group.Network.Ports, static) && room.taken(b.IP, b.Port)
+	bindingTaken := func(b model.PortBinding) bool {
+		shared := func(port model.Port) bool { return port.Static == b.Port && port.IgnoreCollision }
+		return !slices.ContainsFunc(group.Network.Ports, shared) && room.taken(b.IP, b.Port)
 	}
 	coreTaken := func(id int) bool { return slices.Contains(node.Usage.CoreIDs, id) }
 	return room.lacks(newRules(a.Spec, group)) == nil &&
-		!slices.ContainsFunc(grant.Ports, dynamicPortTaken) && !slices.ContainsFunc(grant.CoreIDs, coreTaken)
+		!slices.ContainsFunc(grant.Ports, bindingTaken) && !slices.ContainsFunc(grant.CoreIDs, coreTaken)
 }
 
 func unknownGroup(job *model.Job, group string) *model.Refusal {
@@ -83,9 +83,9 @@ func (o *Offer) check(rules *rules, room *room) *model.Refusal {
 func (o *Offer) pickPorts(group *model.Group, room *room) ([]model.PortBinding, *model.Refusal) {
 	var bindings []model.PortBinding
 	for _, port := range group.Network.Ports {
-		addr, _ := addressOf(hostNetworkOf(port), o.Node)
-		if port.Static != 0 && !port.IgnoreCollision && !o.kernelHasFree(addr, port.Static) {
-			return nil, portTaken(port, "a process that is no alloc's")
+		addr, refusal := o.pickAddress(hostNetworkOf(port), group.Network.Ports, room)
+		if refusal != nil {
+			return nil, refusal
 		}
 		bindings = append(bindings, model.PortBinding{
 			Label: port.Label, Task: port.Task, HostNetwork: hostNetworkOf(port), IP: addr, Port: port.Static, To: port.To,
@@ -109,6 +109,21 @@ func (o *Offer) pickPorts(group *model.Group, room *room) ([]model.PortBinding, 
 		}
 	}
 	return bindings, nil
+}
+
+// pickAddress returns the first of the node's addresses on a host network that has all of an alloc's static ports free.
+func (o *Offer) pickAddress(network string, ports []model.Port, room *room) (netip.Addr, *model.Refusal) {
+	var refusal *model.Refusal
+	for _, addr := range addressesOf(network, o.Node) {
+		at := slices.IndexFunc(ports, func(port model.Port) bool {
+			return hostNetworkOf(port) == network && needsOwnPort(port) && (room.taken(addr, port.Static) || !o.kernelHasFree(addr, port.Static))
+		})
+		if at < 0 {
+			return addr, nil
+		}
+		refusal = portTaken(ports[at], "a process that is no alloc's")
+	}
+	return netip.Addr{}, refusal
 }
 
 // freePort returns a port of the dynamic range, or zero if all are in use. A few guesses get past a block that

@@ -174,6 +174,9 @@ func (o options) node(name string) *model.NodeState {
 	}
 	if o.has("network") {
 		node.HostNetworks[o["network"]] = netip.MustParseAddr("198.51.100.1")
+		if o.has("second_address") {
+			node.MoreAddresses = map[string][]netip.Addr{o["network"]: {netip.MustParseAddr("198.51.100.2")}}
+		}
 	}
 	return &model.NodeState{Node: node, Control: &model.NodeControl{}, Health: &model.NodeHealth{}, Member: &model.Member{}}
 }

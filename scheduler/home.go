@@ -319,7 +319,7 @@ func (g *groupPass) misplaced(m *member, h *home) model.Cause {
 		return model.CauseDuplicate
 	case h.node == "" || h.node == m.Node || h.presumed != nil && m.mayHaveUntoldData():
 	case m.From == "" || !g.wantsMove(h) || g.nodes[h.node].Liveness == model.Unreachable ||
- h.move != nil && h.move.To != "" && h.move.To != m.Node:
+		h.move != nil && h.move.To != "" && h.move.To != m.Node:
 		return model.CauseDuplicate
 	}
 	return ""

@@ -167,7 +167,10 @@ func checkFits(t tester, node *model.NodeState, usage model.Usage) {
 		t.Fatalf("%s is overcommitted: %+v", node.Name, usage.Resources)
 	}
 	for _, port := range usage.Ports {
-		if port.Port != 0 && len(usage.Holders(port.Port)) > 1 {
+		holders := usage.Holders(port.Port)
+		sameAddress := func(other model.PortBinding) bool { return other.IP.IsValid() && other.IP == port.IP }
+		if port.Port != 0 && (len(holders) > max(1, len(node.Addresses(port.HostNetwork))) ||
+			len(slices.DeleteFunc(slices.Clone(holders), func(p model.PortBinding) bool { return !sameAddress(p) })) > 1) {
 			t.Fatalf("port %d of %s is given out twice", port.Port, node.Name)
 		}
 	}

@@ -44,7 +44,7 @@ type request struct {
 	only      model.NodeID    // if set, no other node will do
 	among     []model.NodeID  // if set, it must be one of these
 	not       []model.NodeID  // it must be none of these
-	spokenFor []model.NodeID // nor of these, which other slots need
+	spokenFor []model.NodeID  // nor of these, which other slots need
 	sticky    model.NodeID    // has what the previous alloc left, which is nice to have
 	failures  []model.Attempt // whose nodes to avoid
 	afterStop bool            // the alloc waits for another to end, wherever it goes

@@ -77,15 +77,33 @@ func (r *room) lacks(rules *rules) *model.Refusal {
 				free, d.have, d.unit, d.need, d.need-free)
 		}
 	}
-	for _, port := range rules.group.Network.Ports {
-		if port.Static == 0 || port.IgnoreCollision {
-			continue
-		}
-		if addr, _ := addressOf(hostNetworkOf(port), r.node); r.taken(addr, port.Static) {
+	ports := rules.group.Network.Ports
+	for _, port := range ports {
+		if needsOwnPort(port) && !r.hasAddressFor(port, ports) {
 			return portTaken(port, "another alloc or the node's config")
 		}
 	}
 	return nil
+}
+
+func needsOwnPort(port model.Port) bool { return port.Static != 0 && !port.IgnoreCollision }
+
+// hasAddressFor reports whether an address will be left for one of an alloc's static ports. An alloc has one address
+// on each host network, which its node picks. So each offer of the port that has yet to be answered takes up one.
+func (r *room) hasAddressFor(port model.Port, all []model.Port) bool {
+	addrs := addressesOf(hostNetworkOf(port), r.node)
+	offered := r.holders(port.Static, func(held model.PortBinding) bool {
+		return !held.IP.IsValid() && slices.ContainsFunc(addressesOf(held.HostNetwork, r.node), func(theirs netip.Addr) bool {
+			return slices.ContainsFunc(addrs, func(ours netip.Addr) bool { return overlap(ours, theirs) })
+		})
+	})
+	free := count(addrs, func(addr netip.Addr) bool {
+		// A refusal names the first port that no address is left for, given the ports before it.
+		return !slices.ContainsFunc(all[:slices.Index(all, port)+1], func(other model.Port) bool {
+			return hostNetworkOf(other) == hostNetworkOf(port) && needsOwnPort(other) && r.taken(addr, other.Static)
+		})
+	})
+	return free > offered
 }
 
 const dynamicPortsReason = "network: dynamic ports"
@@ -101,20 +119,21 @@ func (r *room) taken(addr netip.Addr, port int) bool {
 	if slices.ContainsFunc(r.node.ReservedPorts, func(reserved model.PortRange) bool { return reserved.Contains(port) }) {
 		return true
 	}
-	overlaps := func(held model.PortBinding) bool {
-		if !held.IP.IsValid() {
-			held.IP, _ = addressOf(held.HostNetwork, r.node)
-		}
-		return held.IP == addr || held.IP.IsUnspecified() || addr.IsUnspecified()
-	}
-	holders := count(r.node.Usage.Holders(port), overlaps)
+	return r.holders(port, func(held model.PortBinding) bool { return held.IP.IsValid() && overlap(held.IP, addr) }) > 0
+}
+
+// holders counts some of the bindings of a port number.
+func (r *room) holders(port int, counts func(model.PortBinding) bool) int {
+	holders := count(r.node.Usage.Holders(port), counts)
 	for _, change := range r.portChanges {
-		if change.Port == port && overlaps(change.PortBinding) {
+		if change.Port == port && counts(change.PortBinding) {
 			holders += change.sign
 		}
 	}
-	return holders > 0
+	return holders
 }
+
+func overlap(a, b netip.Addr) bool { return a == b || a.IsUnspecified() || b.IsUnspecified() }
 
 // load returns the larger of the shares of CPU and memory that would be in use with these resources added.
 func (r *room) load(added model.Resources) float64 {
@@ -127,11 +146,10 @@ func (r *room) load(added model.Resources) float64 {
 
 func hostNetworkOf(port model.Port) string { return cmp.Or(port.HostNetwork, model.DefaultHostNetwork) }
 
-// addressOf returns a node's address on a host network, whose name may be a reference to a property.
-func addressOf(network string, node *model.NodeState) (netip.Addr, bool) {
+// addressesOf returns a node's addresses on a host network, whose name may be a reference to a property.
+func addressesOf(network string, node *model.NodeState) []netip.Addr {
 	name, _ := resolve(network, node)
-	addr, ok := node.HostNetworks[name]
-	return addr, ok
+	return node.Addresses(name)
 }
 
 // A site is a node as the plan so far leaves it.

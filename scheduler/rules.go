@@ -115,7 +115,7 @@ func (r *rules) unequipped(node *model.NodeState) *model.Refusal {
 		}
 	}
 	for _, port := range r.group.Network.Ports {
-		if _, ok := addressOf(hostNetworkOf(port), node); !ok {
+		if len(addressesOf(hostNetworkOf(port), node)) == 0 {
 			return ruledOut("missing host network", "it has no host_network %q, which port %q needs",
 				hostNetworkOf(port), port.Label)
 		}

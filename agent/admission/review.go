@@ -1,7 +1,7 @@
 package admission
 
 import (
-	"cmp"
+	"net/netip"
 	"slices"
 
 	"caravan/model"
@@ -162,12 +162,20 @@ func (s *step) supervise(l *localAlloc, a *model.Alloc) {
 	})
 }
 
-// rebindPorts moves an alloc's ports to the addresses that the node has now.
+// rebindPorts moves an alloc's ports off the addresses that the node no longer has. Where their host network has
+// several, they go to one that no other alloc holds the port on.
 func (s *step) rebindPorts(l *localAlloc) {
-	report, networks := *l.report, s.records.Node(s.node).HostNetworks
+	report, node := *l.report, s.records.Node(s.node)
 	report.Grant.Ports = slices.Clone(report.Grant.Ports)
 	for i, port := range report.Grant.Ports {
-		report.Grant.Ports[i].IP = cmp.Or(networks[port.HostNetwork], port.IP)
+		addrs := node.Addresses(port.HostNetwork)
+		if len(addrs) == 0 || slices.Contains(addrs, port.IP) {
+			continue
+		}
+		free := slices.IndexFunc(addrs, func(addr netip.Addr) bool {
+			return !slices.ContainsFunc(s.usage.Holders(port.Port), func(held model.PortBinding) bool { return held.IP == addr })
+		})
+		report.Grant.Ports[i].IP = addrs[max(free, 0)]
 	}
 	if !slices.Equal(report.Grant.Ports, l.report.Grant.Ports) {
 		s.account(l, &report)
