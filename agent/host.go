@@ -16,7 +16,10 @@ type runnerHost struct{ agent *Agent }
 
 func (h runnerHost) State() *model.NodeState      { return h.agent.state() }
 func (h runnerHost) Publish(report *model.Report) { h.agent.admission.Publish(report) }
-func (h runnerHost) Templates() template.Source   { return h.agent.templates }
+
+func (h runnerHost) Templates(job model.JobKey) template.Source {
+	return jobTemplateSource{h.agent.templates, job}
+}
 
 func (h runnerHost) Sync(ctx context.Context, id model.AllocID) error {
 	return h.agent.store.SyncThrough(ctx, &model.Report{Alloc: id})

@@ -10,7 +10,6 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"caravan/agent/config"
-	"caravan/drivers"
 	"caravan/model"
 	"caravan/store"
 )
@@ -119,12 +118,10 @@ func (a *Agent) PowerOff(ctx context.Context) {
 // Discard kills every task, ends the plugins and undoes every mount, for a node that will not come back. Call it after Run.
 func (a *Agent) Discard(ctx context.Context) (err error) {
 	os.Remove(markPath(a.ID())) // There may be none, and a reboot removes it too.
-	for _, live := range store.Get(a.store, func(v *store.View) []*model.Alloc { return v.AllocsOn(a.ID()) }) {
-		if live.Report == nil || !live.Report.Live() {
-			continue
-		}
-		for _, task := range live.GroupSpec().Tasks {
-			err = errors.Join(err, a.runners.Release(ctx, task.Driver, drivers.TaskID{Alloc: live.ID, Name: task.Name}))
+	for _, report := range store.Get(a.store, func(v *store.View) []*model.Report { return v.Reports(a.ID()) }) {
+		if report.Live() {
+			known := store.Get(a.store, func(v *store.View) *model.Alloc { return v.Alloc(report.Alloc) })
+			err = errors.Join(err, a.runners.Release(ctx, report.Alloc, known))
 		}
 	}
 	for _, driver := range a.parts.Drivers {

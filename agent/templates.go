@@ -47,17 +47,6 @@ func (s *templateSource) Variables(namespace, prefix string) []*model.Variable {
 	})
 }
 
-func (s *templateSource) Endpoints(namespace, service string) []model.Endpoint {
-	return store.Get(s.store, func(v *store.View) []model.Endpoint {
-		return v.Catalog().Service(catalog.Key{Namespace: namespace, Name: service})
-	})
-}
-
-func (s *templateSource) Catalog(namespace string) []model.Endpoint {
-	all := store.Get(s.store, func(v *store.View) []model.Endpoint { return v.Catalog().All() })
-	return slices.DeleteFunc(all, func(e model.Endpoint) bool { return e.Alloc.Job.Namespace != namespace })
-}
-
 func (s *templateSource) Nodes() (nodes []*model.Node) {
 	for _, node := range store.Get(s.store, (*store.View).Nodes) {
 		if node.Liveness != model.Unreachable {
@@ -65,4 +54,27 @@ func (s *templateSource) Nodes() (nodes []*model.Node) {
 		}
 	}
 	return nodes
+}
+
+// jobTemplateSource is the store as the templates of one job read it. Beside the catalog they see their job's own
+// instances that are starting or restarting.
+type jobTemplateSource struct {
+	*templateSource
+
+	job model.JobKey
+}
+
+func (s jobTemplateSource) Endpoints(namespace, service string) []model.Endpoint {
+	key := catalog.Key{Namespace: namespace, Name: service}
+	return store.Get(s.store, func(v *store.View) []model.Endpoint {
+		own := slices.DeleteFunc(v.Catalog().Unlisted(s.job), func(e model.Endpoint) bool { return catalog.KeyOf(e) != key })
+		return append(v.Catalog().Service(key), own...)
+	})
+}
+
+func (s jobTemplateSource) Catalog(namespace string) []model.Endpoint {
+	all := store.Get(s.store, func(v *store.View) []model.Endpoint {
+		return append(v.Catalog().All(), v.Catalog().Unlisted(s.job)...)
+	})
+	return slices.DeleteFunc(all, func(e model.Endpoint) bool { return e.Alloc.Job.Namespace != namespace })
 }

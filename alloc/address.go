@@ -21,8 +21,8 @@ type locator struct {
 	run   drivers.Run // of the task that declared the service
 }
 
-// aim is a check with every reference resolved, and where it goes.
-type aim struct {
+// resolvedCheck is a check with its references resolved, and where it goes. Those of a script are resolved as it runs.
+type resolvedCheck struct {
 	check   model.Check
 	address string
 	consul  bool
@@ -55,18 +55,17 @@ func (p locator) instance(env taskenv.Env) (model.ServiceInstance, error) {
 	}, err
 }
 
-func (p locator) aim(env taskenv.Env, c model.Check) (aim, error) {
-	for _, text := range []*string{&c.Name, &c.Port, &c.Method, &c.Path, &c.Body, &c.TLSServerName, &c.GRPCService, &c.Command} {
+func (p locator) check(env taskenv.Env, c model.Check) (resolvedCheck, error) {
+	for _, text := range []*string{&c.Name, &c.Port, &c.Method, &c.Path, &c.Body, &c.TLSServerName, &c.GRPCService} {
 		*text = env.Expand(*text)
 	}
-	c.Args = env.ExpandAll(c.Args)
 	header := make(map[string][]string, len(c.Header))
 	for name, values := range c.Header {
 		header[env.Expand(name)] = env.ExpandAll(values)
 	}
 	c.Header = header
 
-	target := aim{check: c, consul: p.spec.Provider == "consul"}
+	target := resolvedCheck{check: c, consul: p.spec.Provider == "consul"}
 	if c.Type == model.ScriptCheck {
 		return target, nil
 	}

@@ -218,7 +218,7 @@ func TestHalt(t *testing.T) {
 }
 
 // Docker's driver says that a task runs until it has heard from its engine.
-func TestKitIsMadeAfreshAfterARebootThatTheDriverHasYetToNotice(t *testing.T) {
+func TestSetupIsMadeAfreshAfterARebootThatTheDriverHasYetToNotice(t *testing.T) {
 	simulate(t, newAlloc(model.Service, spec("main")), func(w *world) {
 		w.group.Task("main").Templates = []model.Template{wordTemplate("secrets/word", model.ChangeNoop)}
 		w.host.setWord("one")

@@ -11,9 +11,9 @@ import (
 	"caravan/model"
 )
 
-// staleness is what a task is owed because its templates have changed. Changes that come while it waits out
+// pendingChanges is what a task is owed because its templates have changed. Changes that come while it waits out
 // the splay are dealt with together.
-type staleness struct {
+type pendingChanges struct {
 	at      time.Time // zero if nothing is owed
 	restart bool
 	signals []string
@@ -21,51 +21,58 @@ type staleness struct {
 }
 
 // with adds the change of one template. Chance is a random number from 0 to 1.
-func (s staleness) with(changed model.Template, now time.Time, chance float64) staleness {
+func (p pendingChanges) with(changed model.Template, now time.Time, chance float64) pendingChanges {
 	switch mode, script := changed.ChangeMode, changed.ChangeScript; {
 	case mode == model.ChangeRestart:
-		s.restart = true
+		p.restart = true
 	case mode == model.ChangeSignal:
-		if !slices.Contains(s.signals, changed.ChangeSignal) {
-			s.signals = append(s.signals, changed.ChangeSignal)
+		if !slices.Contains(p.signals, changed.ChangeSignal) {
+			p.signals = append(p.signals, changed.ChangeSignal)
 		}
 	case mode == model.ChangeScript && script != nil:
 		same := func(other model.Script) bool {
 			return other.Command == script.Command && slices.Equal(other.Args, script.Args)
 		}
-		if !slices.ContainsFunc(s.scripts, same) {
-			s.scripts = append(s.scripts, *script)
+		if !slices.ContainsFunc(p.scripts, same) {
+			p.scripts = append(p.scripts, *script)
 		}
 	default:
-		return s
+		return p
 	}
-	if s.at.IsZero() {
-		s.at = now.Add(time.Duration(chance * float64(changed.Splay)))
+	if p.at.IsZero() {
+		p.at = now.Add(time.Duration(chance * float64(changed.Splay)))
 	}
-	return s
+	return p
 }
 
-// followTemplates reports each change to a kit's files, until the kit is dropped or none can change.
-func (r *Runner) followTemplates(t *task, k *kit) {
-	defer k.templates.Close()
-	for k.templates.Live() {
-		heralded := 0
-		changed, err := k.templates.Next(k.ctx, func(changing model.Template) error {
+// changeHandler applies change_mode: it tells tasks that their templates have changed.
+type changeHandler struct {
+	*state
+
+	killer killer
+}
+
+// follow reports each change to a task's files, until its setup is dropped or none can change.
+func (c changeHandler) follow(t *task, setup *taskSetup) {
+	defer setup.templates.Close()
+	for setup.templates.Live() {
+		announced := 0
+		changed, err := setup.templates.Next(setup.ctx, func(changing model.Template) error {
 			noted := make(chan struct{})
-			if !r.crew.post(func() { t.changing++; r.noteChange(t, changing); close(noted) }) {
-				return r.crew.ctx.Err()
+			if !c.workers.post(func() { t.changesUnderWay++; c.noteChange(t, changing); close(noted) }) {
+				return c.workers.ctx.Err()
 			}
 			<-noted
-			heralded++
+			announced++
 			return nil
 		})
-		if r.crew.ctx.Err() != nil {
+		if c.workers.ctx.Err() != nil {
 			return
 		}
-		r.crew.post(func() {
-			t.changing -= heralded
-			if k.isKept() {
-				r.templatesChanged(t, changed, err)
+		c.workers.post(func() {
+			t.changesUnderWay -= announced
+			if setup.isKept() {
+				c.rendered(t, changed, err)
 			}
 		})
 		if err != nil {
@@ -74,121 +81,116 @@ func (r *Runner) followTemplates(t *task, k *kit) {
 	}
 }
 
-// resumeTemplates takes up a running task's kit. The task is owed what changed while no runner was there, and what
-// the last one did not get to tell it.
-func (r *Runner) resumeTemplates(t *task, l *launch) {
-	var templates []model.Template
-	var err error
-	t.kit, templates = l.resumeKit()
-	if t.kit.templates != nil {
-		_, err = t.kit.templates.Resume(r.crew.ctx, func(changing model.Template) error {
-			r.noteChange(t, changing)
-			return nil
-		})
+// catchUp renders the templates of a task that an earlier runner started, and notes those that change.
+func (c changeHandler) catchUp(t *task, setup *taskSetup) error {
+	if setup.templates == nil {
+		return nil
 	}
-	r.keepKit(t)
-	if r.crew.ctx.Err() == nil {
-		r.templatesChanged(t, r.note.owed(t, templates), err)
-	}
+	_, err := setup.templates.Resume(c.workers.ctx, func(changing model.Template) error {
+		c.noteChange(t, changing)
+		return nil
+	})
+	return err
 }
 
 // noteChange writes down that a file is about to change, so that its change_mode outlives a crash of the agent.
-func (r *Runner) noteChange(t *task, changing model.Template) {
-	r.note.owe(t, changing)
-	r.saveNote()
+func (c changeHandler) noteChange(t *task, changing model.Template) {
+	c.note.addPending(t, changing)
+	c.note.save()
 }
 
-// settleChanges strikes a task's changes from the note once all have been dealt with.
-func (r *Runner) settleChanges(t *task) {
-	if t.stale.at.IsZero() && t.changing == 0 {
-		r.note.settle(t)
+// clearIfApplied removes a task's changes from the note once all have been dealt with.
+func (c changeHandler) clearIfApplied(t *task) {
+	if t.pending.at.IsZero() && t.changesUnderWay == 0 {
+		c.note.clearPending(t)
 	}
 }
 
-func (r *Runner) templatesChanged(t *task, changed []model.Template, err error) {
-	if !r.isWanted(t) {
+// rendered takes in the result of rendering a task's templates anew.
+func (c changeHandler) rendered(t *task, changed []model.Template, err error) {
+	if !c.isWanted(t) {
 		return
 	}
 	if err != nil {
-		r.fail(t, model.CauseTaskFailed, EventTemplate, err.Error())
+		c.fail(t, model.CauseTaskFailed, EventTemplate, err.Error())
 		return
 	}
 	for _, spec := range changed {
-		t.stale = t.stale.with(spec, r.now, rand.Float64())
+		t.pending = t.pending.with(spec, c.now, rand.Float64())
 	}
 }
 
-func (r *Runner) runFirstScripts(t *task) {
-	if t.kit != nil && len(t.kit.firstScripts) > 0 {
-		t.stale.at, t.stale.scripts, t.kit.firstScripts = r.now, t.kit.firstScripts, nil
+func (c changeHandler) queueFirstScripts(t *task) {
+	if t.setup != nil && len(t.setup.firstScripts) > 0 {
+		t.pending.at, t.pending.scripts, t.setup.firstScripts = c.now, t.setup.firstScripts, nil
 	}
 }
 
-// reactToTemplates gives the running tasks what they are owed.
-func (r *Runner) reactToTemplates() {
-	for _, t := range r.tasks {
-		if !t.stale.at.IsZero() && t.isUp() && !r.isWindingDown() && r.due(t.stale.at) {
-			r.applyChanges(t)
+// applyDue gives the running tasks what they are owed.
+func (c changeHandler) applyDue() {
+	for _, t := range c.tasks {
+		if !t.pending.at.IsZero() && t.isUp() && !c.isWindingDown() && c.due(t.pending.at) {
+			c.apply(t)
 		}
-		r.settleChanges(t)
+		c.clearIfApplied(t)
 	}
 }
 
-// applyChanges restarts a task, which makes the rest needless, or else sends its signals and runs its scripts.
-func (r *Runner) applyChanges(t *task) {
-	owed := t.stale
-	t.stale = (staleness{})
+// apply restarts a task, which makes the rest needless, or else sends its signals and runs its scripts.
+func (c changeHandler) apply(t *task) {
+	owed := t.pending
+	t.pending = pendingChanges{}
 	if owed.restart {
-		r.tell(t, EventRestartSignaled, "A template with change_mode restart has changed")
-		r.condemn(t, killedForTemplates)
+		c.addEvent(t, EventRestartSignaled, "A template with change_mode restart has changed")
+		c.killer.beginKill(t, killedForTemplates)
 		return
 	}
 	for _, name := range owed.signals {
 		signal, err := parseSignal(name)
 		if err != nil {
-			r.fail(t, model.CauseTaskFailed, EventTemplate, err.Error())
+			c.fail(t, model.CauseTaskFailed, EventTemplate, err.Error())
 			return
 		}
-		r.tell(t, EventSignaling, "A template has changed; sending %s", name)
-		r.deliver(t, r.signaller(t, signal))
+		c.addEvent(t, EventSignaling, "A template has changed; sending %s", name)
+		c.deliver(t, c.killer.signaller(t, signal))
 	}
 	for _, script := range owed.scripts {
-		r.deliver(t, r.changeScript(t, script))
+		c.deliver(t, c.changeScript(t, script))
 	}
 }
 
-// deliver has a helper tell a task of a change, which stays in the note until that is done.
-func (r *Runner) deliver(t *task, work func(context.Context)) {
-	t.changing++
-	r.crew.spawn(func(ctx context.Context) {
+// deliver has a worker tell a task of a change, which stays in the note until that is done.
+func (c changeHandler) deliver(t *task, work func(context.Context)) {
+	t.changesUnderWay++
+	c.workers.spawn(func(ctx context.Context) {
 		work(ctx)
 		if ctx.Err() == nil {
-			r.crew.post(func() { t.changing-- })
+			c.workers.post(func() { t.changesUnderWay-- })
 		}
 	})
 }
 
-func (r *Runner) changeScript(t *task, script model.Script) func(context.Context) {
-	run := t.runCtx
+func (c changeHandler) changeScript(t *task, script model.Script) func(context.Context) {
+	run, argv := t.runCtx, c.argvIn(t, append([]string{script.Command}, script.Args...))
 	return func(context.Context) {
 		ctx, cancel := context.WithTimeout(run, script.Timeout)
 		defer cancel()
-		exit, err := t.driver.Exec(ctx, t.id, drivers.Command{Argv: append([]string{script.Command}, script.Args...)})
+		exit, err := t.driver.Exec(ctx, t.id, drivers.Command{Argv: argv})
 		switch {
 		case ctx.Err() != nil:
 			err = errors.New("it did not end within " + script.Timeout.String())
 		case err == nil && !exit.Success():
 			err = errors.New(describeExit(exit))
 		}
-		r.crew.post(func() {
+		c.workers.post(func() {
 			switch {
 			case run.Err() != nil || !t.isUp(): // the script went down with its task
 			case err == nil:
-				r.tell(t, EventHookMessage, "Ran the template's script %s", script.Command)
+				c.addEvent(t, EventHookMessage, "Ran the template's script %s", argv[0])
 			case script.FailOnError:
-				r.fail(t, model.CauseTaskFailed, EventHookFailed, "The template's script "+script.Command+" failed: "+err.Error())
+				c.fail(t, model.CauseTaskFailed, EventHookFailed, "The template's script "+argv[0]+" failed: "+err.Error())
 			default:
-				r.tell(t, EventHookFailed, "The template's script %s failed: %v", script.Command, err)
+				c.addEvent(t, EventHookFailed, "The template's script %s failed: %v", argv[0], err)
 			}
 		})
 	}

@@ -3,48 +3,12 @@ package alloc
 import (
 	"context"
 	"errors"
-	"slices"
 
 	"caravan/alloc/allocdir"
 	"caravan/drivers"
 	"caravan/drivers/logs"
 	"caravan/model"
 )
-
-// ask has the runner's goroutine call a function, once it has adopted its tasks.
-func (r *Runner) ask(ctx context.Context, question func() error) error {
-	answer := make(chan error, 1)
-	select {
-	case r.crew.inbox <- func() { answer <- question() }:
-		return <-answer
-	case <-r.over:
-		return model.Conflict.Errorf("alloc %s is not running", model.Short(r.id))
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}
-
-// runningTasks returns the task of that name or, for an empty name, all that run. There is at least one.
-func (r *Runner) runningTasks(name string) ([]*task, error) {
-	if name != "" && r.task(name) == nil {
-		return nil, r.noSuchTask(name)
-	}
-	tasks := slices.DeleteFunc(slices.Clone(r.tasks), func(t *task) bool {
-		return t.stage != running || name != "" && t.id.Name != name
-	})
-	switch {
-	case len(tasks) > 0:
-		return tasks, nil
-	case name == "":
-		return nil, model.Conflict.Errorf("no task of alloc %s is running", model.Short(r.id))
-	default:
-		return nil, model.Conflict.Errorf("task %q of alloc %s is not running", name, model.Short(r.id))
-	}
-}
-
-func (r *Runner) noSuchTask(name string) error {
-	return model.NotFound.Errorf("alloc %s has no task %q", model.Short(r.id), name)
-}
 
 func (r *Runner) mayRestart() error {
 	if r.isWindingDown() || r.halting {
@@ -53,8 +17,9 @@ func (r *Runner) mayRestart() error {
 	return nil
 }
 
-// Restart begins to restart the task of that name or, for an empty name, all that are running. It spends no
-// attempt. Like those of the methods below, its own errors are *model.Fault.
+// Restart begins to restart the task of that name or, for an empty name, all that are running, which then
+// end in the order of a stop. It spends no attempt.
+// Like those of the methods below, its own errors are *model.Fault.
 func (r *Runner) Restart(ctx context.Context, name string) error {
 	return r.ask(ctx, func() error {
 		if err := r.mayRestart(); err != nil {
@@ -63,8 +28,8 @@ func (r *Runner) Restart(ctx context.Context, name string) error {
 		tasks, err := r.runningTasks(name)
 		for _, t := range tasks {
 			if t.isUp() {
-				r.tell(t, EventRestartSignaled, "An operator asked for a restart")
-				r.condemn(t, killedToRestart)
+				r.addEvent(t, EventRestartSignaled, "An operator asked for a restart")
+				r.killer.beginKill(t, killedToRestart)
 			}
 		}
 		return err
@@ -76,7 +41,7 @@ func (r *Runner) RestartAll(ctx context.Context) error {
 	return r.ask(ctx, func() error {
 		err := r.mayRestart()
 		if err == nil {
-			r.startOver("An operator asked for a restart of all tasks")
+			r.killer.startOver("An operator asked for a restart of all tasks")
 		}
 		return err
 	})
@@ -92,7 +57,7 @@ func (r *Runner) Signal(ctx context.Context, name, signalName string) error {
 	err = r.ask(ctx, func() (err error) {
 		tasks, err = r.runningTasks(name)
 		for _, t := range tasks {
-			r.tell(t, EventSignaling, "An operator sent %s", signalName)
+			r.addEvent(t, EventSignaling, "An operator sent %s", signalName)
 		}
 		return err
 	})
@@ -104,18 +69,15 @@ func (r *Runner) Signal(ctx context.Context, name, signalName string) error {
 
 // Exec runs a command in a task until it ends or ctx does. The name may be empty if only one task is running.
 func (r *Runner) Exec(ctx context.Context, name string, command drivers.Command) (model.Exit, error) {
-	var tasks []*task
+	var t *task
 	err := r.ask(ctx, func() (err error) {
-		tasks, err = r.runningTasks(name)
+		t, err = r.runningTask(name)
 		return err
 	})
 	if err != nil {
 		return model.Exit{}, err
 	}
-	if len(tasks) > 1 {
-		return model.Exit{}, model.Invalid.Errorf("alloc %s runs several tasks; name one", model.Short(r.id))
-	}
-	return tasks[0].driver.Exec(ctx, tasks[0].id, command)
+	return t.driver.Exec(ctx, t.id, command)
 }
 
 // Stats reads what the running tasks use now, by name. One that ends meanwhile is left out.
@@ -146,7 +108,7 @@ func (r *Runner) Stats(ctx context.Context) (map[string]drivers.Stats, error) {
 // of the probe which last changed the status.
 func (r *Runner) Checks(ctx context.Context) (services []model.ServiceInstance, err error) {
 	err = r.ask(ctx, func() error {
-		services = r.instances(func(m *monitor) model.CheckResult { return m.latest })
+		services = r.services.instances(func(m *checkMonitor) model.CheckResult { return m.latest })
 		return nil
 	})
 	return services, err

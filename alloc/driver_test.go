@@ -182,11 +182,14 @@ func (d *scripted) Status(context.Context, model.DriverStatus) (model.DriverStat
 }
 
 func (d *scripted) Tasks(context.Context) (ids []drivers.TaskID, err error) {
-	d.locked(func() {
-		for id := range d.processes {
-			ids = append(ids, id)
-		}
-	})
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.down {
+		return nil, errDriverDown
+	}
+	for id := range d.processes {
+		ids = append(ids, id)
+	}
 	return ids, nil
 }
 

@@ -53,13 +53,13 @@ func newTaskState(name string, now time.Time) model.TaskState {
 	}}
 }
 
-// tell adds an event that is only a message.
-func (r *Runner) tell(t *task, kind model.EventType, format string, args ...any) {
-	r.record(t, model.TaskEvent{Type: kind, Message: fmt.Sprintf(format, args...)})
+// addEvent adds an event that is only a message.
+func (s *state) addEvent(t *task, kind model.EventType, format string, args ...any) {
+	s.record(t, model.TaskEvent{Type: kind, Message: fmt.Sprintf(format, args...)})
 }
 
 // record adds an event, unless it repeats the last one. Published events are shared, so they are never changed.
-func (r *Runner) record(t *task, event model.TaskEvent) {
+func (s *state) record(t *task, event model.TaskEvent) {
 	event.Message = redact.Text(event.Message) // every token reads events, and an error may quote a URL
 	if len(event.Message) > maxEventBytes {
 		event.Message = strings.ToValidUTF8(event.Message[:maxEventBytes], "") + "..."
@@ -69,7 +69,7 @@ func (r *Runner) record(t *task, event model.TaskEvent) {
 		return
 	}
 	if event.Time.IsZero() {
-		event.Time = r.now
+		event.Time = s.now
 	}
 	t.state.Events = slices.Concat(events[max(0, len(events)-maxEvents+1):], []model.TaskEvent{event})
 }

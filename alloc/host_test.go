@@ -114,7 +114,7 @@ func (h *host) ServeTaskAPI(ctx context.Context, listener net.Listener) {
 	}
 }
 
-func (h *host) Templates() template.Source { return h }
+func (h *host) Templates(model.JobKey) template.Source { return h }
 
 // setWord writes the job's variable.
 func (h *host) setWord(word string) {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net/netip"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -136,6 +137,42 @@ func TestStopOrder(t *testing.T) {
 	})
 }
 
+func TestRestartsFollowTheOrderOfAStop(t *testing.T) {
+	for name, restart := range map[string]func(*world){
+		"by an operator":   func(w *world) { w.must(w.runner.Restart(context.Background(), "")) },
+		"with all hooks":   func(w *world) { w.must(w.runner.RestartAll(context.Background())) },
+		"for a template":   func(w *world) { w.host.setWord("two") },
+		"by check_restart": func(w *world) { w.probe = func() model.CheckStatus { return model.CheckFailing } },
+	} {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, newAlloc(model.Service, spec("proxy prestart sidecar retrying"), spec("boss leader retrying")), func(w *world) {
+				for _, task := range w.group.Tasks {
+					task.Templates = []model.Template{wordTemplate("local/word", model.ChangeRestart)}
+					task.Templates[0].Splay, task.ShutdownDelay = 0, second
+				}
+				w.group.Services = []model.ServiceSpec{{Name: "web", Port: "http", Checks: []model.Check{{
+					Name: "up", Type: model.TCPCheck, Interval: second, Timeout: second, Restart: &model.CheckRestart{Limit: 1},
+				}}}}
+				w.probe = func() model.CheckStatus { return model.CheckPassing }
+				w.script("boss", act{stubborn: true})
+				w.host.setWord("one")
+				w.run()
+				w.pass(time.Minute)
+				w.forget()
+				restart(w)
+				w.pass(time.Minute)
+				var ends []string
+				for _, line := range w.diary {
+					if _, what, _ := strings.Cut(line, " "); strings.HasPrefix(what, "signal") || strings.HasPrefix(what, "kill") {
+						ends = append(ends, what)
+					}
+				}
+				equal(w.t, "the first steps", ends[:min(3, len(ends))], []string{"signal boss", "kill boss", "signal proxy"})
+			})
+		})
+	}
+}
+
 func TestShutdownDelayOnRestartAndStop(t *testing.T) {
 	simulate(t, newAlloc(model.Service, spec("main")), func(w *world) {
 		main := w.group.Task("main")
@@ -242,6 +279,18 @@ func TestStartFailures(t *testing.T) {
 				w.pass(time.Hour)
 				w.expect(c.want...)
 			})
+		})
+	}
+}
+
+func TestOnlyAnErrorThatWillNotPassIsMarkedUnrecoverable(t *testing.T) {
+	for _, mayPass := range []bool{false, true} {
+		simulate(t, newAlloc(model.Service, spec("main")), func(w *world) {
+			w.script("main", act{fails: &drivers.StartError{Message: "no such image", Retry: mayPass}})
+			w.run()
+			w.expectEvents("main", EventDriverFailure, EventNotRestarting)
+			events := w.report().Task("main").Events
+			equal(w.t, "unrecoverable", events[len(events)-2].Unrecoverable, !mayPass)
 		})
 	}
 }

@@ -1,9 +1,18 @@
 // Package alloc runs the allocs that a node has accepted.
 //
 // Each has a Runner, with one goroutine that owns its state. That goroutine never waits for a driver, a disk or
-// a peer: it hands such work to helpers, which report back. After each report it works out afresh what is due,
+// a peer: it hands such work to workers, which report back. After each report it works out afresh what is due,
 // so the same code serves a new alloc and one that was found half-way after the agent restarted. The decisions
 // themselves are pure functions, in order.go, restart.go and verdict.go.
+//
+// The runner's parts share one state, and each has one job:
+//
+//	starter          start.go       starts tasks; a launch takes each through the steps in prepare.go
+//	supervisor       supervisor.go  watches runs, and applies the restart policy
+//	killer           kill.go        ends runs
+//	changeHandler    change.go      tells tasks that their templates have changed
+//	serviceRegistry  services.go    keeps services in the catalog, and runs their checks
+//	adoption         adopt.go       takes over from an earlier runner
 //
 // Three rules keep the outcome true across a crash:
 //
@@ -37,8 +46,8 @@ type Host interface {
 	Publish(report *model.Report)
 	// Sync returns once all that has been published about an alloc is on disk.
 	Sync(ctx context.Context, id model.AllocID) error
-	// Templates returns what templates read.
-	Templates() template.Source
+	// Templates returns what a job's templates read.
+	Templates(job model.JobKey) template.Source
 
 	// OpenStorage readies an alloc's storage, and waits until that can be done. A [NoDataError] ends the alloc.
 	OpenStorage(ctx context.Context, request StorageRequest) (OpenedStorage, error)
@@ -63,7 +72,7 @@ type Config struct {
 
 	// MaxKillTimeout caps each task's kill_timeout. Zero is for no cap.
 	MaxKillTimeout time.Duration
-	// SecretsInMemory gives a tmpfs to each task that is handed secrets. It takes the right to mount.
+	// SecretsInMemory gives a tmpfs to each task's secrets folder. It takes the right to mount.
 	SecretsInMemory bool
 	Artifacts       artifact.Limits
 	// Probe tries a service check. Nil stands for check.Probe.
@@ -73,16 +82,18 @@ type Config struct {
 	Log  *slog.Logger
 }
 
-// folderMakers is how many allocs may make their folders at once. Each blocks a thread, and they contend for
+// folderTurns is how many allocs may make or unmount their folders at once. Each blocks a thread, and they contend for
 // the same locks in the file system.
-const folderMakers = 4
+const folderTurns = 4
 
 // Node makes the runners of one node.
 type Node struct {
 	config Config
 	tree   *allocdir.Tree
-	makers chan struct{}
+	turns  chan struct{}
 	queued atomic.Int64
+	// mayMount is Config.SecretsInMemory, until the kernel has said otherwise.
+	mayMount atomic.Bool
 }
 
 // NewNode returns a node.
@@ -90,13 +101,15 @@ func NewNode(config Config) *Node {
 	if config.Probe == nil {
 		config.Probe = check.Probe
 	}
-	return &Node{config: config, tree: allocdir.NewTree(config.Dir), makers: make(chan struct{}, folderMakers)}
+	n := &Node{config: config, tree: allocdir.NewTree(config.Dir), turns: make(chan struct{}, folderTurns)}
+	n.mayMount.Store(config.SecretsInMemory)
+	return n
 }
 
 // Dir returns the folder of an alloc, which outlives its runner.
 func (n *Node) Dir(id model.AllocID) allocdir.Dir { return n.tree.Dir(id) }
 
-// Queued returns how many allocs wait for their turn to make their folders.
+// Queued returns how many allocs wait for their folders to be made.
 func (n *Node) Queued() int { return int(n.queued.Load()) }
 
 // Accept returns the report that accepts an offer with a grant. A runner takes any other first report too, but
@@ -111,15 +124,13 @@ func (n *Node) Accept(a *model.Alloc, grant model.Grant) *model.Report {
 	return report
 }
 
-func (n *Node) makeFolder(ctx context.Context, dir allocdir.Dir, tasks []*model.Task) (isNew bool, err error) {
-	n.queued.Add(1)
+// inTurn does some work on an alloc's folder, once few enough others do.
+func (n *Node) inTurn(ctx context.Context, work func() error) error {
 	select {
-	case n.makers <- struct{}{}:
-		n.queued.Add(-1)
-		defer func() { <-n.makers }()
-		return dir.Make(tasks)
+	case n.turns <- struct{}{}:
+		defer func() { <-n.turns }()
+		return work()
 	case <-ctx.Done():
-		n.queued.Add(-1)
-		return false, ctx.Err()
+		return ctx.Err()
 	}
 }

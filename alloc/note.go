@@ -10,14 +10,17 @@ import (
 // note is what a runner must not forget even if its agent dies before the report is stored, or the disk is full.
 type note struct {
 	noteContent
+
+	node    *Node
+	alloc   model.AllocID
 	unsaved bool
 }
 
 type noteContent struct {
 	Cause model.Cause          `json:",omitempty"`
 	Tasks map[string]*taskNote `json:",omitempty"`
-	// Owed holds, by task, the destinations of the templates whose change_mode has yet to be applied in full.
-	Owed map[string][]string `json:",omitempty"`
+	// Pending holds, by task, the destinations of the templates whose change_mode has yet to be applied in full.
+	Pending map[string][]string `json:"Owed,omitempty"`
 }
 
 // taskNote is about one run of a task.
@@ -50,66 +53,66 @@ func (n *note) editTask(t *task) *taskNote {
 	return &noted
 }
 
-// owe notes that one of a task's templates changes.
-func (n *note) owe(t *task, changing model.Template) {
-	owed := n.Owed[t.id.Name]
-	if slices.Contains(owed, changing.Destination) {
+// addPending notes that one of a task's templates changes.
+func (n *note) addPending(t *task, changing model.Template) {
+	pending := n.Pending[t.id.Name]
+	if slices.Contains(pending, changing.Destination) {
 		return
 	}
-	if n.Owed == nil {
-		n.Owed = map[string][]string{}
+	if n.Pending == nil {
+		n.Pending = map[string][]string{}
 	}
-	n.edit().Owed[t.id.Name] = append(owed, changing.Destination)
+	n.edit().Pending[t.id.Name] = append(pending, changing.Destination)
 }
 
-// owed picks those of a task's templates whose change it has yet to be told of.
-func (n *note) owed(t *task, templates []model.Template) []model.Template {
-	return slices.DeleteFunc(templates, func(spec model.Template) bool { return !slices.Contains(n.Owed[t.id.Name], spec.Destination) })
+// pendingOf picks those of a task's templates whose change it has yet to be told of.
+func (n *note) pendingOf(t *task, templates []model.Template) []model.Template {
+	return slices.DeleteFunc(templates, func(spec model.Template) bool { return !slices.Contains(n.Pending[t.id.Name], spec.Destination) })
 }
 
-// settle notes that a task is owed nothing.
-func (n *note) settle(t *task) {
-	if len(n.Owed[t.id.Name]) > 0 {
-		delete(n.edit().Owed, t.id.Name)
+// clearPending notes that a task has been told of all changes.
+func (n *note) clearPending(t *task) {
+	if len(n.Pending[t.id.Name]) > 0 {
+		delete(n.edit().Pending, t.id.Name)
 	}
 }
 
-// saveNote writes the note if it has changed. A stop must work on any disk, so a failure holds nothing up.
-func (r *Runner) saveNote() {
-	if !r.note.unsaved {
+// save writes the note if it has changed. A stop must work on any disk, so a failure holds nothing up.
+func (n *note) save() {
+	if !n.unsaved {
 		return
 	}
-	r.note.unsaved = false
-	text, err := json.Marshal(r.note.noteContent)
+	n.unsaved = false
+	text, err := json.Marshal(n.noteContent)
 	if err == nil {
-		err = r.dir.WriteNote(text)
+		err = n.node.Dir(n.alloc).WriteNote(text)
 	}
 	if err != nil {
-		r.warn("cannot write the alloc's note", err)
+		n.node.warn(n.alloc, "cannot write the alloc's note", err)
 	}
 }
 
-// loadNote reads the note. One that a power cut has damaged is set aside.
-func (r *Runner) loadNote() {
+// load reads the note. One that a power cut has damaged is set aside.
+func (n *note) load() {
 	var content noteContent
-	text, err := r.dir.ReadNote()
+	text, err := n.node.Dir(n.alloc).ReadNote()
 	if len(text) > 0 {
 		err = json.Unmarshal(text, &content)
 	}
 	if err != nil {
-		r.warn("cannot read the alloc's note", err)
+		n.node.warn(n.alloc, "cannot read the alloc's note", err)
 		return
 	}
-	r.note.noteContent = content
+	n.noteContent = content
 }
 
-// Disown writes down, before its tasks are killed, that an alloc without a runner is ending. Should it get a runner
-// after all, that will not take their exits for failures.
-func (n *Node) Disown(id model.AllocID) {
-	r := &Runner{node: n, dir: n.Dir(id), id: id}
-	r.loadNote()
-	if r.note.Cause == "" {
-		r.note.edit().Cause = model.CauseInterrupted
-		r.saveNote()
+// noteInterruption writes down, before its tasks are killed, that an alloc without a runner is ending. Should it get a
+// runner after all, that will not take their exits for failures.
+func (n *Node) noteInterruption(id model.AllocID) {
+	noted := note{node: n, alloc: id}
+	noted.load()
+	if noted.Cause == "" {
+		noted.edit().Cause = model.CauseInterrupted
+		noted.save()
 	}
 }

@@ -17,7 +17,7 @@ func mayStart(t *task, all []*task) bool {
 		case t.spec.Hook == model.Main && hook == model.Prestart:
 			return other.isUp() && other.spec.Sidecar || other.stage == dead
 		case t.spec.Hook == model.Poststart && hook == model.Main:
-			return other.isUp() || other.stage == dead || other.stage == resting && other.state.Run > 0
+			return other.isUp() || other.stage == dead || other.stage == backingOff && other.state.Run > 0
 		case t.spec.Hook == model.Poststop && hook != model.Poststop:
 			return other.stage == dead
 		default:
@@ -26,8 +26,8 @@ func mayStart(t *task, all []*task) bool {
 	})
 }
 
-// mayStop reports whether the turn of a task has come, among those that are being stopped. The leader goes
-// first and the sidecars last, since they serve the others.
+// mayStop reports whether the turn of a task has come, among those that are being stopped or restarted. The
+// leader goes first and the sidecars last, since they serve the others.
 func mayStop(t *task, all []*task) bool {
 	rank := func(t *task) int {
 		switch {

@@ -250,7 +250,7 @@ func TestRealUserWithSecretsInMemory(t *testing.T) {
 	main.User, main.Templates = "nobody", []model.Template{wordTemplate("secrets/word", model.ChangeNoop)}
 	main.Templates[0].Perms = 0o600
 	m := newMachine(t, newAlloc(model.Batch, main))
-	m.node.config.SecretsInMemory = true
+	m.node.mayMount.Store(true)
 	m.must(os.Chmod(filepath.Dir(m.node.config.Dir), 0o711))
 	m.host.setWord("one")
 	m.run()
@@ -265,4 +265,26 @@ func TestRealUserWithSecretsInMemory(t *testing.T) {
 	m.must(unix.Stat(dir+"/main/secrets", &secrets))
 	m.must(unix.Stat(dir+"/main/local", &local))
 	equal(t, "the device of secrets/, afterwards", secrets.Dev, local.Dev)
+}
+
+func TestRealSecretsOfAPlainTaskGoWithTheAlloc(t *testing.T) {
+	for _, inMemory := range []bool{false, true} {
+		t.Run(fmt.Sprint("in memory: ", inMemory), func(t *testing.T) {
+			if inMemory {
+				rig.NeedRoot(t)
+			}
+			first := shell("init", `echo early > ../main/secrets/early`)
+			first.Hook = model.Prestart
+			main := shell("main", `echo key > secrets/key; cat secrets/*; [ $(stat -c %d secrets) = $(stat -c %d local) ] || stat -f -c %T secrets`)
+			m := newMachine(t, newAlloc(model.Batch, main, first))
+			m.node.mayMount.Store(inMemory)
+			m.run()
+			equal(t, "output", m.output(), "early\nkey\n"+map[bool]string{true: "tmpfs\n"}[inMemory])
+			m.awaitEnd(model.CauseFinished)
+			for _, task := range []string{"init", "main"} {
+				// This fails if the folder is mounted, or has anything in it.
+				m.must(os.Remove(filepath.Join(m.node.Dir(m.alloc.ID).Path(), task, "secrets")))
+			}
+		})
+	}
 }

@@ -38,14 +38,14 @@ func nextRestart(policy model.Restart, budget model.RestartBudget, now time.Time
 	}
 }
 
-// strikes counts the failing probes in a row that lead to a check_restart.
-type strikes int
+// failuresInARow counts the failing probes in a row that lead to a check_restart.
+type failuresInARow int
 
 // after returns the count after a probe of a task that has run for so long, and whether to restart the task.
-func (s strikes) after(rule model.CheckRestart, status model.CheckStatus, age time.Duration) (count strikes, restart bool) {
+func (n failuresInARow) after(rule model.CheckRestart, status model.CheckStatus, age time.Duration) (count failuresInARow, restart bool) {
 	failing := status == model.CheckFailing || status == model.CheckWarning && !rule.IgnoreWarnings
 	if !failing || age < rule.Grace {
 		return 0, false
 	}
-	return s + 1, rule.Limit > 0 && int(s+1) >= rule.Limit
+	return n + 1, rule.Limit > 0 && int(n+1) >= rule.Limit
 }

@@ -3,44 +3,27 @@ package alloc
 import (
 	"cmp"
 	"context"
-	"log/slog"
 	"reflect"
 	"sync"
-	"sync/atomic"
 	"time"
 
-	"caravan/alloc/allocdir"
-	"caravan/drivers/builtin"
 	"caravan/internal/bell"
 	"caravan/model"
 )
 
 // Runner runs one alloc. Its methods may be called from any goroutine, and before Run.
 type Runner struct {
-	node *Node
-	host Host
-	dir  allocdir.Dir
-	id   model.AllocID
+	*state
 
-	orders  orders
-	crew    crew
-	sandbox *sandbox      // nil if the group uses the host's network
-	storage *storage      // nil if the group names none
-	over    chan struct{} // closed once nothing reads the crew's inbox
-	watched atomic.Bool
-
-	// The rest belongs to the goroutine of Run.
-	agenda
-	alloc     *model.Alloc // its Report is the one that the runner began with
-	tasks     []*task
-	services  []*service // those that are in the catalog
-	report    model.Report
+	orders    orders
 	published model.Report
-	note      note
-	ground    ground
-	judging   time.Time // since when the present verdict has been awaited
-	noDelay   bool
-	halting   bool
+
+	// Each part has one job, and uses only parts that are above it here.
+	killer     killer
+	supervisor *supervisor
+	changes    changeHandler
+	services   serviceRegistry
+	starter    starter
 }
 
 // orders is what the agent has asked for. Only the latest counts, so asking never blocks.
@@ -59,25 +42,21 @@ type order struct {
 // NewRunner returns the runner of an alloc that has been accepted and has not ended. Its Report is the first,
 // or the last that is known from before the agent restarted. Its Stop is not acted on; call Stop for that.
 func (n *Node) NewRunner(a *model.Alloc) *Runner {
-	r := &Runner{
-		node:      n,
-		host:      n.config.Host,
-		dir:       n.Dir(a.ID),
-		id:        a.ID,
-		orders:    orders{latest: order{alloc: a}, given: bell.New()},
-		crew:      crew{inbox: make(chan func())},
-		sandbox:   n.newSandbox(a),
-		storage:   newStorage(a),
-		over:      make(chan struct{}),
-		alloc:     a,
-		report:    *a.Report,
-		published: *a.Report,
+	s := &state{
+		node: n, host: n.config.Host, dir: n.Dir(a.ID), id: a.ID, workers: newWorkers(),
+		alloc: a, report: *a.Report, note: note{node: n, alloc: a.ID},
 	}
-	r.report.BootID = cmp.Or(r.report.BootID, n.config.BootID)
-	r.report.Readers = a.GroupSpec().RawExecReaders(builtin.Traits) // the report may be from a release that had none
+	s.report.BootID = cmp.Or(s.report.BootID, n.config.BootID)
 	for _, spec := range a.GroupSpec().Tasks {
-		r.tasks = append(r.tasks, newTask(a, spec, n.config.Drivers[spec.Driver]))
+		s.tasks = append(s.tasks, newTask(a, spec, n.config.Drivers[spec.Driver]))
 	}
+	r := &Runner{
+		state: s, orders: orders{latest: order{alloc: a}, given: bell.New()}, published: *a.Report,
+		killer: killer{s}, supervisor: &supervisor{state: s},
+	}
+	r.changes = changeHandler{state: s, killer: r.killer}
+	r.services = serviceRegistry{state: s, killer: r.killer}
+	r.starter = starter{state: s, supervisor: r.supervisor, changes: r.changes, sandbox: n.newSandbox(a), storage: newStorage(s)}
 	return r
 }
 
@@ -96,7 +75,7 @@ func (r *Runner) Stop(stop model.Stop) {
 func (r *Runner) Halt() { r.orders.give(func(o *order) { o.halt = true }) }
 
 // HasWatched reports whether a task of the alloc has been running under this runner.
-func (r *Runner) HasWatched() bool { return r.watched.Load() }
+func (r *Runner) HasWatched() bool { return r.supervisor.hasWatched.Load() }
 
 func (o *orders) give(change func(*order)) {
 	o.mu.Lock()
@@ -114,21 +93,51 @@ func (o *orders) read() order {
 // Run returns nil once the alloc has ended or halted. If ctx ends first, it returns ctx's error and leaves the
 // tasks as they are, for a later runner to adopt.
 func (r *Runner) Run(ctx context.Context) error {
-	r.crew.ctx, r.crew.dismiss = context.WithCancel(ctx)
+	r.workers.ctx, r.workers.cancel = context.WithCancel(ctx)
 	r.begin()
 	r.loop()
-	close(r.over)
-	r.crew.disband()
+	r.workers.stop()
 	if err := ctx.Err(); err != nil {
 		return err
 	}
 	return r.finish(ctx)
 }
 
+// begin makes the alloc's folder while its acceptance goes to disk, and finds out what has happened so far.
+func (r *Runner) begin() {
+	r.now, r.judgedSince = time.Now(), time.Now()
+	rebooted := r.report.BootID != r.node.config.BootID
+	if rebooted {
+		r.report.Services = nil
+	}
+	if !r.hasBegun() {
+		r.services.reportUnlisted()
+	}
+	r.publish()
+	r.starter.accepted = r.hasBegun() && !rebooted
+	if !r.hasBegun() && !rebooted {
+		r.starter.storeAcceptance()
+	}
+
+	isNew := r.starter.makeFolder(rebooted)
+	if isNew && !r.hasBegun() && !rebooted || r.workers.ctx.Err() != nil {
+		return
+	}
+	adoption{r.state, r.supervisor, r.killer, &r.starter, rebooted}.adopt()
+	if rebooted && r.workers.ctx.Err() == nil {
+		// Until the new boot is on disk, a later runner would take tasks that this one started for strays.
+		r.report.BootID = r.node.config.BootID
+		r.note.save()
+		r.publish()
+		r.starter.storeAcceptance()
+	}
+}
+
 func (r *Runner) loop() {
-	for r.crew.ctx.Err() == nil {
+	for r.workers.ctx.Err() == nil {
 		r.advance()
-		if r.isAtRest() {
+		// It is over when nothing runs, and nothing more will start under this runner.
+		if every(r.tasks, func(t *task) bool { return t.stage == dead || r.halting && !t.isActive() }) {
 			return
 		}
 		var alarm <-chan time.Time
@@ -136,12 +145,12 @@ func (r *Runner) loop() {
 			alarm = time.After(time.Until(r.next))
 		}
 		select {
-		case report := <-r.crew.inbox:
+		case result := <-r.workers.inbox:
 			r.now = time.Now()
-			report()
+			result()
 		case <-r.orders.given:
 		case <-alarm:
-		case <-r.crew.ctx.Done():
+		case <-r.workers.ctx.Done():
 		}
 	}
 }
@@ -149,26 +158,32 @@ func (r *Runner) loop() {
 // advance does all that is due. The order matters: a service leaves the catalog, and the reason for a kill is
 // written down, before any signal is sent.
 func (r *Runner) advance() {
-	r.agenda = agenda{now: time.Now()}
+	r.timer = timer{now: time.Now()}
 	r.obey(r.orders.read())
-	r.limitRunTime()
-	r.reactToTemplates()
-	r.listServices()
-	r.windDown()
-	r.startTasks()
-	r.unlistServices()
-	r.judgeHealth()
-	signals := r.dueSignals()
-	r.saveNote()
+	r.killer.limitRunTime()
+	r.changes.applyDue()
+	r.services.listNew()
+	r.killer.windDown()
+	r.starter.startDue()
+	r.services.unlistOld()
+	judgeHealth(r.state)
+	signals := r.killer.dueSignals()
+	r.note.save()
 	r.publish()
 	for _, send := range signals {
-		r.crew.spawn(send)
+		r.workers.spawn(send)
 	}
 }
 
 func (r *Runner) obey(o order) {
-	if o.alloc.Placement != r.alloc.Placement || o.alloc.Spec != r.alloc.Spec {
-		r.update(o.alloc)
+	if a := o.alloc; a.Placement != r.alloc.Placement || a.Spec != r.alloc.Spec {
+		if a.Deployment != r.alloc.Deployment {
+			r.judgedSince = r.now
+		}
+		r.alloc = &model.Alloc{Placement: a.Placement, Spec: a.Spec, Report: r.alloc.Report}
+		for _, t := range r.tasks {
+			t.spec = cmp.Or(a.GroupSpec().Task(t.id.Name), t.spec)
+		}
 	}
 	r.noDelay = o.stop.NoDelay
 	if o.stop.Cause != "" {
@@ -178,47 +193,6 @@ func (r *Runner) obey(o order) {
 	if r.halting && r.alloc.Spec.Type.Finishes() {
 		r.end(model.CauseInterrupted)
 	}
-}
-
-func (r *Runner) update(a *model.Alloc) {
-	if a.Deployment != r.alloc.Deployment {
-		r.judging = r.now
-	}
-	r.alloc = &model.Alloc{Placement: a.Placement, Spec: a.Spec, Report: r.alloc.Report}
-	for _, t := range r.tasks {
-		t.spec = cmp.Or(a.GroupSpec().Task(t.id.Name), t.spec)
-	}
-}
-
-func (r *Runner) limitRunTime() {
-	limit := r.alloc.GroupSpec().MaxRunDuration
-	if limit > 0 && r.hasBegun() && !r.isWindingDown() && r.due(r.report.Began.Add(limit)) {
-		r.end(model.CauseTimedOut)
-	}
-}
-
-// end binds the alloc to end. Only the first cause counts, and work that is done stays done.
-func (r *Runner) end(cause model.Cause) {
-	if r.report.Cause != "" {
-		return
-	}
-	if !cause.Failure() && workIsDone(r.tasks) {
-		cause = model.CauseFinished
-	}
-	r.report.Cause = cause
-	r.note.edit().Cause = cause
-}
-
-func (r *Runner) hasBegun() bool { return !r.report.Began.IsZero() }
-
-// isWindingDown reports whether no task but the poststop ones is wanted any more.
-func (r *Runner) isWindingDown() bool { return r.report.Cause != "" || workIsDone(r.tasks) }
-
-// isAtRest reports whether nothing runs, and nothing more will start under this runner.
-func (r *Runner) isAtRest() bool {
-	return every(r.tasks, func(t *task) bool {
-		return t.stage == dead || r.halting && !t.isActive()
-	})
 }
 
 // publish tells the host about the alloc if anything has changed.
@@ -235,7 +209,30 @@ func (r *Runner) publish() {
 	r.host.Publish(new(r.report))
 }
 
-// warn logs a fault that the alloc can live with.
-func (r *Runner) warn(what string, err error) {
-	r.node.config.Log.Warn(what, slog.String("alloc", model.Short(r.id)), slog.Any("error", err))
+// finish stores the outcome, frees all that the alloc holds but its files, and only then says that it has ended.
+func (r *Runner) finish(ctx context.Context) error {
+	// If this fails, the note has the cause.
+	if err := r.host.Sync(ctx, r.id); err != nil && ctx.Err() == nil {
+		r.node.warn(r.id, "cannot store the alloc's outcome", err)
+	}
+	if r.report.Cause == "" || ctx.Err() != nil {
+		return ctx.Err() // halted
+	}
+	var tasks []driverTask
+	for _, t := range r.tasks {
+		if t.inDriver {
+			tasks = append(tasks, driverTask{t.id, t.driver, t.mayRun})
+		}
+	}
+	_ = r.node.tearDown(ctx, r.id, tasks, r.starter.sandbox.makers()) // the alloc ends all the same
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	if r.starter.storage != nil {
+		r.host.CloseStorage(r.id, r.report.Cause)
+	}
+	r.now = time.Now()
+	r.report.Ended = r.now
+	r.publish()
+	return nil
 }

@@ -3,6 +3,7 @@ package alloc
 import (
 	"context"
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -171,6 +172,55 @@ func TestScriptCheck(t *testing.T) {
 		result := w.report().Services[0].Checks[0]
 		equal(w.t, "result", fmt.Sprint(result.Status, " ", result.Output), "warning output")
 		w.expect("0s start main", "0s listed", "0s exec ping 80")
+	})
+}
+
+func TestScriptsHaveTheVariablesOfTheirTask(t *testing.T) {
+	simulate(t, newAlloc(model.Service, spec("other prestart sidecar"), spec("main")), func(w *world) {
+		args := []string{"${NOMAD_TASK_NAME}", "${OWN}", "${WORD}"}
+		main, words := w.group.Task("main"), wordTemplate("local/env", model.ChangeScript)
+		words.Env, words.Splay = true, 0
+		words.ChangeScript = &model.Script{Command: "reload", Args: args, Timeout: second}
+		main.Env, main.Templates = map[string]string{"OWN": "own"}, []model.Template{words}
+		w.group.Services = []model.ServiceSpec{{Name: "db", Checks: []model.Check{{
+			Name: "ping", Type: model.ScriptCheck, Task: "main", Command: "${NOMAD_TASK_DIR}/ping", Args: args,
+			Interval: time.Minute, Timeout: second,
+		}}}}
+		// The service is listed, for its sidecar, before the task's template has been rendered.
+		w.run()
+		w.host.setWord("one")
+		w.pass(90 * second)
+		w.host.setWord("two")
+		w.pass(10 * second)
+		diary := strings.Join(w.diary, "\n")
+		for _, want := range []string{"exec " + w.path("main/local/ping") + " main own one", "exec reload main own two"} {
+			if !strings.Contains(diary, want) {
+				w.t.Errorf("%q is not in:\n%s", want, diary)
+			}
+		}
+	})
+}
+
+func TestAServiceIsReportedAsUnlistedWhileItsTaskStartsOrRestarts(t *testing.T) {
+	simulate(t, newAlloc(model.Service, spec("main"), spec("clean poststop")), func(w *world) {
+		w.group.Task("main").Templates = []model.Template{wordTemplate("local/word", model.ChangeNoop)}
+		w.group.Services = []model.ServiceSpec{
+			{Name: "ring", Task: "main", Port: "http"}, {Name: "cleaner", Task: "clean", Port: "http"},
+		}
+		w.script("main", act{stubborn: true})
+		w.run()
+		unlisted := w.report().Unlisted
+		equal(w.t, "how many are unlisted before the start", len(unlisted), 1)
+
+		w.host.setWord("one")
+		w.pass(second)
+		equal(w.t, "listed", w.report().Services, unlisted)
+		equal(w.t, "unlisted while it runs", w.report().Unlisted, nil)
+
+		w.must(w.runner.Restart(context.Background(), "main"))
+		equal(w.t, "unlisted while it restarts", w.report().Unlisted, unlisted)
+		w.order(model.CauseJobStopped)
+		equal(w.t, "unlisted while it stops", w.report().Unlisted, nil)
 	})
 }
 

@@ -65,79 +65,81 @@ func (n *Node) ResolveStorage(a *model.Alloc) (storage []ResolvedStorage) {
 
 // storage is what the tasks of an alloc share of its storage. It is nil if the group names none.
 type storage struct {
+	*state
+
 	// turn is held by the launch that is opening it, and guards opened.
 	turn   chan struct{}
 	opened bool
 }
 
-func newStorage(a *model.Alloc) *storage {
-	if len(a.GroupSpec().StorageOf(a.Index)) == 0 {
+func newStorage(s *state) *storage {
+	if a := s.alloc; len(a.GroupSpec().StorageOf(a.Index)) == 0 {
 		return nil
 	}
-	return &storage{turn: make(chan struct{}, 1)}
+	return &storage{state: s, turn: make(chan struct{}, 1)}
 }
 
-// openStorage readies the alloc's storage. That is done before every start of a task, and not only the first: a disk
+// open readies the alloc's storage. That is done before every start of a task, and not only the first: a disk
 // may have been unmounted since, and a database that then restarted would begin empty in the folder underneath.
-func (r *Runner) openStorage(ctx context.Context, a *model.Alloc, mayWait bool) (volumes map[string]model.HostVolume, err error) {
-	if r.storage == nil {
+func (s *storage) open(ctx context.Context, a *model.Alloc, mayWait bool) (volumes map[string]model.HostVolume, err error) {
+	if s == nil {
 		return nil, nil
 	}
 	select {
-	case r.storage.turn <- struct{}{}:
-		defer func() { <-r.storage.turn }()
+	case s.turn <- struct{}{}:
+		defer func() { <-s.turn }()
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
-	request := StorageRequest{Alloc: a, Storage: r.node.ResolveStorage(a), Again: r.storage.opened}
+	request := StorageRequest{Alloc: a, Storage: s.node.ResolveStorage(a), Again: s.opened}
 	if mayWait {
 		request.Waiting = func(reason string, transfer *model.Transfer) {
-			r.crew.post(func() { r.waitForStorage(reason, transfer) })
+			s.workers.post(func() { s.reportWait(reason, transfer) })
 		}
 	}
-	opened, err := r.host.OpenStorage(ctx, request)
-	r.storage.opened = r.storage.opened || err == nil
-	r.crew.post(func() { r.storageOpened(opened.Report, err) })
+	opened, err := s.host.OpenStorage(ctx, request)
+	s.opened = s.opened || err == nil
+	s.workers.post(func() { s.reportOpened(opened.Report, err) })
 	return opened.Volumes, err
 }
 
-func (r *Runner) waitForStorage(reason string, transfer *model.Transfer) {
-	if reason != r.report.Waiting {
-		for _, t := range r.tasks {
+func (s *storage) reportWait(reason string, transfer *model.Transfer) {
+	if reason != s.report.Waiting {
+		for _, t := range s.tasks {
 			if t.stage == starting {
-				r.tell(t, EventTaskSetup, "Waiting for its data: %s", reason)
+				s.addEvent(t, EventTaskSetup, "Waiting for its data: %s", reason)
 			}
 		}
 	}
-	r.report.Waiting, r.report.Transfer = reason, transfer
+	s.report.Waiting, s.report.Transfer = reason, transfer
 }
 
-func (r *Runner) storageOpened(data model.DataReport, err error) {
-	if r.report.Waiting != "" {
-		r.judging = r.now // a long copy must not use up the healthy_deadline
+func (s *storage) reportOpened(data model.DataReport, err error) {
+	if s.report.Waiting != "" {
+		s.judgedSince = s.now // a long copy must not use up the healthy_deadline
 	}
-	r.report.Waiting, r.report.Transfer = "", nil
-	if noData, ok := errors.AsType[*NoDataError](err); ok && r.report.Cause == "" {
-		r.report.Waiting = noData.Reason
-		r.end(model.CauseNoData)
+	s.report.Waiting, s.report.Transfer = "", nil
+	if noData, ok := errors.AsType[*NoDataError](err); ok && s.report.Cause == "" {
+		s.report.Waiting = noData.Reason
+		s.end(model.CauseNoData)
 	} else if err == nil {
-		r.report.Data = &data
+		s.report.Data = &data
 	}
 }
 
-// resumeStorage takes up the storage of tasks that were running when the agent started.
-func (r *Runner) resumeStorage() {
-	if r.storage == nil || !slices.ContainsFunc(r.tasks, func(t *task) bool { return t.stage == running }) {
+// resume takes up the storage of tasks that were running when the agent started.
+func (s *storage) resume() {
+	if s == nil || !slices.ContainsFunc(s.tasks, func(t *task) bool { return t.stage == running }) {
 		return
 	}
-	r.storage.opened = true
-	if a := r.alloc; r.report.Data == nil {
-		r.crew.spawn(func(ctx context.Context) {
-			opened, err := r.host.OpenStorage(ctx, StorageRequest{
-				Alloc: a, Storage: r.node.ResolveStorage(a), Again: true, Waiting: func(string, *model.Transfer) {},
+	s.opened = true
+	if a := s.alloc; s.report.Data == nil {
+		s.workers.spawn(func(ctx context.Context) {
+			opened, err := s.host.OpenStorage(ctx, StorageRequest{
+				Alloc: a, Storage: s.node.ResolveStorage(a), Again: true, Waiting: func(string, *model.Transfer) {},
 			})
 			if err == nil {
-				r.crew.post(func() { r.report.Data = cmp.Or(r.report.Data, &opened.Report) })
+				s.workers.post(func() { s.report.Data = cmp.Or(s.report.Data, &opened.Report) })
 			}
 		})
 	}

@@ -18,7 +18,7 @@ func assess(source model.HealthSource, tasks []*task, services []model.ServiceIn
 	var well wellness
 	for _, t := range tasks {
 		switch {
-		case t.isOneShot() && t.stage == resting:
+		case t.isOneShot() && t.stage == backingOff:
 			return wellness{trouble: fmt.Sprintf("task %q keeps failing", t.id.Name)}
 		case t.isOneShot():
 		case !t.isUp():
@@ -45,7 +45,7 @@ func assess(source model.HealthSource, tasks []*task, services []model.ServiceIn
 }
 
 // verdict judges an alloc that has been watched since began.
-func verdict(rule model.HealthRule, well wellness, began time.Time, clock *agenda) model.Verdict {
+func verdict(rule model.HealthRule, well wellness, began time.Time, clock *timer) model.Verdict {
 	switch {
 	case well.trouble == "" && clock.due(well.since.Add(rule.MinTime)):
 		return model.Healthy
@@ -66,39 +66,39 @@ func healthRule(a *model.Alloc) (rule model.HealthRule, judged bool) {
 }
 
 // judgeHealth reaches a verdict, once for each deployment that the alloc is part of.
-func (r *Runner) judgeHealth() {
-	rule, judged := healthRule(r.alloc)
-	if !judged || r.report.Health.Verdict != model.Undecided && r.report.Health.Deployment == r.alloc.Deployment {
+func judgeHealth(s *state) {
+	rule, judged := healthRule(s.alloc)
+	if !judged || s.report.Health.Verdict != model.Undecided && s.report.Health.Deployment == s.alloc.Deployment {
 		return
 	}
 	reached := model.Unhealthy
 	switch {
-	case r.report.Cause.Failure():
-	case r.isWindingDown() || r.halting || r.report.Waiting != "":
+	case s.report.Cause.Failure():
+	case s.isWindingDown() || s.halting || s.report.Waiting != "":
 		return
 	default:
-		well := assess(rule.Source, r.tasks, r.report.Services)
-		clock := r.agenda // a copy, so that a verdict leaves no alarm behind
-		reached = verdict(rule, well, r.judging, &clock)
+		well := assess(rule.Source, s.tasks, s.report.Services)
+		clock := s.timer // a copy, so that a verdict leaves no alarm behind
+		reached = verdict(rule, well, s.judgedSince, &clock)
 		if reached == model.Undecided {
-			r.agenda = clock
+			s.timer = clock
 			return
 		}
 		if reached == model.Unhealthy {
-			r.explainUnhealthy(rule, well)
+			explainUnhealthy(s, rule, well)
 		}
 	}
-	r.report.Health = model.Health{Verdict: reached, Deployment: r.alloc.Deployment, Time: r.now}
+	s.report.Health = model.Health{Verdict: reached, Deployment: s.alloc.Deployment, Time: s.now}
 }
 
-func (r *Runner) explainUnhealthy(rule model.HealthRule, well wellness) {
+func explainUnhealthy(s *state, rule model.HealthRule, well wellness) {
 	why := well.trouble
 	if why == "" {
 		why = fmt.Sprintf("it has not been well for the min_healthy_time of %v", rule.MinTime)
 	}
-	for _, t := range r.tasks {
+	for _, t := range s.tasks {
 		if t.stage != dead && t.spec.Hook != model.Poststop {
-			r.tell(t, EventUnhealthy, "The alloc is not healthy by its deadline of %v: %s", rule.Deadline, why)
+			s.addEvent(t, EventUnhealthy, "The alloc is not healthy by its deadline of %v: %s", rule.Deadline, why)
 		}
 	}
 }

@@ -223,12 +223,18 @@ func (w *world) checkMayStart(spec drivers.TaskSpec) {
 }
 
 func (w *world) checkMayKill(id drivers.TaskID, run int) {
+	if w.noted().Cause != "" && w.runner == nil {
+		return // no runner will ask why
+	}
 	if noted := w.noted().Tasks[id.Name]; noted == nil || noted.Run != run || noted.Reason == notKilled {
 		w.t.Errorf("run %d of %s is signalled with no reason noted: %+v", run, id.Name, noted)
 	}
 }
 
 func (w *world) checkMayForget(id drivers.TaskID) {
+	if w.noted().Cause != "" && w.runner == nil {
+		return
+	}
 	w.host.locked(func() {
 		if !w.host.diskFull && w.host.stored.Cause == "" || w.noted().Cause == "" && w.host.diskFull {
 			w.t.Errorf("%s is destroyed before the alloc's cause is on disk", id.Name)

@@ -30,16 +30,52 @@ type Catalog struct {
 	// byName is keyed in lower case and spans the namespaces, because that is how DNS asks. It gives the places of
 	// the instances among those that each alloc offers.
 	byName map[string]map[model.AllocID][]int
+	// unlisted has the allocs with a service that is out of the catalog while its task starts or restarts.
+	unlisted map[model.AllocID]*model.Alloc
 }
 
 // New returns an empty catalog. Its lookup of nodes returns nil for one that is not known.
 func New(node func(model.NodeID) *model.NodeState) *Catalog {
-	return &Catalog{node: node, allocs: map[model.AllocID]*model.Alloc{}, byName: map[string]map[model.AllocID][]int{}}
+	return &Catalog{
+		node: node, allocs: map[model.AllocID]*model.Alloc{}, byName: map[string]map[model.AllocID][]int{},
+		unlisted: map[model.AllocID]*model.Alloc{},
+	}
 }
 
 // Set takes in an alloc as it is now, which is nil if it is gone. It returns the names of the services whose
 // readers must look again. Most reports of an alloc change nothing about its services, and wake nobody.
 func (c *Catalog) Set(id model.AllocID, now *model.Alloc) (changed []string) {
+	return append(c.setListed(id, now), c.setUnlisted(id, now)...)
+}
+
+func (c *Catalog) setUnlisted(id model.AllocID, now *model.Alloc) (changed []string) {
+	before := c.unlisted[id]
+	delete(c.unlisted, id)
+	if len(unlistedOf(now)) > 0 {
+		c.unlisted[id] = now
+	}
+	if reflect.DeepEqual(unlistedOf(before), unlistedOf(now)) {
+		return nil
+	}
+	return append(UnlistedNames(before), UnlistedNames(now)...)
+}
+
+// UnlistedNames is [Names] for the services that [Catalog.Unlisted] has.
+func UnlistedNames(a *model.Alloc) (names []string) {
+	for _, instance := range unlistedOf(a) {
+		names = append(names, instance.Name)
+	}
+	return names
+}
+
+func unlistedOf(a *model.Alloc) []model.ServiceInstance {
+	if a == nil || a.Report == nil || !a.Report.Live() {
+		return nil
+	}
+	return a.Report.Unlisted
+}
+
+func (c *Catalog) setListed(id model.AllocID, now *model.Alloc) (changed []string) {
 	before := c.allocs[id]
 	delete(c.allocs, id)
 	if len(now.Offered()) > 0 {
@@ -90,7 +126,7 @@ func (c *Catalog) All() []model.Endpoint { return c.Of(slices.Collect(maps.Value
 func (c *Catalog) Of(allocs ...*model.Alloc) (endpoints []model.Endpoint) {
 	for _, a := range allocs {
 		for place := range a.Offered() {
-			endpoints = c.appendInstance(endpoints, a, place)
+			endpoints = c.appendInstance(endpoints, a, &a.Offered()[place])
 		}
 	}
 	return endpoints
@@ -100,7 +136,7 @@ func (c *Catalog) Of(allocs ...*model.Alloc) (endpoints []model.Endpoint) {
 func (c *Catalog) Named(name string) (endpoints []model.Endpoint) {
 	for id, places := range c.byName[strings.ToLower(name)] {
 		for _, place := range places {
-			endpoints = c.appendInstance(endpoints, c.allocs[id], place)
+			endpoints = c.appendInstance(endpoints, c.allocs[id], &c.allocs[id].Offered()[place])
 		}
 	}
 	return endpoints
@@ -113,10 +149,24 @@ func (c *Catalog) Service(key Key) []model.Endpoint {
 	return endpoints
 }
 
-func (c *Catalog) appendInstance(endpoints []model.Endpoint, a *model.Alloc, place int) []model.Endpoint {
+// Unlisted lists a job's instances that have their ports, and are in no other list because their tasks are starting
+// or restarting, in no order. No client should be sent to them.
+func (c *Catalog) Unlisted(job model.JobKey) (endpoints []model.Endpoint) {
+	for _, a := range c.unlisted {
+		if a.Job != job {
+			continue
+		}
+		for i := range a.Report.Unlisted {
+			endpoints = c.appendInstance(endpoints, a, &a.Report.Unlisted[i])
+		}
+	}
+	return endpoints
+}
+
+func (c *Catalog) appendInstance(endpoints []model.Endpoint, a *model.Alloc, instance *model.ServiceInstance) []model.Endpoint {
 	node := c.node(a.Node)
 	if node == nil || node.Liveness == model.Unreachable {
 		return endpoints
 	}
-	return append(endpoints, model.Endpoint{ServiceInstance: &a.Offered()[place], Alloc: a, Node: node.Node})
+	return append(endpoints, model.Endpoint{ServiceInstance: instance, Alloc: a, Node: node.Node})
 }

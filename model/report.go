@@ -44,6 +44,9 @@ type Report struct {
 
 	Tasks    []TaskState // in the group's order
 	Services []ServiceInstance
+	// Unlisted has the services that are out of the catalog while their tasks start or restart. Only the job's own
+	// templates see them.
+	Unlisted []ServiceInstance `codec:",omitempty"`
 	Health   Health
 
 	// Cause is set from the moment that the alloc is bound to end, and never changes after.
@@ -160,7 +163,9 @@ type TaskEvent struct {
 	Time      time.Time
 	Message   string
 	FailsTask bool
-	Exit      *Exit // set when the event is the task's end
+	// Unrecoverable marks an error that trying again on this node would not help.
+	Unrecoverable bool  `codec:",omitempty"`
+	Exit          *Exit // set when the event is the task's end
 }
 
 // Exit is how a process or container ended.

@@ -27,7 +27,8 @@ func (v *View) rejoin(entry *allocEntry) {
 func (v *View) announceAllocs(node model.NodeID) {
 	for _, entry := range v.node(node).allocs {
 		if a := entry.joined; a != nil && !a.Ended() {
-			v.notify(Change{Kind: KindCatalog, Job: a.Job, Node: node, Alloc: a.ID, Services: catalog.Names(a)})
+			services := append(catalog.Names(a), catalog.UnlistedNames(a)...)
+			v.notify(Change{Kind: KindCatalog, Job: a.Job, Node: node, Alloc: a.ID, Services: services})
 		}
 	}
 }

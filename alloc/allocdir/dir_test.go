@@ -131,7 +131,7 @@ func TestSecretsInMemory(t *testing.T) {
 	rig.NeedRoot(t)
 	d := newDir(t, NewTree(t.TempDir()))
 	must(t, d.MountSecrets("web", 1))
-	defer func() { must(t, d.DropSecrets("web")) }()
+	defer func() { must(t, d.DropSecrets()) }()
 	d.put(t, "web/secrets/key", "k")
 	must(t, d.MountSecrets("web", 1))
 	equal(t, "files, mounted twice", len(d.modes(t, "web/secrets")), 2)
@@ -140,7 +140,7 @@ func TestSecretsInMemory(t *testing.T) {
 	if err := os.WriteFile(d.at("web/secrets/big"), make([]byte, 2<<20), 0o600); !errors.Is(err, unix.ENOSPC) {
 		t.Errorf("writing past the limit: %v", err)
 	}
-	must(t, d.DropSecrets("web"))
+	must(t, d.DropSecrets())
 	must(t, os.Remove(d.at("web/secrets")))
 
 	must(t, os.Symlink("local", d.at("web/secrets")))

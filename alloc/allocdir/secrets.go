@@ -34,15 +34,35 @@ func (d Dir) MountSecrets(task string, sizeMB int) error {
 
 func mountMemory(path, options string) error {
 	const flags = unix.MS_NOEXEC | unix.MS_NOSUID | unix.MS_NODEV
-	return os.NewSyscallError("mounting a tmpfs for secrets", unix.Mount("tmpfs", path, "tmpfs", flags, options))
+	// Swap is a disk too. But noswap is refused before Linux 6.4, and inside a user namespace.
+	err := unix.Mount("tmpfs", path, "tmpfs", flags, options+",noswap")
+	if errors.Is(err, unix.EINVAL) {
+		err = unix.Mount("tmpfs", path, "tmpfs", flags, options)
+	}
+	return os.NewSyscallError("mounting a tmpfs for secrets", err)
 }
 
-// DropSecrets unmounts a task's secrets folder if it is mounted, and deletes what is in it or was on its way there.
-func (d Dir) DropSecrets(task string) error {
+// DropSecrets unmounts the secrets folder of each task, and deletes what is in it or was on its way there. It goes by
+// the folders that are there, since the alloc's job may be known no more.
+func (d Dir) DropSecrets() error {
+	entries, err := os.ReadDir(d.path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	for _, entry := range entries {
+		if name := entry.Name(); entry.IsDir() && name != Shared && !isCaravans(name) {
+			err = errors.Join(err, d.dropSecretsOf(name))
+		}
+	}
+	return err
+}
+
+func (d Dir) dropSecretsOf(task string) error {
 	ScratchOf(d.path, task).Drop()
 	err := d.withSecrets(task, func(_, folder *os.File) error {
 		// Both errors mean that nothing is mounted: without root, nothing could have been.
-		if err := unix.Unmount(handle(folder), unix.MNT_DETACH); !errors.Is(err, unix.EINVAL) && !errors.Is(err, unix.EPERM) {
+		err := unix.Unmount(handle(folder), unix.MNT_DETACH)
+		if err != nil && !errors.Is(err, unix.EINVAL) && !errors.Is(err, unix.EPERM) {
 			return os.NewSyscallError("unmounting the secrets folder", err)
 		}
 		return d.within(func(root *os.Root) error {

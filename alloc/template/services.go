@@ -54,6 +54,7 @@ func sortedTags(all []string) tags {
 type serviceQuery struct {
 	tag, name, place, near string
 	statuses               []string
+	namesStatus            bool
 }
 
 func parseServiceQuery(text string) (serviceQuery, error) {
@@ -64,6 +65,7 @@ func parseServiceQuery(text string) (serviceQuery, error) {
 	if dot := strings.LastIndexByte(q.name, '.'); dot >= 0 {
 		q.tag, q.name = q.name[:dot], q.name[dot+1:]
 	}
+	q.namesStatus = filter != ""
 	q.statuses = convert(strings.Split(cmp.Or(filter, "passing"), ","), strings.TrimSpace)
 	known := []string{"any", "passing", "warning", "critical", "maintenance"}
 	unknown := func(status string) bool { return !slices.Contains(known, status) }
@@ -138,7 +140,10 @@ func (r *rendering) service(query ...string) ([]consulService, error) {
 	}
 	return instances(r, q, func(e model.Endpoint) (consulService, bool) {
 		s := viewInstance(e)
-		wanted := slices.Contains(q.statuses, s.Status) || slices.Contains(q.statuses, "any")
+		// A group's members see each other whatever their checks say. Otherwise a member's restart would fail its
+		// check, which would change the file, which would restart it again.
+		fellow := e.Alloc.Job == r.task.Job && e.Alloc.Group == r.task.Group && !q.namesStatus
+		wanted := fellow || slices.Contains(q.statuses, s.Status) || slices.Contains(q.statuses, "any")
 		return s, wanted && (q.place == "" || q.place == e.Node.Datacenter)
 	}), nil
 }
