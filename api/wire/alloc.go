@@ -17,6 +17,9 @@ type AllocExtras struct {
 	ReportAge time.Duration `json:",omitempty"`
 }
 
+// Unrecoverable is the key in a task event's Details that marks an error which trying again would not help.
+const Unrecoverable = "unrecoverable"
+
 // Alloc is the body of GET /v1/allocation/ID.
 type Alloc struct {
 	nomad.Allocation

@@ -6,6 +6,7 @@ import (
 
 	nomad "github.com/hashicorp/nomad/api"
 
+	"caravan/api/wire"
 	"caravan/model"
 )
 
@@ -31,6 +32,9 @@ func taskEvent(e model.TaskEvent) *nomad.TaskEvent {
 	}
 	if e.FailsTask {
 		event.Details["fails_task"] = "true"
+	}
+	if e.Unrecoverable {
+		event.Details[wire.Unrecoverable] = "true"
 	}
 	if e.Exit != nil {
 		event.ExitCode, event.Signal = ExitCode(*e.Exit), e.Exit.Signal
