@@ -157,6 +157,7 @@ func routes(b *backend, tcp *tcpListener, dashboard *dashboard, log *slog.Logger
 		{get, wire.WhyPath, access.ReadJobs, named, jobs.why},
 		{get, wire.RemnantsPath, access.ReadJobs, named, jobs.jobRemnants},
 		{put, wire.RebalancePath, access.ChangeJobs, named, changes.rebalanceJob},
+		{put, wire.MovePath, access.ChangeJobs, named, changes.moveJob},
 		{put, wire.ForgetPath, access.ManageNodes, global, nodes.forgetNode},
 		{put, wire.GCPath, access.ManageNodes, global, onNode(gc.collectWithProgress)},
 		{get, wire.TokensPath, access.ManageTokens, global, tokens.listTokens},

@@ -15,6 +15,9 @@ type AllocExtras struct {
 	// ReportAge is how long ago the alloc's node was last heard from. It is zero while that node is reachable,
 	// since its report is then up to date.
 	ReportAge time.Duration `json:",omitempty"`
+	// Waiting is set while the alloc lacks its data. Successor is the same for the alloc that is to take the data from it.
+	Waiting   *DataWait `json:",omitempty"`
+	Successor *DataWait `json:",omitempty"`
 }
 
 // Unrecoverable is the key in a task event's Details that marks an error which trying again would not help.

@@ -24,6 +24,8 @@ const (
 	RemnantsPath = "/v1/caravan/job/{id}/remnants"
 	// RebalancePath takes an empty PUT and answers with a [RebalanceResponse].
 	RebalancePath = "/v1/caravan/job/{id}/rebalance"
+	// MovePath takes a PUT of a [MoveRequest] and answers with a [MoveResponse].
+	MovePath = "/v1/caravan/job/{id}/move"
 	// ForgetPath takes an empty PUT and answers as Nomad's endpoint for a drain does.
 	ForgetPath = "/v1/caravan/node/{id}/forget"
 	// GCPath takes a PUT of a [GCRequest] and streams [GCEvent] values, one a line.

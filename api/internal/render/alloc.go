@@ -24,6 +24,10 @@ type Alloc struct {
 	Next     model.AllocID // the alloc that replaced this one
 	Changed  model.Index   // the latest change to its records, or the placement of Next
 	Silence  time.Duration // for how long its node has not answered
+
+	// fetcher is the report of Next while that lacks the data which it is to take over, and fetcherNode its node's name.
+	fetcher     *model.Report
+	fetcherNode string
 }
 
 // Allocs gathers those of the allocs that users should see.
@@ -49,6 +53,9 @@ func Allocs(v *store.View, allocs []*model.Alloc, now time.Time) []Alloc {
 		}
 		if next := byPrevious[a.ID]; next != nil {
 			one.Next, one.Changed = next.ID, max(one.Changed, next.CreateIndex)
+			if target := v.Node(next.Node); next.From != "" && target != nil && dataWait(next.Report, "") != nil {
+				one.fetcher, one.fetcherNode = next.Report, target.Name
+			}
 		}
 		gathered = append(gathered, one)
 	}
@@ -123,7 +130,17 @@ func (a Alloc) Full() *nomad.Allocation {
 }
 
 func (a Alloc) extras() wire.AllocExtras {
-	return wire.AllocExtras{Cause: a.Cause(), ReportAge: a.Silence}
+	return wire.AllocExtras{
+		Cause: a.Cause(), ReportAge: a.Silence, Waiting: dataWait(a.Report, a.NodeName), Successor: dataWait(a.fetcher, a.fetcherNode),
+	}
+}
+
+// dataWait returns what an alloc waits for or has ended for want of, or nil. The report may be nil.
+func dataWait(report *model.Report, node string) *wire.DataWait {
+	if report == nil || report.Waiting == "" || report.Cause != "" && report.Cause != model.CauseNoData {
+		return nil
+	}
+	return &wire.DataWait{Node: node, Reason: report.Waiting, Transfer: report.Transfer, Failed: report.Cause != ""}
 }
 
 func (a Alloc) desired() (status, why string) {
@@ -139,6 +156,8 @@ func (a Alloc) description() string {
 		return "Ended: " + string(a.Cause())
 	case !a.Live():
 		return "Its node cannot be reached"
+	case a.Report != nil && a.Report.Waiting != "":
+		return "Waiting for its data: " + a.Report.Waiting
 	case a.State == model.AllocRunning:
 		return "Tasks are running"
 	default:

@@ -15,7 +15,7 @@ func Command() *cli.Command {
 	return verb.Group("job", "Run, change and look at jobs",
 		initCommand(), validateCommand(), planCommand(), runCommand(),
 		statusCommand(), whyCommand(), logsCommand(),
-		stopCommand(), startCommand(), restartCommand(), scaleCommand(), rebalanceCommand(),
+		stopCommand(), startCommand(), restartCommand(), scaleCommand(), rebalanceCommand(), moveCommand(),
 		promoteCommand(), revertCommand(), evalCommand(),
 		dispatchCommand(), periodicCommand(), actionCommand(),
 		inspectCommand(), historyCommand(), tagCommand(),

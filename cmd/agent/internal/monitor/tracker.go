@@ -23,6 +23,7 @@ type Tracker struct {
 type sighting struct {
 	state screen.Styled
 	event int64 // the time of the latest event that was considered
+	data  dataSighting
 }
 
 // NewTracker returns a tracker that has seen nothing.
@@ -55,6 +56,7 @@ func (t *Tracker) observe(allocs []*wire.AllocStub, reportNew bool) {
 				}
 			}
 		}
+		now.data = t.observeData(a, allocs, before.data, known || reportNew)
 		if (known || reportNew) && now.state != before.state {
 			sayOf(t.call, a, now.state, string(a.Cause))
 		}
