@@ -30,7 +30,7 @@ func TestABrokenRuleIsCaught(t *testing.T) {
 		},
 		{
 			"the cause before the signal", "alloc/runner.go",
-			"signals := r.dueSignals()\n\tr.saveNote()\n", "signals := r.dueSignals()\n",
+			"signals := r.killer.dueSignals()\n\tr.note.save()\n", "signals := r.killer.dueSignals()\n",
 			"a kill is not a failure",
 		},
 	} {
