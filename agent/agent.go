@@ -27,6 +27,7 @@ import (
 	"caravan/internal/bell"
 	"caravan/model"
 	"caravan/storage/datadir"
+	"caravan/storage/mounts"
 	"caravan/store"
 )
 
@@ -54,6 +55,7 @@ type Parts struct {
 	// Describe fills in what the machine is and has, under a configuration.
 	Describe func(*config.Config, *model.Node) error
 	Sample   health.Sampler
+	Inspect  func(path string) (mounts.Path, error)
 	DiskUse  func() gc.Disk
 	PortFree func(netip.AddrPort) bool
 	// Probe tries a service check. Nil stands for the real thing.
@@ -149,7 +151,8 @@ func assemble(current *atomic.Pointer[settings], parts Parts, log *slog.Logger) 
 	})
 	a.data = data.New(data.Options{
 		Node: parts.ID, Dir: datadir.Dir(filepath.Join(cfg.DataDir, "data")), Store: a.store, Cluster: a.cluster, Runners: a.runners,
-		Now: parts.Now, Disk: parts.DiskUse, MayRun: a.admission.MayRun, Stop: a.admission.Stop, Discard: a.collector.Discard, Log: log,
+		Now: parts.Now, Disk: parts.DiskUse, Inspect: parts.Inspect,
+		MayRun: a.admission.MayRun, Stop: a.admission.Stop, Discard: a.collector.Discard, Log: log,
 	})
 	a.serveOwnServices()
 	return a, nil

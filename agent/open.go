@@ -21,6 +21,7 @@ import (
 	"caravan/gc"
 	"caravan/health"
 	"caravan/model"
+	"caravan/storage/mounts"
 	"caravan/store"
 )
 
@@ -111,7 +112,7 @@ func hostParts(cfg *config.Config, log *slog.Logger) (Parts, error) {
 		Drivers:   map[model.DriverName]drivers.Driver{},
 		Sandboxer: bridge.New(filepath.Join(cfg.DataDir, "netns")),
 		Sample:    health.HostSampler(cfg.DataDir), DiskUse: gc.HostDisk(cfg.DataDir),
-		PortFree: portFree, Root: os.Geteuid() == 0, Now: time.Now,
+		Inspect: mounts.Inspect, PortFree: portFree, Root: os.Geteuid() == 0, Now: time.Now,
 	}
 	machine, err := fingerprint(cfg)
 	if err != nil {

@@ -190,8 +190,10 @@ func (g *groupPass) confine(req *request, s *slot, version *model.Job) {
 	case h.to != "":
 		req.only = h.to
 	case h.released:
-		// A path still has the files that were left behind. The work would start on those, and nobody chose them.
 		req.sticky, req.not = "", g.leftBehindOn(s)
+		if s.head != nil {
+			req.failures = []model.Attempt{{Node: s.head.Node}} // whoever asked for this meant it to leave
+		}
 	default:
 		req.spokenFor = g.otherHomes(s)
 		for _, c := range g.namedCopies(s, version) {
@@ -221,16 +223,17 @@ func (g *groupPass) mayStay(id model.NodeID) bool {
 	return node != nil && node.Control.Drain != nil && !pastDeadline(node.Control.Drain, g.Now)
 }
 
-// leftBehindOn lists the nodes on which a slot's work has been told to do without its data.
+// leftBehindOn lists the nodes on which a slot has had fixed data. Their paths still hold those files, so work that is
+// to go on without its data would start on them, and nobody has chosen them.
 func (g *groupPass) leftBehindOn(s *slot) (nodes []model.NodeID) {
 	slot := model.Slot{Job: g.Job.Key, Group: g.group.Name, Index: s.index}
 	for _, c := range g.data.inventory.Copies {
-		if c.UsedBy(slot) && (c.Kind == model.FixedData || g.data.inventory.Order(c.ID) != nil) {
+		if c.UsedBy(slot) && c.Kind == model.FixedData {
 			nodes = append(nodes, c.Node)
 		}
 	}
-	for _, m := range s.members {
-		if g.data.inventory.OrderAbout(m.ID) != nil {
+	if slices.ContainsFunc(g.group.StorageOf(s.index), func(use model.StorageUse) bool { return use.Kind != model.StickyDisk && !use.ReadOnly }) {
+		for _, m := range filter(s.members, (*member).mayHaveUntoldData) {
 			nodes = append(nodes, m.Node)
 		}
 	}

@@ -126,6 +126,8 @@ type MoveStep struct {
 	Waiting bool
 
 	orders []*model.DataOrder
+	// refusal says why the step cannot be taken, which matters only if it turns out to be one that is meant.
+	refusal error
 }
 
 // Move works out the orders for a request, or says why it cannot be carried out.
@@ -174,6 +176,9 @@ func (plan *MovePlan) settle(job *model.Job, request MoveRequest) error {
 		plan.Steps = waiting
 	}
 	for _, step := range plan.Steps {
+		if step.refusal != nil {
+			return step.refusal
+		}
 		plan.Orders = append(plan.Orders, step.orders...)
 	}
 	if len(plan.Steps)+len(plan.Cancelled) == 0 {
@@ -232,11 +237,11 @@ func (g *groupPass) planMove(plan *MovePlan, s *slot, request MoveRequest) error
 	return nil
 }
 
-func (g *groupPass) planRelease(plan *MovePlan, s *slot, request MoveRequest) error {
+func (g *groupPass) planRelease(plan *MovePlan, s *slot, move MoveRequest) error {
 	h := g.homeOf(s, g.group)
 	step := g.step(s, h.what(), h.node)
 	release := func(order model.DataOrder) {
-		order.Action, order.To = model.ReleaseData, request.To
+		order.Action, order.To = model.ReleaseData, move.To
 		step.orders, step.From = append(step.orders, &order), cmp.Or(step.From, order.Node)
 	}
 	// That takes in data which was released before, so that a person can name another node for it, and the notes of
@@ -258,11 +263,14 @@ func (g *groupPass) planRelease(plan *MovePlan, s *slot, request MoveRequest) er
 	if step.orders == nil {
 		return nil
 	}
-	if request.To != "" {
-		if refusal := g.rulesFor(g.Job).excludes(g.nodes[request.To]); refusal != nil {
-			return model.Conflict.Errorf("node %s cannot take %s: %s", g.nodeName(request.To), step.Slot, refusal.Detail)
-		}
+	req := request{index: s.index, only: move.To, volumes: h.volumes}
+	if move.To == "" {
+		req.not = g.leftBehindOn(s)
 	}
+	if s.keeper != nil {
+		g.placerFor(g.Job).weigh(s.keeper, -1)
+	}
+	step.refusal = g.checkTarget(step.Slot, req)
 	plan.Steps = append(plan.Steps, step)
 	return nil
 }

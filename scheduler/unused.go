@@ -16,6 +16,9 @@ func (g *groupPass) slotsAtFirst(known []*slot) int {
 	for _, s := range known {
 		highest = max(highest, s.index)
 	}
+	for index := range g.data.copies {
+		highest = max(highest, index)
+	}
 	return min(g.group.Count, highest+1+spareSlots)
 }
 

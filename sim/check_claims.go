@@ -27,6 +27,12 @@ func (w *World) checkOffer(steward *Node, v *store.View, o *offer) {
 		}
 	}
 
+	// A slot with a home needs no claim: its home alone can run it.
+	o.knewCopy = knowsCopy(v, o.Slot())
+	if o.knewCopy || w.data.released[o.Job] {
+		w.overruled[o.slot()] = true
+		return
+	}
 	previous := v.Alloc(o.Previous)
 	// The next alloc of a slot that was given up replaces nothing, though it may take over the data.
 	o.fromAfar = previous != nil && (!previous.Ended() || o.Motive != model.MotiveFirst && isUnreachable(v.Node(previous.Node)))

@@ -23,13 +23,14 @@ type outcome struct {
 	allocs map[model.AllocID]*model.Alloc
 	nodes  map[model.NodeID]*model.NodeState
 	// halted has the jobs whose rollouts have failed.
-	halted map[model.JobKey]bool
+	halted  map[model.JobKey]bool
+	waiting map[model.JobKey][]model.Shortfall
 }
 
 func outcomeIn(v *store.View) *outcome {
-	o := &outcome{map[model.JobKey]*model.Job{}, map[model.AllocID]*model.Alloc{}, map[model.NodeID]*model.NodeState{}, map[model.JobKey]bool{}}
+	o := &outcome{map[model.JobKey]*model.Job{}, map[model.AllocID]*model.Alloc{}, map[model.NodeID]*model.NodeState{}, map[model.JobKey]bool{}, map[model.JobKey][]model.Shortfall{}}
 	for _, job := range v.Jobs() {
-		o.jobs[job.Key] = job
+		o.jobs[job.Key], o.waiting[job.Key] = job, v.Ledger(job.Key).Waiting
 		o.halted[job.Key] = slices.ContainsFunc(v.Deployments(job.Key), func(d *model.Deployment) bool {
 			return d.Digest == job.Digest && d.Status == model.DeploymentFailed
 		})
@@ -156,6 +157,8 @@ func (w *World) unmet(job *model.Job, state *outcome) error {
 			}
 		}
 		return nil
+	case w.waitsForData(job, state, roomy) > 0 && len(serving) <= count:
+		count = max(count-w.waitsForData(job, state, roomy), len(serving))
 	case state.halted[job.Key]:
 		// The canaries of a rollout that has failed stay, beside the count.
 		serving = filter(serving, func(p *Process) bool { return state.allocs[p.Alloc] == nil || !state.allocs[p.Alloc].Canary })

@@ -94,7 +94,7 @@ func (o *offer) slot() slot {
 		return slot{job: o.Job, life: o.job.Registered, run: o.job.Run, node: o.Node}
 	case o.job.Type == model.Batch:
 		return slot{job: o.Job, life: o.job.Registered, run: o.job.Run, index: o.Index}
-	case o.job.Group(group).Count <= 1:
+	case o.job.Group(group).Count <= 1 && programOf(o.job).Storage == "":
 		return slot{job: o.Job, life: o.job.Registered}
 	default:
 		return slot{job: o.Job, life: o.job.Registered, index: o.Index}

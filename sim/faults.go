@@ -29,7 +29,7 @@ func (s *story) strike() {
 	pick(s.dice,
 		s.partition, s.partition, s.partition, s.partition, s.cutPartly, s.cutOneWay, s.disrupt, s.stall,
 		s.crash, s.crash, s.crash, s.restart, s.reboot, s.reboot, s.shutDown, s.killPlugin, s.breakListing,
-		s.breakDisk, s.slowDisk, s.loseState, s.jumpClock, s.drain, s.join, s.forget,
+		s.breakDisk, s.slowDisk, s.loseState, s.jumpClock, s.drain, s.drain, s.outage, s.join, s.forget,
 	)(n, length)
 }
 
@@ -81,6 +81,21 @@ func (s *story) moment() Moment {
 
 func (s *story) partition(_ *Node, length time.Duration) {
 	s.during(length+s.between(0, 5*time.Second), s.Partition(s.side()...))
+}
+
+// outage is a partition that outlasts every wait for a silent node. Work with shared data is its usual victim.
+func (s *story) outage(_ *Node, length time.Duration) {
+	side := s.side()
+	if !s.first("outage") {
+		return
+	}
+	s.faults.Go(func() {
+		for _, writer := range s.sharedWriters() {
+			side = []*Node{writer}
+		}
+		defer s.Partition(side...)()
+		time.Sleep(30*time.Second + length)
+	})
 }
 
 func (s *story) cutPartly(n *Node, length time.Duration) {

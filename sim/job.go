@@ -22,6 +22,8 @@ type Job struct {
 	MemoryMB int
 	// RunsFor is how long the task takes to finish, or zero if it never does. Lingers is how long it takes to die.
 	RunsFor, Lingers time.Duration
+	// Storage, if set, is where the task keeps rows.
+	Storage Storage
 	// InJob and InGroup are further lines for those blocks.
 	InJob, InGroup string
 }
@@ -48,7 +50,9 @@ const (
         edition    = %d
         runs_ms    = %d
         lingers_ms = %d
+        storage    = %q
       }
+      %s
       resources { memory = %d }
     }
   }
@@ -66,7 +70,8 @@ const (
 func keyOf(job string) model.JobKey { return model.JobKey{Namespace: model.DefaultNamespace, ID: job} }
 
 func (j Job) compile() (*model.Job, error) {
-	jobType, lines := cmp.Or(j.Type, model.Service), []string{j.InGroup}
+	volume, mount := j.Storage.lines(j.Name)
+	jobType, lines := cmp.Or(j.Type, model.Service), []string{j.InGroup, volume}
 	if !jobType.PerNode() {
 		lines = append(lines, rescheduleBlock)
 	}
@@ -77,21 +82,22 @@ func (j Job) compile() (*model.Job, error) {
 		lines = append(lines, updateBlock)
 	}
 	source := fmt.Sprintf(jobFile, j.Name, jobType, j.InJob, cmp.Or(j.Count, 1), strings.Join(lines, "\n"),
-		j.Edition, j.RunsFor.Milliseconds(), j.Lingers.Milliseconds(), cmp.Or(j.MemoryMB, 100))
+		j.Edition, j.RunsFor.Milliseconds(), j.Lingers.Milliseconds(), j.Storage, mount, cmp.Or(j.MemoryMB, 100))
 	file, err := jobspec.Parse(j.Name+".nomad.hcl", []byte(source), jobspec.Options{Sandbox: true})
 	if err != nil {
 		return nil, err
 	}
 	//nolint:unparam // The signature is jobspec's.
-	job, _, err := file.Compile(jobspec.Drivers{model.RawExec: {CheckConfig: func(config json.RawMessage) ([]string, error) {
+	job, _, err := file.Compile(jobspec.Drivers{model.RawExec: {Traits: model.DriverTraits{Mounts: true}, CheckConfig: func(config json.RawMessage) ([]string, error) {
 		return nil, json.Unmarshal(config, new(program))
 	}}})
 	return job, err
 }
 
 // editionOf returns the edition of a compiled job.
-func editionOf(job *model.Job) int {
-	var p program
+func editionOf(job *model.Job) int { return programOf(job).Edition }
+
+func programOf(job *model.Job) (p program) {
 	json.Unmarshal(job.Group(group).Tasks[0].Config, &p) //nolint:errcheck // Compiling has tried it.
-	return p.Edition
+	return p
 }

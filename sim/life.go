@@ -69,7 +69,7 @@ func (n *Node) newLife() (*life, error) {
 		ID: n.ID, BootID: n.Name + "/" + strconv.Itoa(n.boots), Secret: []byte(n.ID), Known: n.known,
 		Disk: openDisk{l}, Mark: writeMark{l}, Decode: n.world.decode, Network: l.endpoint, PeerAddr: n.addr,
 		Drivers:  map[model.DriverName]drivers.Driver{model.RawExec: driver{l}},
-		Describe: n.describe, Sample: n.sample, DiskUse: n.diskUse, Now: n.now, Probe: probe,
+		Describe: n.describe, Sample: n.sample, DiskUse: n.diskUse, Inspect: n.inspect, Now: n.now, Probe: probe,
 	}, slog.New(logbook{l}))
 	if err != nil {
 		return nil, err
@@ -143,6 +143,7 @@ func (n *Node) now() time.Time { return time.Now().Add(time.Duration(n.skew.Load
 func (n *Node) describe(cfg *config.Config, node *model.Node) error {
 	node.Attributes = map[string]string{"kernel.name": "linux"}
 	node.Total = model.Resources{CPU: 1_000_000, Cores: 1, MemoryMB: cfg.Client.MemoryTotalMB, DiskMB: 1_000_000}
+	node.HostVolumes = n.hostVolumes()
 	node.HostNetworks = map[string]netip.Addr{model.DefaultHostNetwork: node.PeerAddr.Addr()}
 	return nil
 }

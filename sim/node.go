@@ -82,6 +82,7 @@ func (n *Node) startAlone() {
 	}
 	if n.life != nil {
 		w.endTrouble()
+		w.data.unwatched[n] = time.Now()
 	}
 	n.life, n.known, n.rebooted = l, true, false
 	writer := l.agent.Store().Writer()
@@ -172,12 +173,18 @@ func (n *Node) Retire() {
 func (n *Node) SetClock(ahead time.Duration) {
 	n.say("has its clock set %v from the true time", ahead)
 	n.skew.Store(int64(ahead))
+	n.world.mu.Lock()
+	defer n.world.mu.Unlock()
+	n.world.data.clockSet = true
 }
 
 // Stall keeps the agent from its network, disk and tasks for a while. Its timers go on, which no bubble can prevent.
 func (n *Node) Stall(length time.Duration) {
 	n.say("FAULT: stalls for %v", length)
 	n.stalledUntil.Store(time.Now().Add(length).UnixNano())
+	n.world.mu.Lock()
+	n.world.data.unwatched[n] = time.Now().Add(length)
+	n.world.mu.Unlock()
 	defer n.world.Partition(n)()
 	time.Sleep(length)
 }

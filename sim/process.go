@@ -21,6 +21,9 @@ type Process struct {
 	program program
 	boot    int
 	done    chan struct{}
+	// file holds the rows of its table, if it has storage.
+	file  string
+	table *table
 
 	signalled, ended time.Time
 	stoppedFor       model.Cause
@@ -36,7 +39,8 @@ type program struct {
 	// RunsMS is how long it takes to finish, or zero if it never does.
 	RunsMS int `json:"runs_ms"`
 	// LingersMS is how long it takes to die of a signal.
-	LingersMS int `json:"lingers_ms"`
+	LingersMS int     `json:"lingers_ms"`
+	Storage   Storage `json:"storage"`
 }
 
 // fate is how a process ended.
@@ -73,6 +77,7 @@ func (p *Process) end(how fate) {
 		return
 	}
 	p.fate, p.ended = how, time.Now()
+	p.writeRow(string(how))
 	switch {
 	case p.orphaned || how == poweredOff:
 		p.exit.Unknown = true

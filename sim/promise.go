@@ -27,6 +27,9 @@ const (
 	nothingStopsANode promise = "nothing bad stops a node"
 	killIsNoFailure   promise = "a kill is not a failure"
 	tasksAreAccounted promise = "tasks are adopted, and none outlives its alloc"
+	startsWithData    promise = "no index starts without its data"
+	dataIsKept        promise = "no only copy is deleted"
+	oneWriter         promise = "storage never has two writers"
 	idleWritesNothing promise = "an idle cluster writes nothing"
 )
 

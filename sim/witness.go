@@ -22,6 +22,8 @@ type offer struct {
 	ordered time.Time
 	// knew has the job's other allocs that the steward knew of, if copies of the group must not overlap.
 	knew []model.AllocID
+	// knewCopy is set if the steward knew where the slot has data.
+	knewCopy bool
 	// fromAfar is set if it replaces an alloc that was not known to have ended, or whose node was out of reach.
 	fromAfar bool
 	// cause is the first that its node gave, and deleted is set once any node has deleted its placement.
@@ -90,6 +92,10 @@ func (l *life) noteDecision(v *store.View, change store.Change) {
 		if earlier, _ := change.Old.(*model.Deployment); earlier == nil || earlier.Status != value.Status {
 			n.say("has the deployment of %v version %d %s", value.Job, value.Version, value.Status)
 		}
+	case *model.Copy:
+		n.say("has %v %s (%.4s): generation %d, %d holders", value, value.State, value.ID, value.Generation, len(value.Holders))
+	case *model.DataOrder:
+		n.say("orders to %s %.4s%.4s on %v", value.Action, value.Copy, value.Alloc, w.byID[value.Node])
 	case *model.Member:
 		n.say("puts %v on the roster %s", w.byID[value.Node], value.Change)
 	case *model.NodeHealth:
@@ -116,6 +122,8 @@ func (l *life) noteDeletion(change store.Change) {
 	case *model.Placement:
 		w.offers[value.ID].deleted = true
 		n.say("deletes the placement of %v", w.offers[value.ID])
+	case *model.Copy:
+		n.say("deletes %v (%.4s)", value, value.ID)
 	case *model.Member:
 		n.say("takes %v off the roster", w.byID[value.Node])
 	}
@@ -169,6 +177,8 @@ func (l *life) noteReport(v *store.View, earlier, report *model.Report) {
 		w.checkAcceptance(n, v, o)
 	case !report.Ended.IsZero():
 		n.say("reports that %v has ended: %s", o, report.Cause)
+	case report.Waiting != "" && (earlier == nil || earlier.Waiting != report.Waiting):
+		n.say("has %v wait: %s", o, report.Waiting)
 	case report.Cause != "" && (earlier == nil || earlier.Cause == ""):
 		n.say("reports that %v is to end: %s", o, report.Cause)
 	}

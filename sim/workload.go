@@ -10,6 +10,7 @@ import (
 	"caravan/agent"
 	"caravan/agent/steward"
 	"caravan/model"
+	"caravan/scheduler"
 	"caravan/store"
 )
 
@@ -33,8 +34,11 @@ func (s *story) inventJobs() {
 	kinds := []Job{
 		{Name: "web", Count: 2 + s.IntN(3), InGroup: pick(s.dice, "", DynamicPort, StaticPort)},
 		{Name: "canary", Count: 2, InGroup: withCanary},
-		{Name: "single", InGroup: pick(s.dice, "", "", StaticPort, `ephemeral_disk { sticky = true }`)},
+		{Name: "single", InGroup: pick(s.dice, "", "", StaticPort)},
 		{Name: "single", InGroup: DynamicPort},
+		{Name: "db", Count: 1 + s.IntN(2), Storage: pick(s.dice, StickyDisk, StickyDisk, LocalVolume)},
+		{Name: "db", Storage: pick(s.dice, StickyDisk, MadeVolume, MadeVolume)},
+		{Name: "nas", Storage: SharedVolume},
 		{Name: "pinned", InGroup: NeverReplace},
 		{Name: "batch", Type: model.Batch, Count: 1 + s.IntN(3), RunsFor: short()},
 		{Name: "system", Type: model.System},
@@ -48,6 +52,9 @@ func (s *story) inventJobs() {
 		job.MemoryMB = pick(s.dice, 100, 100, 200)
 		job.Lingers = pick(s.dice, 0, 0, 300*time.Millisecond, time.Minute)
 		s.jobs = append(s.jobs, job)
+		if job.Storage == MadeVolume {
+			s.Must(pick(s.dice, s.cast...).CreateVolume(job.Name))
+		}
 		if n := pick(s.dice, s.cast...); !s.oneIn(4) {
 			s.send(func() error { return n.Submit(job) })
 		}
@@ -65,6 +72,12 @@ func (s *story) request() {
 	n, job, serial := pick(s.dice, s.cast...), &s.jobs[s.IntN(len(s.jobs))], s.serial
 	name, path, count := job.Name, pick(s.dice, "a", "b", "once/"+strconv.Itoa(serial)), 2+s.IntN(4)
 	switch roll := s.IntN(20); {
+	case roll < 3 && job.Storage != "":
+		request := scheduler.MoveRequest{To: pick(s.dice, "", pick(s.dice, s.cast...).ID)}
+		if s.oneIn(8) {
+			request = scheduler.MoveRequest{WithoutData: true}
+		}
+		s.send(func() error { return n.Move(name, request) })
 	case roll < 2:
 		s.send(func() error { return n.SetVariable(path, "v"+strconv.Itoa(serial)) })
 	case roll < 3:
@@ -86,6 +99,7 @@ func (s *story) request() {
 		s.send(func() error { s.failTask(name, serial); return nil })
 	case roll < 11 && job.InJob == "":
 		s.send(n.collect)
+		s.send(pick(s.dice, s.cast...).CollectFiles)
 	case roll < 14 && job.Count > 1:
 		s.send(func() error { return n.Scale(name, count) })
 	case roll < 18 && job.InJob == Parameterized:

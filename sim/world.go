@@ -79,6 +79,7 @@ type World struct {
 	writers    map[store.Writer][]*life // the oldest first
 	leastCount map[model.JobKey]int
 	changes    int
+	data       dataTruth
 	violations []string
 }
 
@@ -137,6 +138,7 @@ func newWorld(t *testing.T, dir string, options Options) *World {
 		leastCount: map[model.JobKey]int{}, byID: map[model.NodeID]*Node{},
 		offersOf: map[model.JobKey][]*offer{}, overruled: map[slot]bool{},
 		winners: map[checkIndex]string{},
+		data:    dataTruth{released: map[model.JobKey]bool{}, unwatched: map[*Node]time.Time{}, unmounted: map[*Node]bool{}},
 	}
 }
 
@@ -148,6 +150,9 @@ func (w *World) close() {
 		}
 	}
 	w.clients.Wait()
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.checkTables()
 	for _, violation := range w.violations {
 		w.t.Error(violation)
 	}

@@ -29,6 +29,7 @@ import (
 	"caravan/internal/bell"
 	"caravan/model"
 	"caravan/storage/datadir"
+	"caravan/storage/mounts"
 	"caravan/store"
 )
 
@@ -42,6 +43,8 @@ type Options struct {
 	Now     func() time.Time
 	// Disk measures the filesystem that holds Dir.
 	Disk func() gc.Disk
+	// Inspect looks at a path of the host.
+	Inspect func(path string) (mounts.Path, error)
 	// MayRun reports whether an alloc may have processes on this node, and Stop ends one.
 	MayRun func(*store.View, model.AllocID) bool
 	Stop   func(model.AllocID, model.Stop)

@@ -157,7 +157,7 @@ func (o *opening) inspect() (pieces []*piece, err error) {
 		// An agent that is not root may be unable to look where Docker can. In doubt, the data is fixed.
 		p.found.HoldsData = true
 		if p.path != "" {
-			if found, err := mounts.Inspect(p.path); err == nil {
+			if found, err := o.Inspect(p.path); err == nil {
 				p.found = found
 			} else if !errors.Is(err, fs.ErrPermission) {
 				return nil, err
