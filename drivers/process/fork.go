@@ -3,10 +3,14 @@ package process
 import (
 	"errors"
 	"fmt"
+	"os"
 	"syscall"
 
 	"golang.org/x/sys/unix"
 )
+
+// thisThread stands for the writer in a cgroup's tasks file.
+const thisThread = "0"
 
 // Spec describes a process to start.
 type Spec struct {
@@ -20,6 +24,8 @@ type Spec struct {
 	NetNS       string
 	Cores       []int
 	OOMScoreAdj int
+	// ForkExec, if set, is called in place of [syscall.ForkExec], on a thread that it may change for good.
+	ForkExec func(argv []string, attr *syscall.ProcAttr) (pid int, err error)
 }
 
 // Stream is a file to open as one of a process's standard streams.
@@ -61,9 +67,24 @@ func (s *Spec) fork() (pid int, err error) {
 		defer unix.Close(fd)
 		attr.Sys.UseCgroupFD, attr.Sys.CgroupFD = true, fd
 	}
-	defer func() { err = errors.Join(err, moveThread(s.Cgroup.Leave)) }()
-	if err := moveThread(s.Cgroup.Enter); err != nil {
-		return 0, err
+	for _, path := range s.Cgroup.Leave {
+		// Opened now, because ForkExec may leave the thread where it sees no such path.
+		tasks, openErr := open(path, unix.O_WRONLY)
+		if openErr != nil {
+			return 0, openErr
+		}
+		defer func() {
+			_, writeErr := unix.Write(tasks, []byte(thisThread))
+			err = errors.Join(err, os.NewSyscallError("leaving the task's cgroup", writeErr), unix.Close(tasks))
+		}()
+	}
+	for _, path := range s.Cgroup.Enter {
+		if err := WriteKernelFile(path, thisThread); err != nil {
+			return 0, err
+		}
+	}
+	if s.ForkExec != nil {
+		return s.ForkExec(s.Argv, attr)
 	}
 	pid, err = syscall.ForkExec(s.Argv[0], s.Argv, attr)
 	if err != nil {
@@ -97,10 +118,15 @@ func (s *Spec) prepareThread() error {
 			return fmt.Errorf("binding to cores %v: %w", s.Cores, err)
 		}
 	}
-	if s.NetNS == "" {
+	return JoinNetwork(s.NetNS)
+}
+
+// JoinNetwork moves the calling thread into the network namespace at a path. An empty path leaves it where it is.
+func JoinNetwork(path string) error {
+	if path == "" {
 		return nil
 	}
-	fd, err := open(s.NetNS, unix.O_RDONLY)
+	fd, err := open(path, unix.O_RDONLY)
 	if err == nil {
 		defer unix.Close(fd)
 		err = unix.Setns(fd, unix.CLONE_NEWNET)
@@ -109,11 +135,4 @@ func (s *Spec) prepareThread() error {
 		return fmt.Errorf("joining the group's network: %w", err)
 	}
 	return nil
-}
-
-func moveThread(tasksFiles []string) (err error) {
-	for _, path := range tasksFiles {
-		err = errors.Join(err, WriteKernelFile(path, "0"))
-	}
-	return err
 }

@@ -9,12 +9,12 @@ import (
 	"sync"
 	"syscall"
 	"testing"
-	"time"
 
 	"caravan/drivers"
 	"caravan/drivers/drivertest"
 	"caravan/drivers/logs"
 	"caravan/drivers/process"
+	"caravan/drivers/supervisor"
 	"caravan/model"
 )
 
@@ -94,15 +94,15 @@ func TestReusedPIDIsLeftAlone(t *testing.T) {
 	info, err := process.Inspect(stranger.Process.Pid)
 	must(t, err)
 
-	for name, change := range map[string]func(*record){
-		"in this boot":    func(r *record) { r.Main = process.Identity{PID: info.PID, Start: info.Start - 1} },
-		"in another boot": func(r *record) { r.Main, r.Boot = info.Identity, "earlier" },
+	for name, change := range map[string]func(*supervisor.Record){
+		"in this boot":    func(r *supervisor.Record) { r.Main = process.Identity{PID: info.PID, Start: info.Start - 1} },
+		"in another boot": func(r *supervisor.Record) { r.Main, r.Boot = info.Identity, "earlier" },
 	} {
 		t.Run(name, func(t *testing.T) {
 			n := newNode(t, Settings{})
 			task := n.Task(t, "true")
 			output(t, task)
-			n.edit(task, func(r *record) {
+			n.edit(task, func(r *supervisor.Record) {
 				change(r)
 				r.Exit, r.Settled = nil, false
 			})
@@ -118,14 +118,14 @@ func TestRecordedExitOutlivesTheBoot(t *testing.T) {
 	task := n.Task(t, "exit 3")
 	task.Start()
 	task.Wait()
-	n.edit(task, func(r *record) { r.Boot, r.Settled = "earlier", false })
+	n.edit(task, func(r *supervisor.Record) { r.Boot, r.Settled = "earlier", false })
 	drivertest.Equal(t, "exit", task.Wait(), model.Exit{Code: 3})
 }
 
 func TestDeathJustAfterTheFork(t *testing.T) {
 	n := newNode(t, Settings{})
 	task, pid := startObedient(t, n)
-	n.edit(task, func(r *record) { r.Main = process.Identity{} })
+	n.edit(task, func(r *supervisor.Record) { r.Main = process.Identity{} })
 	drivertest.Equal(t, "Start says ended", task.Start().Exit != nil, true)
 	drivertest.Equal(t, "exit", task.Wait(), model.Exit{Unknown: true})
 	drivertest.Equal(t, "alive", alive(pid), false)
@@ -211,18 +211,4 @@ func TestOldPluginDiesAfterAnUpgrade(t *testing.T) {
 	killAndWait(t, n.upgrade())
 	must(t, n.Driver.Signal(t.Context(), task.Spec.ID, syscall.SIGHUP))
 	task.AwaitOutput("still here")
-}
-
-func TestRecordGrowsWithinItsRoom(t *testing.T) {
-	path := t.TempDir() + "/record"
-	size := func(r record) int64 {
-		must(t, r.write(path))
-		info, err := os.Stat(path)
-		must(t, err)
-		return info.Size()
-	}
-	longest := process.Identity{PID: 1 << 22, Start: 1 << 63}
-	drivertest.Equal(t, "size", size(record{}), size(record{
-		Main: longest, Parent: longest, Exit: &model.Exit{Code: 255, Signal: 64}, Ended: time.Now(), Settled: true,
-	}))
 }

@@ -25,14 +25,7 @@ func TestCheckConfig(t *testing.T) {
 	}
 }
 
-func TestIDRanges(t *testing.T) {
-	ranges, err := parseIDRanges("ids", "0, 10-12")
-	must(t, err)
-	for id, want := range map[uint32]bool{0: true, 1: false, 9: false, 10: true, 12: true, 13: false} {
-		if ranges.Contains(id) != want {
-			t.Errorf("contains(%d) is not %v", id, want)
-		}
-	}
+func TestBadIDRanges(t *testing.T) {
 	for _, bad := range []string{"root", "5-1", "1,", "-1", "4294967296"} {
 		if (Settings{DeniedGIDs: bad}).Validate() == nil {
 			t.Errorf("%q was accepted", bad)

@@ -16,6 +16,7 @@ import (
 	"caravan/drivers"
 	"caravan/drivers/drivertest"
 	"caravan/drivers/logs"
+	"caravan/drivers/supervisor"
 	"caravan/internal/rig"
 	"caravan/model"
 )
@@ -55,7 +56,7 @@ func TestInheritsNoDescriptorOrIgnoredSignal(t *testing.T) {
 	task := newNode(t, Settings{}).Task(t, "")
 	task.Spec.Config = []byte(`{"command": "sleep", "args": [600]}`)
 	task.Start()
-	rec, err := readRecord(recordOf(t, task))
+	rec, err := supervisor.ReadRecord(recordOf(t, task))
 	must(t, err)
 	drivertest.Eventually(t, "only the standard streams to be open", func() bool { // the loader opens more
 		open, err := os.ReadDir(fmt.Sprintf("/proc/%d/fd", rec.Main.PID))
@@ -70,7 +71,7 @@ func TestInheritsNoDescriptorOrIgnoredSignal(t *testing.T) {
 
 // recordOf finds a task's record among the test's temporary folders.
 func recordOf(t *testing.T, task *drivertest.Task) string {
-	paths, _ := filepath.Glob(filepath.Join(task.Spec.AllocDir, "../*/state", fileName(task.Spec.ID)+recordSuffix))
+	paths, _ := filepath.Glob(filepath.Join(task.Spec.AllocDir, "../*/state", supervisor.FileName(task.Spec.ID)+".json"))
 	drivertest.Equal(t, "records", len(paths), 1)
 	return paths[0]
 }
@@ -215,7 +216,7 @@ func TestLimitsAndMembership(t *testing.T) {
 }
 
 func cgroupOf(t *testing.T, task *drivertest.Task) string {
-	rec, err := readRecord(recordOf(t, task))
+	rec, err := supervisor.ReadRecord(recordOf(t, task))
 	must(t, err)
 	return rec.Cgroup.Name
 }

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"caravan/drivers/drivertest"
+	"caravan/drivers/process"
 	"caravan/internal/rig"
 )
 
@@ -27,7 +28,7 @@ func TestElsewhereWithoutRoot(t *testing.T) {
 	must(t, err)
 	defer program.Close()
 	tests := exec.CommandContext(t.Context(), "/proc/self/fd/3", skipElsewhere)
-	tests.ExtraFiles, tests.Dir, tests.Env = []*os.File{program}, "/", []string{"PATH=" + defaultPath}
+	tests.ExtraFiles, tests.Dir, tests.Env = []*os.File{program}, "/", []string{"PATH=" + process.DefaultPath}
 	tests.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: nobodyID, Gid: nobodyID}}
 	if report, err := tests.CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, report)

@@ -6,9 +6,10 @@ import (
 	"os/user"
 	"path"
 	"slices"
-	"strings"
 
 	"caravan/drivers"
+	"caravan/drivers/process"
+	"caravan/drivers/supervisor"
 	"caravan/model"
 )
 
@@ -17,13 +18,13 @@ import (
 func (s Settings) inherited(task *model.Task) []string {
 	var config taskConfig
 	_ = drivers.DecodeUnresolvedConfig(task.Config, &config)
-	account, _ := new(policy).account(task.User)
-	return config.environment(s.DeniedEnv, inheritedEnv(), account.env)
+	account, _ := supervisor.UserPolicy{}.Account(task.User)
+	return config.environment(s.DeniedEnv, inheritedEnv(), account.Env)
 }
 
 // environment joins the layers of a task's environment, less the variables that its node or its own config denies.
 func (c *taskConfig) environment(deniedByNode []string, layers ...[]string) []string {
-	return without(layered(layers...), slices.Concat(deniedByNode, c.DeniedEnv))
+	return without(process.MergeEnv(layers...), slices.Concat(deniedByNode, c.DeniedEnv))
 }
 
 // inheritedEnv returns what tasks get of this process's environment. systemd gives a service that runs as root no
@@ -33,7 +34,7 @@ func inheritedEnv() []string {
 	if own, err := user.Current(); err == nil {
 		home = []string{"HOME=" + own.HomeDir}
 	}
-	return without(layered(home, os.Environ()), []string{
+	return without(process.MergeEnv(home, os.Environ()), []string{
 		"NOMAD_*", "CARAVAN_*", "PLUGIN_*", "PWD", "OLDPWD",
 		// What systemd tells a service, which a task would take to be about itself.
 		"NOTIFY_SOCKET", "WATCHDOG_*", "LISTEN_PID", "LISTEN_PIDFDID", "LISTEN_FDS", "LISTEN_FDNAMES", "FDSTORE",
@@ -50,7 +51,7 @@ func inheritedEnv() []string {
 func without(env, patterns []string) []string {
 	return slices.DeleteFunc(env, func(variable string) bool {
 		return slices.ContainsFunc(patterns, func(pattern string) bool {
-			matched, _ := path.Match(pattern, nameOf(variable)) // checkPatterns has seen it
+			matched, _ := path.Match(pattern, process.EnvName(variable)) // checkPatterns has seen it
 			return matched
 		})
 	})
@@ -63,33 +64,4 @@ func checkPatterns(setting string, patterns []string) error {
 		}
 	}
 	return nil
-}
-
-// layered joins environments. Of two variables with one name, the later stays.
-func layered(layers ...[]string) []string {
-	all := slices.Concat(layers...)
-	env, at := all[:0], make(map[string]int, len(all))
-	for _, variable := range all {
-		if i, seen := at[nameOf(variable)]; seen {
-			env[i] = variable
-		} else {
-			at[nameOf(variable)] = len(env)
-			env = append(env, variable)
-		}
-	}
-	return env
-}
-
-func nameOf(variable string) string {
-	name, _, _ := strings.Cut(variable, "=")
-	return name
-}
-
-func valueOf(env []string, name string) string {
-	for _, variable := range env {
-		if nameOf(variable) == name {
-			return strings.TrimPrefix(variable, name+"=")
-		}
-	}
-	return ""
 }

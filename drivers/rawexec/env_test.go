@@ -5,6 +5,7 @@ import (
 	"os/user"
 	"testing"
 
+	"caravan/drivers/process"
 	"caravan/model"
 )
 
@@ -20,7 +21,7 @@ func TestWhatATaskInherits(t *testing.T) {
 	task := &model.Task{Config: []byte(`{"command": "${HOME}/a", "oom_score_adj": "${meta.oom}", "denied_envvars": ["BY_TASK"]}`)}
 	expect := func(name, want string) {
 		t.Helper()
-		if got := valueOf(settings.inherited(task), name); got != want {
+		if got := process.EnvValue(settings.inherited(task), name); got != want {
 			t.Errorf("%s is %q, want %q", name, got, want)
 		}
 	}

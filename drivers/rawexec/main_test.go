@@ -17,6 +17,7 @@ import (
 	"caravan/drivers/logs"
 	"caravan/drivers/plugin"
 	"caravan/drivers/process"
+	"caravan/drivers/supervisor"
 	"caravan/internal/rig"
 	"caravan/model"
 )
@@ -112,14 +113,14 @@ func (n *node) cgroups() []string {
 }
 
 // edit changes a task's record while the agent and the plugin are both down.
-func (n *node) edit(task *drivertest.Task, change func(*record)) {
+func (n *node) edit(task *drivertest.Task, change func(*supervisor.Record)) {
 	n.stop()
 	killAndWait(n.tb, n.plugins()...)
-	path := filepath.Join(n.dir, "state", fileName(task.Spec.ID)+recordSuffix)
-	rec, err := readRecord(path)
+	path := filepath.Join(n.dir, "state", supervisor.FileName(task.Spec.ID)+".json")
+	rec, err := supervisor.ReadRecord(path)
 	must(n.tb, err)
 	change(&rec)
-	must(n.tb, rec.write(path))
+	must(n.tb, rec.Write(path))
 	n.startAgent()
 }
 

@@ -1,15 +1,12 @@
 package rawexec
 
 import (
-	"cmp"
 	"fmt"
 	"os"
 	"path/filepath"
-	"strings"
-)
 
-// defaultPath is searched when a task has no PATH.
-const defaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+	"caravan/drivers/process"
+)
 
 // findProgram looks for a command in the task's local/, then in its folder, then on the host.
 func findProgram(allocDir, task, command string, env []string) (string, error) {
@@ -18,23 +15,11 @@ func findProgram(allocDir, task, command string, env []string) (string, error) {
 	if filepath.IsAbs(command) {
 		candidates = append(candidates, command)
 	}
-	for _, path := range candidates {
-		if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() {
-			return path, makeExecutable(allocDir, path, info.Mode())
-		}
+	path, mode := process.FindProgram(command, candidates, taskDir, env)
+	if path == "" {
+		return "", fmt.Errorf("command %q was not found in the task's folder, its local/ or on this node's PATH", command)
 	}
-	if !strings.Contains(command, "/") {
-		for _, dir := range filepath.SplitList(cmp.Or(valueOf(env, "PATH"), defaultPath)) {
-			path := filepath.Join(dir, command)
-			if !filepath.IsAbs(path) {
-				path = filepath.Join(taskDir, path)
-			}
-			if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() && info.Mode()&0o111 != 0 {
-				return path, nil
-			}
-		}
-	}
-	return "", fmt.Errorf("command %q was not found in the task's folder, its local/ or on this node's PATH", command)
+	return path, makeExecutable(allocDir, path, mode)
 }
 
 // makeExecutable lets an artifact or template be run as it arrived. Files outside the alloc stay as they are.

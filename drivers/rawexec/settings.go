@@ -2,10 +2,8 @@ package rawexec
 
 import (
 	"errors"
-	"fmt"
-	"math"
 
-	"caravan/internal/ranges"
+	"caravan/drivers/supervisor"
 )
 
 // Settings is the node's `plugin "raw_exec" { config { ... } }` block. The zero value is the default.
@@ -29,22 +27,13 @@ func (s Settings) enabled() bool { return s.Enabled == nil || *s.Enabled }
 
 // policy is the settings in the form that the driver uses.
 type policy struct {
-	enabled                bool
-	deniedEnv              []string
-	deniedUIDs, deniedGIDs ranges.List
+	enabled   bool
+	deniedEnv []string
+	users     supervisor.UserPolicy
 }
 
 func (s Settings) compile() (policy, error) {
-	uids, uidErr := parseIDRanges("denied_host_uids", s.DeniedUIDs)
-	gids, gidErr := parseIDRanges("denied_host_gids", s.DeniedGIDs)
-	p := policy{enabled: s.enabled(), deniedEnv: s.DeniedEnv, deniedUIDs: uids, deniedGIDs: gids}
-	return p, errors.Join(uidErr, gidErr, checkPatterns("denied_envvars", s.DeniedEnv))
-}
-
-func parseIDRanges(setting, text string) (ranges.List, error) {
-	ids, err := ranges.Parse(text, math.MaxUint32)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", setting, err)
-	}
-	return ids, nil
+	users, err := supervisor.ParseUserPolicy(s.DeniedUIDs, s.DeniedGIDs)
+	p := policy{enabled: s.enabled(), deniedEnv: s.DeniedEnv, users: users}
+	return p, errors.Join(err, checkPatterns("denied_envvars", s.DeniedEnv))
 }

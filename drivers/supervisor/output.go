@@ -1,4 +1,4 @@
-package rawexec
+package supervisor
 
 import (
 	"errors"
@@ -12,19 +12,19 @@ import (
 )
 
 // FIFOs returns the paths of a task's standard output and error. They exist while it runs and keeps logs.
-func (d *Driver) FIFOs(id drivers.TaskID) []string {
-	base := filepath.Join(d.dir, fileName(id)) + "."
+func (s *Supervisor) FIFOs(id drivers.TaskID) []string {
+	base := filepath.Join(s.dir, FileName(id)) + "."
 	return []string{base + string(logs.Stdout), base + string(logs.Stderr)}
 }
 
 // makeOutput makes a run's FIFOs, and returns its standard streams.
-func (d *Driver) makeOutput(r *run) ([3]process.Stream, error) {
+func (s *Supervisor) makeOutput(r *run) ([3]process.Stream, error) {
 	null := process.Stream{Path: os.DevNull, Mode: os.O_RDWR}
 	stdio := [3]process.Stream{null, null, null}
 	if r.record.Logs.Disabled {
 		return stdio, nil
 	}
-	for i, path := range d.FIFOs(r.record.ID) {
+	for i, path := range s.FIFOs(r.record.ID) {
 		if err := syscall.Mkfifo(path, 0o600); err != nil && !errors.Is(err, syscall.EEXIST) {
 			return stdio, &os.PathError{Op: "mkfifo", Path: path, Err: err}
 		}
@@ -36,17 +36,17 @@ func (d *Driver) makeOutput(r *run) ([3]process.Stream, error) {
 		// The task is a reader too, so the death of this process costs it no SIGPIPE.
 		stdio[i+1] = process.Stream{Path: path, Mode: os.O_RDWR}
 	}
-	return stdio, d.attachOutput(r)
+	return stdio, s.attachOutput(r)
 }
 
-func (d *Driver) attachOutput(r *run) error {
+func (s *Supervisor) attachOutput(r *run) error {
 	rec := &r.record
 	if rec.Logs.Disabled {
 		return nil
 	}
-	paths := d.FIFOs(rec.ID)
+	paths := s.FIFOs(rec.ID)
 	for i, stream := range []logs.Stream{logs.Stdout, logs.Stderr} {
-		pipe, err := d.pump.Attach(paths[i], logs.NewWriter(rec.AllocDir, rec.ID.Name, stream, rec.Logs))
+		pipe, err := s.pump.Attach(paths[i], logs.NewWriter(rec.AllocDir, rec.ID.Name, stream, rec.Logs))
 		if err != nil {
 			return err
 		}
@@ -55,11 +55,11 @@ func (d *Driver) attachOutput(r *run) error {
 	return nil
 }
 
-func (d *Driver) closeOutput(r *run) {
+func (s *Supervisor) closeOutput(r *run) {
 	for _, pipe := range r.pipes {
 		pipe.Close()
 	}
-	for _, path := range d.FIFOs(r.record.ID) {
+	for _, path := range s.FIFOs(r.record.ID) {
 		_ = syscall.Unlink(path) // it may never have been made
 	}
 }

@@ -1,4 +1,4 @@
-package rawexec
+package supervisor
 
 import (
 	"bytes"
@@ -13,8 +13,8 @@ import (
 	"time"
 
 	"caravan/drivers"
+	"caravan/drivers/cgroup"
 	"caravan/drivers/process"
-	"caravan/drivers/rawexec/cgroup"
 	"caravan/model"
 )
 
@@ -26,9 +26,9 @@ const (
 	maxFileName = 240
 )
 
-// record is all that is on disk of a task's latest run. Plugins of different versions read each other's
+// Record is all that is on disk of a task's latest run. Plugins of different versions read each other's
 // records, so fields are only ever added. The environment is left out: it may hold secrets.
-type record struct {
+type Record struct {
 	ID     drivers.TaskID
 	Number int
 	Boot   string
@@ -52,8 +52,13 @@ type record struct {
 	Settled bool
 }
 
-// fileName names a task's record and FIFOs.
-func fileName(id drivers.TaskID) string {
+// Process describes a process that runs as the task does.
+func (r *Record) Process(argv, env []string) *process.Spec {
+	return &process.Spec{Argv: argv, Env: env, Dir: r.WorkDir, Credential: r.Credential, NetNS: r.NetNS, Cores: r.Cores}
+}
+
+// FileName names a task's record and FIFOs.
+func FileName(id drivers.TaskID) string {
 	name := url.PathEscape(string(id.Alloc) + "." + id.Name)
 	if len(name) > maxFileName { // escaping triples the bytes of a name that is not in ASCII
 		return fmt.Sprintf("%s.%x", url.PathEscape(string(id.Alloc)), sha256.Sum256([]byte(id.Name)))
@@ -61,17 +66,17 @@ func fileName(id drivers.TaskID) string {
 	return name
 }
 
-// marker is a variable that a run's processes inherit, by which they can be found without a cgroup.
-func (r *record) marker() string {
-	return "CARAVAN_TASK_RUN=" + fileName(r.ID) + "." + strconv.Itoa(r.Number)
+// Marker is a variable that a run's processes inherit, by which they can be found without a cgroup.
+func (r *Record) Marker() string {
+	return "CARAVAN_TASK_RUN=" + FileName(r.ID) + "." + strconv.Itoa(r.Number)
 }
 
-func (r *record) public() drivers.Run {
+func (r *Record) public() drivers.Run {
 	return drivers.Run{Number: r.Number, Started: r.Started, Exit: r.Exit, Ended: r.Ended}
 }
 
-// write overwrites the record in place. It does not sync: what loses the page cache ends the task too.
-func (r *record) write(path string) error {
+// Write overwrites the record in place. It does not sync: what loses the page cache ends the task too.
+func (r *Record) Write(path string) error {
 	data, err := json.Marshal(r)
 	if err != nil {
 		return err
@@ -88,9 +93,9 @@ func (r *record) write(path string) error {
 	return errors.Join(err, file.Close())
 }
 
-// readRecord ignores what follows the record, which is spare room or the end of a longer one.
-func readRecord(path string) (record, error) {
-	var r record
+// ReadRecord reads a record. It ignores what follows the record, which is spare room or the end of a longer one.
+func ReadRecord(path string) (Record, error) {
+	var r Record
 	data, err := os.ReadFile(path)
 	if err == nil {
 		err = json.NewDecoder(bytes.NewReader(data)).Decode(&r)

@@ -1,4 +1,4 @@
-package rawexec
+package supervisor
 
 import (
 	"context"
@@ -11,12 +11,12 @@ import (
 )
 
 // Exec implements [drivers.Driver]. The command gets the task's cgroup, user, environment, folder and network.
-func (d *Driver) Exec(ctx context.Context, id drivers.TaskID, command drivers.Command) (model.Exit, error) {
-	r, err := d.latest(ctx, id)
+func (s *Supervisor) Exec(ctx context.Context, id drivers.TaskID, command drivers.Command) (model.Exit, error) {
+	r, err := s.latest(ctx, id)
 	if err != nil {
 		return model.Exit{}, err
 	}
-	spec, err := r.execSpec(command)
+	spec, err := s.execSpec(r, command)
 	if err != nil {
 		return model.Exit{}, err
 	}
@@ -25,7 +25,7 @@ func (d *Driver) Exec(ctx context.Context, id drivers.TaskID, command drivers.Co
 	if err != nil {
 		return model.Exit{}, fmt.Errorf("opening the command's streams: %w", err)
 	}
-	child, err := d.spawnInside(r, spec)
+	child, err := s.spawnInside(r, spec)
 	if err != nil {
 		return model.Exit{}, err
 	}
@@ -47,15 +47,15 @@ func (d *Driver) Exec(ctx context.Context, id drivers.TaskID, command drivers.Co
 	return exit, ctx.Err()
 }
 
-func (d *Driver) spawnInside(r *run, spec *process.Spec) (*process.Handle, error) {
+func (s *Supervisor) spawnInside(r *run, spec *process.Spec) (*process.Handle, error) {
 	if !r.entry.TryRLock() {
 		return nil, errEnded
 	}
 	defer r.entry.RUnlock()
-	return d.spawn(r, spec)
+	return s.spawn(r, spec)
 }
 
-func (r *run) execSpec(command drivers.Command) (*process.Spec, error) {
+func (s *Supervisor) execSpec(r *run, command drivers.Command) (*process.Spec, error) {
 	if len(command.Argv) == 0 {
 		return nil, errors.New("no command was given")
 	}
@@ -71,9 +71,9 @@ func (r *run) execSpec(command drivers.Command) (*process.Spec, error) {
 		}
 	}
 	if command.TTY {
-		env = layered([]string{"TERM=xterm"}, env)
+		env = process.MergeEnv([]string{"TERM=xterm"}, env)
 	}
-	spec, err := r.command(command.Argv, env)
+	spec, err := s.launcher.Command(&r.record, r.main, command.Argv, env)
 	if err != nil {
 		return nil, err
 	}

@@ -1,4 +1,4 @@
-// Package cgroup gives each task a control group, on cgroup v1 or v2, in one tree for each node.
+// Package cgroup gives each task a control group, on cgroup v1 or v2, in one tree for each driver of a node.
 package cgroup
 
 import (
@@ -15,12 +15,11 @@ import (
 	"golang.org/x/sys/unix"
 
 	"caravan/drivers/process"
-	"caravan/model"
 )
 
 const mount = "/sys/fs/cgroup"
 
-// Tree holds the cgroups of one node's tasks. It is at the top of the hierarchy and not under the agent's
+// Tree holds the cgroups of one driver's tasks. It is at the top of the hierarchy and not under the agent's
 // own cgroup, where an enabled controller would keep systemd from starting the agent again.
 type Tree struct {
 	unified bool
@@ -43,8 +42,8 @@ func (d dirs) removeIfEmpty() {
 	}
 }
 
-// Open makes a node's tree, or finds it. An error says why this process cannot use cgroups.
-func Open(node model.NodeID) (*Tree, error) {
+// Open makes the tree of a name, or finds it. An error says why this process cannot use cgroups.
+func Open(name string) (*Tree, error) {
 	if os.Geteuid() != 0 {
 		return nil, errors.New("the agent does not run as root")
 	}
@@ -60,7 +59,7 @@ func Open(node model.NodeID) (*Tree, error) {
 			}
 		}
 	}
-	tree.dirs = tree.dirs.join("caravan-" + string(node))
+	tree.dirs = tree.dirs.join("caravan-" + name)
 	if err := tree.prepare(); err != nil {
 		tree.Close()
 		return nil, err

@@ -1,4 +1,4 @@
-package rawexec
+package supervisor
 
 import (
 	"context"
@@ -8,8 +8,8 @@ import (
 )
 
 // Stats implements [drivers.Driver]. Without a cgroup it adds up the task's processes.
-func (d *Driver) Stats(ctx context.Context, id drivers.TaskID) (drivers.Stats, error) {
-	r, err := d.latest(ctx, id)
+func (s *Supervisor) Stats(ctx context.Context, id drivers.TaskID) (drivers.Stats, error) {
+	r, err := s.latest(ctx, id)
 	switch {
 	case err != nil:
 		return drivers.Stats{}, err

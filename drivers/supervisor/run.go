@@ -1,4 +1,4 @@
-package rawexec
+package supervisor
 
 import (
 	"context"
@@ -8,9 +8,9 @@ import (
 	"time"
 
 	"caravan/drivers"
+	"caravan/drivers/cgroup"
 	"caravan/drivers/logs"
 	"caravan/drivers/process"
-	"caravan/drivers/rawexec/cgroup"
 	"caravan/model"
 )
 
@@ -19,7 +19,7 @@ var errEnded = model.Conflict.Errorf("the task is not running")
 
 // run is one start of a task. Once it is shared, only its supervisor touches pipes and final.
 type run struct {
-	record record
+	record Record
 	env    []string        // nil if the run was adopted
 	main   *process.Handle // nil if it was gone by the time of adoption
 	cgroup *cgroup.Group   // nil if a process group is all that holds its processes
@@ -31,10 +31,10 @@ type run struct {
 	final drivers.Run // set before done is closed
 }
 
-func (d *Driver) newRun(rec record) *run {
+func (s *Supervisor) newRun(rec Record) *run {
 	r := &run{record: rec, done: make(chan struct{})}
-	if rec.Cgroup != nil && d.tree != nil {
-		r.cgroup = d.tree.Group(*rec.Cgroup)
+	if rec.Cgroup != nil && s.tree != nil {
+		r.cgroup = s.tree.Group(*rec.Cgroup)
 	}
 	return r
 }
@@ -77,7 +77,7 @@ func (r *run) kill(ctx context.Context) error {
 	return await(ctx, r.done)
 }
 
-func (r *run) finish(rec record) {
+func (r *run) finish(rec Record) {
 	r.final = rec.public()
 	close(r.done)
 }
@@ -94,31 +94,31 @@ func (r *run) letGo() {
 }
 
 // supervise sees a run to its end, unless the driver stops first. rec is what is on disk of it.
-func (d *Driver) supervise(r *run, rec record) {
+func (s *Supervisor) supervise(r *run, rec Record) {
 	defer r.letGo()
-	if r.main != nil && r.main.Wait(d.running) != nil {
+	if r.main != nil && r.main.Wait(s.running) != nil {
 		return
 	}
 	if rec.Exit == nil {
 		// This goes to disk before anything slow, since nobody can collect the status again.
 		rec.Exit, rec.Ended = new(r.collect()), time.Now()
-		d.save(rec)
+		s.save(rec)
 	}
 	r.entry.Lock() // for good
-	err := d.clear(r)
-	if d.running.Err() != nil {
+	err := s.clear(r)
+	if s.running.Err() != nil {
 		return
 	} else if err != nil {
-		d.log.Error("a task's processes or cgroup could not be removed", "task", fileName(rec.ID), "error", err)
+		s.log.Error("a task's processes or cgroup could not be removed", "task", FileName(rec.ID), "error", err)
 	}
 	rec.Settled = true
-	d.save(rec)
+	s.save(rec)
 	r.finish(rec)
 }
 
-func (d *Driver) save(rec record) {
-	if err := rec.write(d.recordPath(rec.ID)); err != nil {
-		d.log.Error("a task's record could not be written", "task", fileName(rec.ID), "error", err)
+func (s *Supervisor) save(rec Record) {
+	if err := rec.Write(s.recordPath(rec.ID)); err != nil {
+		s.log.Error("a task's record could not be written", "task", FileName(rec.ID), "error", err)
 	}
 }
 
@@ -136,14 +136,14 @@ func (r *run) collect() model.Exit {
 }
 
 // clear ends what is left of a run's processes, stores the last of their output, and removes its FIFOs.
-func (d *Driver) clear(r *run) (err error) {
+func (s *Supervisor) clear(r *run) (err error) {
 	if r.cgroup != nil {
-		err = r.cgroup.Destroy(d.running)
+		err = r.cgroup.Destroy(s.running)
 	} else {
-		err = process.KillAll(d.running, r.memberPIDs)
+		err = process.KillAll(s.running, r.memberPIDs)
 	}
-	if d.running.Err() == nil {
-		d.closeOutput(r)
+	if s.running.Err() == nil {
+		s.closeOutput(r)
 	}
 	return err
 }
@@ -159,7 +159,7 @@ func (r *run) members() ([]process.Info, error) {
 			return false
 		}
 		env, _ := process.Environ(p.PID) // one that we cannot read is not one that we can kill
-		return slices.Contains(env, r.record.marker())
+		return slices.Contains(env, r.record.Marker())
 	})
 }
 

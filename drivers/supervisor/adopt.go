@@ -1,4 +1,4 @@
-package rawexec
+package supervisor
 
 import (
 	"context"
@@ -21,10 +21,10 @@ const (
 
 // adoptAll takes up the runs that are on disk. Those whose parent is still alive, as after an upgrade, are
 // followed: this driver signals and reports them, while the parent keeps their output and exit status.
-func (d *Driver) adoptAll(ctx context.Context) error {
+func (s *Supervisor) adoptAll(ctx context.Context) error {
 	following, stop := context.WithCancel(ctx)
-	d.stopFollowing = stop
-	entries, err := os.ReadDir(d.dir)
+	s.stopFollowing = stop
+	entries, err := os.ReadDir(s.dir)
 	if err != nil {
 		return err
 	}
@@ -33,33 +33,33 @@ func (d *Driver) adoptAll(ctx context.Context) error {
 		if !strings.HasSuffix(entry.Name(), recordSuffix) {
 			continue
 		}
-		rec, ok := d.load(filepath.Join(d.dir, entry.Name()))
+		rec, ok := s.load(filepath.Join(s.dir, entry.Name()))
 		if !ok {
 			continue
 		}
 		if rec.Cgroup != nil && !rec.Settled {
 			cgroups[rec.Cgroup.Name] = true
 		}
-		if err := d.adopt(following, rec, parents); err != nil {
+		if err := s.adopt(following, rec, parents); err != nil {
 			return err
 		}
 	}
-	if d.tree != nil {
-		return d.tree.Sweep(cgroups)
+	if s.tree != nil {
+		return s.tree.Sweep(cgroups)
 	}
 	return nil
 }
 
 // adopt takes up one run. parents holds the lifetime of each earlier plugin that has been looked for.
-func (d *Driver) adopt(following context.Context, rec record, parents map[process.Identity]context.Context) (err error) {
-	r := d.newRun(rec)
-	d.runs[rec.ID] = r
+func (s *Supervisor) adopt(following context.Context, rec Record, parents map[process.Identity]context.Context) (err error) {
+	r := s.newRun(rec)
+	s.runs[rec.ID] = r
 	switch {
 	case rec.Settled:
 		r.finish(rec)
 		return nil
-	case rec.Boot != d.boot:
-		d.takeOver(r, rec)
+	case rec.Boot != s.boot:
+		s.takeOver(r, rec)
 		return nil
 	case rec.Main.PID != 0:
 		r.main, err = process.Adopt(rec.Main)
@@ -69,32 +69,32 @@ func (d *Driver) adopt(following context.Context, rec record, parents map[proces
 	}
 	parent := parents[rec.Parent]
 	if parent == nil {
-		parent, err = d.lifetime(following, rec.Parent)
+		parent, err = s.lifetime(following, rec.Parent)
 		if err != nil {
 			return err
 		}
 		parents[rec.Parent] = parent
 	}
-	d.followers.Go(func() { d.follow(following, parent, r) })
+	s.followers.Go(func() { s.follow(following, parent, r) })
 	return nil
 }
 
 // load reads a record, or sets it aside.
-func (d *Driver) load(path string) (record, bool) {
-	rec, err := readRecord(path)
+func (s *Supervisor) load(path string) (Record, bool) {
+	rec, err := ReadRecord(path)
 	if err != nil { // its parent may have been writing it at that moment
 		time.Sleep(firstLook)
-		rec, err = readRecord(path)
+		rec, err = ReadRecord(path)
 	}
 	if err != nil {
-		d.log.Error("setting aside a task's damaged record", "path", path, "error", err)
+		s.log.Error("setting aside a task's damaged record", "path", path, "error", err)
 		_ = os.Rename(path, path+".damaged") // if it stays, it is reported again
 	}
 	return rec, err == nil
 }
 
 // lifetime returns a context that ends with an earlier plugin, or with ctx.
-func (d *Driver) lifetime(ctx context.Context, plugin process.Identity) (context.Context, error) {
+func (s *Supervisor) lifetime(ctx context.Context, plugin process.Identity) (context.Context, error) {
 	ctx, end := context.WithCancel(ctx)
 	handle, err := process.Adopt(plugin)
 	if err != nil {
@@ -104,7 +104,7 @@ func (d *Driver) lifetime(ctx context.Context, plugin process.Identity) (context
 		}
 		return ctx, err
 	}
-	d.followers.Go(func() {
+	s.followers.Go(func() {
 		defer end()
 		defer handle.Close()
 		_ = handle.Wait(ctx) // either way the context ends
@@ -113,7 +113,7 @@ func (d *Driver) lifetime(ctx context.Context, plugin process.Identity) (context
 }
 
 // follow waits for a run's parent to settle it, and takes the run over if the parent dies first.
-func (d *Driver) follow(following, parent context.Context, r *run) {
+func (s *Supervisor) follow(following, parent context.Context, r *run) {
 	if r.main != nil && parent.Err() == nil {
 		_ = r.main.Wait(parent) // the loop below tells which of them ended
 	}
@@ -121,7 +121,7 @@ func (d *Driver) follow(following, parent context.Context, r *run) {
 	pauses := retry.Backoff(firstLook, lastLook)
 	for following.Err() == nil {
 		orphaned := parent.Err() != nil // asked first, so that the record is the parent's last word
-		if latest, err := readRecord(d.recordPath(rec.ID)); err == nil {
+		if latest, err := ReadRecord(s.recordPath(rec.ID)); err == nil {
 			rec = latest
 		}
 		if rec.Settled {
@@ -129,7 +129,7 @@ func (d *Driver) follow(following, parent context.Context, r *run) {
 			break
 		}
 		if orphaned && following.Err() == nil {
-			d.takeOver(r, rec)
+			s.takeOver(r, rec)
 			return
 		}
 		_ = retry.Sleep(parent, pauses.NextBackOff()) // the next look tells whether the parent has ended
@@ -137,11 +137,11 @@ func (d *Driver) follow(following, parent context.Context, r *run) {
 	r.letGo()
 }
 
-func (d *Driver) takeOver(r *run, rec record) {
-	if err := d.attachOutput(r); err != nil && !errors.Is(err, fs.ErrNotExist) {
-		d.log.Error("a task's output could not be adopted", "task", fileName(rec.ID), "error", err)
+func (s *Supervisor) takeOver(r *run, rec Record) {
+	if err := s.attachOutput(r); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		s.log.Error("a task's output could not be adopted", "task", FileName(rec.ID), "error", err)
 	}
-	rec.Parent = d.self
-	d.save(rec)
-	d.supervisors.Go(func() { d.supervise(r, rec) })
+	rec.Parent = s.self
+	s.save(rec)
+	s.supervisors.Go(func() { s.supervise(r, rec) })
 }
