@@ -13,6 +13,7 @@ import (
 	"github.com/docker/docker/api/types/network"
 	"github.com/miekg/dns"
 
+	"caravan/drivers"
 	"caravan/model"
 )
 
@@ -51,7 +52,7 @@ func (d *Driver) enterSandbox(ctx context.Context, e *engine, p *plan, want mode
 	}
 	if len(c.DNSServers)+len(c.DNSSearchDomains)+len(c.DNSOptions) > 0 {
 		want.Servers = firstOf(want.Servers, holder.HostConfig.DNS, hostResolvers())
-		files["resolv.conf"] = resolvConf(want)
+		files["resolv.conf"] = drivers.ResolvConf(want)
 	}
 	if len(c.ExtraHosts) > 0 {
 		entries := []string{"localhost:127.0.0.1", "localhost:::1"}
@@ -102,20 +103,6 @@ func hostResolvers() []string {
 		}
 	}
 	return nil
-}
-
-func resolvConf(config model.DNS) string {
-	var text strings.Builder
-	for _, server := range config.Servers {
-		fmt.Fprintln(&text, "nameserver", server)
-	}
-	if len(config.Searches) > 0 {
-		fmt.Fprintln(&text, "search", strings.Join(config.Searches, " "))
-	}
-	if len(config.Options) > 0 {
-		fmt.Fprintln(&text, "options", strings.Join(config.Options, " "))
-	}
-	return text.String()
 }
 
 // hostsFile writes NAME:ADDRESS entries as /etc/hosts does.
