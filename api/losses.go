@@ -21,18 +21,18 @@ func (b *backend) announceLosses(ctx context.Context) error {
 	forgotten := map[model.NodeID]bool{}
 	for since := b.agent.Now(); ; {
 		now := b.agent.Now()
-		var lapsed map[model.NodeID]bool
+		var newlyLost map[model.NodeID]bool
 		var next time.Time
 		b.store.Read(func(v *store.View) {
-			lapsed, next = losses(v, since, now)
+			newlyLost, next = losses(v, since, now)
 			for _, node := range v.Nodes() {
 				if node.Control.Forgotten != forgotten[node.ID] {
-					forgotten[node.ID], lapsed[node.ID] = node.Control.Forgotten, true
+					forgotten[node.ID], newlyLost[node.ID] = node.Control.Forgotten, true
 				}
 			}
 		})
 		since = now
-		for node := range lapsed {
+		for node := range newlyLost {
 			b.store.Lapse(node)
 		}
 		var due <-chan time.Time
@@ -49,8 +49,8 @@ func (b *backend) announceLosses(ctx context.Context) error {
 }
 
 // losses returns the nodes with an alloc that has turned lost between two times, and when the next one will.
-func losses(v *store.View, since, now time.Time) (lapsed map[model.NodeID]bool, next time.Time) {
-	lapsed = map[model.NodeID]bool{}
+func losses(v *store.View, since, now time.Time) (newlyLost map[model.NodeID]bool, next time.Time) {
+	newlyLost = map[model.NodeID]bool{}
 	for _, node := range v.Nodes() {
 		if node.Liveness != model.Unreachable {
 			continue
@@ -59,11 +59,11 @@ func losses(v *store.View, since, now time.Time) (lapsed map[model.NodeID]bool, 
 			switch lost := node.Silent.Add(a.GroupSpec().Disconnect.LostAfter); {
 			case a.Status(node, since) != model.AllocUnknown || !lost.After(since):
 			case !lost.After(now):
-				lapsed[node.ID] = true
+				newlyLost[node.ID] = true
 			case next.IsZero() || lost.Before(next):
 				next = lost
 			}
 		}
 	}
-	return lapsed, next
+	return newlyLost, next
 }

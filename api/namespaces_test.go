@@ -8,6 +8,7 @@ import (
 
 	nomad "github.com/hashicorp/nomad/api"
 
+	"caravan/api/wire"
 	"caravan/model"
 )
 
@@ -51,4 +52,18 @@ func TestStoppingAJobThatIsGoneSucceeds(t *testing.T) {
 		n.expect(http.StatusOK, `"EvalID":""`, http.MethodDelete, "/v1/job/gone"+query, nil)
 	}
 	n.expect(http.StatusOK, "[]", http.MethodGet, "/v1/jobs?namespace=*", nil)
+}
+
+func TestASnapshotBringsBackANamespaceThatWasDeletedWithADeadJobInIt(t *testing.T) {
+	n := start(t, 1)[0]
+	n.expect(http.StatusOK, "", http.MethodPut, "/v1/namespace/team", `{"Description": "ours"}`)
+	n.run(shellFile("work", "true", parts{job: "type = \"batch\"\nnamespace = \"team\""}))
+	await(n.client, "/v1/job/work?namespace=team", func(job nomad.Job) bool { return *job.Status == "dead" })
+	before := n.expect(http.StatusOK, "", http.MethodGet, wire.SnapshotPath, nil).text
+	n.expect(http.StatusOK, "", http.MethodDelete, "/v1/namespace/team", nil)
+	after := n.expect(http.StatusOK, "", http.MethodGet, wire.SnapshotPath, nil).text
+	for _, snapshot := range []string{before, after} {
+		n.expect(http.StatusOK, "", http.MethodPut, wire.SnapshotPath+"?overwrite=true", snapshot)
+		n.expect(http.StatusOK, "ours", http.MethodGet, "/v1/namespace/team", nil)
+	}
 }

@@ -40,7 +40,8 @@ func (h scalingHandlers) scaleJob(c *call.Call) error {
 		scale.CheckIndex = new(model.Index(request.JobModifyIndex))
 	}
 	if request.Meta != nil {
-		if scale.Meta, err = json.Marshal(request.Meta); err != nil {
+		scale.Meta, err = json.Marshal(request.Meta)
+		if err != nil {
 			return err
 		}
 	}

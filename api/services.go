@@ -35,7 +35,8 @@ func (h serviceHandlers) listServices(c *call.Call) error {
 	if err != nil {
 		return err
 	}
-	if found, err = call.Filter(c, found); err != nil {
+	found, err = call.Filter(c, found)
+	if err != nil {
 		return err
 	}
 	return call.ReplyList(c, render.Catalog(found), call.Itself)
@@ -48,11 +49,13 @@ func (h serviceHandlers) readService(c *call.Call) error {
 	if err != nil {
 		return err
 	}
-	if found, err = call.Page(c, found, registrationKey, call.Itself); err != nil {
+	found, err = call.Page(c, found, registrationKey, call.Itself)
+	if err != nil {
 		return err
 	}
 	if choice := c.Text("choose"); choice != "" {
-		if found, err = choose(found, choice); err != nil {
+		found, err = choose(found, choice)
+		if err != nil {
 			return err
 		}
 	}

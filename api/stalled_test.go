@@ -25,7 +25,7 @@ func TestStalledReadersDoNotPinTheirReplies(t *testing.T) {
 	fill(t, n, 20, 100, fmt.Sprintf("meta { padding = %q }", strings.Repeat("x", 200<<10)))
 	fill(t, n, 1, 1, fmt.Sprintf("id = \"large\"\nmeta { padding = %q }", strings.Repeat("x", 3<<20)))
 	for _, path := range []string{
-		"/v1/node/" + string(n.agent.ID()) + "/allocations?filter=JobID==j1", "/v1/allocations?resources=true", "/v1/allocations?pretty",
+		"/v1/node/" + string(n.agent.ID()) + "/allocations", "/v1/allocations?resources=true", "/v1/allocations?pretty",
 		"/v1/jobs?meta=true", "/v1/job/large0", "/v1/job/large0/versions", "/v1/event/stream?index=1&topic=Job:j1&topic=Allocation",
 	} {
 		t.Run(strings.ReplaceAll(path, string(n.agent.ID()), "ID"), func(t *testing.T) {
@@ -40,8 +40,10 @@ func TestStalledReadersDoNotPinTheirReplies(t *testing.T) {
 				_, err := io.CopyN(io.Discard, body, 1)
 				must(t, err)
 			}
-			if each := (heapInUse() - before) / readers; each > size/2 {
-				t.Errorf("each reader holds %d KiB", each>>10)
+			each := (heapInUse() - before) / readers
+			t.Logf("each reader holds %d KiB", each>>10)
+			if each > size/2 {
+				t.Errorf("that is over half of the %d KiB that the reply has at least", size>>10)
 			}
 		})
 	}

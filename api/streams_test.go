@@ -87,12 +87,12 @@ func TestStreamsEndWithTheirRights(t *testing.T) {
 	token := n.token(wire.TokenRequest{Role: wire.Admin})
 	holder := n.overTCP(token.Secret)
 	leaving, staying := n.signIn(holder), n.signIn(holder)
-	offspring := n.signIn(leaving)
+	derived := n.signIn(leaving)
 	ofLeaving, ofStaying, ofToken := holdStreams(t, leaving, allocs), holdStreams(t, staying, allocs), holdStreams(t, holder, allocs)
 
 	leaving.expect(http.StatusOK, "", http.MethodDelete, wire.SignInPath, nil)
 	ofLeaving()
-	offspring.expect(http.StatusForbidden, "session has ended", http.MethodGet, wire.SelfPath, nil)
+	derived.expect(http.StatusForbidden, "session has ended", http.MethodGet, wire.SelfPath, nil)
 	staying.expect(http.StatusOK, "", http.MethodGet, wire.SelfPath, nil)
 
 	n.expect(http.StatusOK, "", http.MethodDelete, wire.Path(wire.TokenPath, token.ID), nil)

@@ -74,7 +74,8 @@ func (h taskHandlers) restartAlloc(c *call.Call, a *model.Alloc) error {
 func (h taskHandlers) allocChecks(c *call.Call, a *model.Alloc) (err error) {
 	var services []model.ServiceInstance
 	if runner := h.agent.Runner(c.Context(), a.ID); runner != nil {
-		if services, err = runner.Checks(c.Context()); err != nil {
+		services, err = runner.Checks(c.Context())
+		if err != nil {
 			return err
 		}
 	}

@@ -88,7 +88,7 @@ func (c comparison) variable(v *store.View, saved *model.Variable) Item {
 
 func (c comparison) namespace(v *store.View, saved *model.Namespace) Item {
 	item, live := Item{Kind: Namespace, Name: saved.Name, Outcome: Added}, v.Namespace(saved.Name)
-	if live == nil {
+	if live == nil || live.Deleted {
 		return item
 	}
 	differences := changedKeys("meta", saved.Meta, live.Meta)

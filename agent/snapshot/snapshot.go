@@ -1,6 +1,7 @@
 package snapshot
 
 import (
+	"slices"
 	"time"
 
 	"caravan/model"
@@ -27,6 +28,7 @@ func Take(from *store.Store, now time.Time) *Snapshot {
 	s := &Snapshot{Taken: now, Origin: from.Written()}
 	from.Read(func(v *store.View) {
 		s.Variables, s.Tokens, s.Revocations, s.Namespaces = v.Variables(), v.Tokens(), v.Revocations(), v.Namespaces()
+		s.Namespaces = slices.DeleteFunc(s.Namespaces, func(n *model.Namespace) bool { return n.Deleted })
 		for _, job := range v.Jobs() {
 			allocs, ledger := v.Allocs(job.Key), v.Ledger(job.Key)
 			// A child that is over matters only if it keeps a repeated dispatch from running again.

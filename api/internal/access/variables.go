@@ -22,8 +22,6 @@ func (c Caller) NeedToRead(key model.VariableKey) error {
 	return nil
 }
 
-
-
 // NeedToChange guards the variables that reach a raw_exec task through a template. Such a variable may be the task's
 // script, so whoever writes it chooses what runs as root, and needs the right to raw_exec.
 func (c Caller) NeedToChange(s *store.Store, key model.VariableKey) error {

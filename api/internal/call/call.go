@@ -40,7 +40,8 @@ func New(w http.ResponseWriter, r *http.Request) *Call {
 	c := &Call{Request: r, Writer: w}
 	if r.URL.RawQuery != "" {
 		var err error
-		if c.query, err = url.ParseQuery(r.URL.RawQuery); err != nil {
+		c.query, err = url.ParseQuery(r.URL.RawQuery)
+		if err != nil {
 			c.invalid = model.Invalid.Errorf("the query string cannot be read: %v", err)
 		}
 	}

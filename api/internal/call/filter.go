@@ -31,7 +31,8 @@ func newFilter[T any](expression string, forms []Form[T]) (func(T) (bool, error)
 	}
 	return func(item T) (ok bool, err error) {
 		for _, form := range forms {
-			if ok, err = evaluator.Evaluate(form(item)); err == nil {
+			ok, err = evaluator.Evaluate(form(item))
+			if err == nil {
 				return ok, nil
 			}
 		}

@@ -75,7 +75,8 @@ func arrange[T any](c *Call, items []T, key func(T) Key) ([]T, error) {
 func cut[T any](c *Call, items []T, key func(T) Key, forms []Form[T]) (page, rest []T, err error) {
 	size := min(cmp.Or(c.Number("per_page"), math.MaxUint64), uint64(len(items)))
 	matches, err := newFilter(c.Text("filter"), forms)
-	if err = cmp.Or(c.Err(), err); err != nil {
+	err = cmp.Or(c.Err(), err)
+	if err != nil {
 		return nil, nil, err
 	}
 	page = make([]T, 0, size)

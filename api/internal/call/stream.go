@@ -29,11 +29,11 @@ func (c *Call) Frames(produce func(*Stream) error) error {
 	if err != nil {
 		return err
 	}
-	var heart sync.WaitGroup
+	var heartbeats sync.WaitGroup
 	done := make(chan struct{})
-	defer heart.Wait()
+	defer heartbeats.Wait()
 	defer close(done)
-	heart.Go(func() { stream.beat(done) })
+	heartbeats.Go(func() { stream.beat(done) })
 	return produce(stream)
 }
 
