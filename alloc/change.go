@@ -151,7 +151,7 @@ func (c changeHandler) apply(t *task) {
 			c.fail(t, model.CauseTaskFailed, EventTemplate, err.Error())
 			return
 		}
-		c.addEvent(t, EventSignaling, "A template has changed; sending %s", name)
+		c.record(t, model.TaskEvent{Type: EventSignaling, Message: "A template has changed; sending " + name, Signal: name})
 		c.deliver(t, c.killer.signaller(t, signal))
 	}
 	for _, script := range owed.scripts {

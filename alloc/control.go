@@ -57,7 +57,7 @@ func (r *Runner) Signal(ctx context.Context, name, signalName string) error {
 	err = r.ask(ctx, func() (err error) {
 		tasks, err = r.runningTasks(name)
 		for _, t := range tasks {
-			r.addEvent(t, EventSignaling, "An operator sent %s", signalName)
+			r.record(t, model.TaskEvent{Type: EventSignaling, Message: "An operator sent " + signalName, Signal: signalName})
 		}
 		return err
 	})

@@ -2,6 +2,7 @@ package alloc
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"syscall"
 	"time"
@@ -106,7 +107,8 @@ func (k killer) explainEnd(t *task) {
 	switch {
 	case t.state.Failed:
 	case culprit >= 0:
-		k.addEvent(t, EventSiblingFailed, "Task %q failed", k.tasks[culprit].id.Name)
+		name := k.tasks[culprit].id.Name
+		k.record(t, model.TaskEvent{Type: EventSiblingFailed, Message: fmt.Sprintf("Task %q failed", name), Sibling: name})
 	case k.endingFor() != model.CauseFinished:
 	case leaderIsDead(k.tasks):
 		k.addEvent(t, EventLeaderDead, "The leader task has finished")
@@ -134,7 +136,8 @@ func (k killer) dueSignals() (signals []func(context.Context)) {
 			timeout := k.killTimeout(t)
 			ending.signalled, ending.forceAt = true, k.now.Add(timeout)
 			if ending.reason == killedForGood {
-				k.addEvent(t, EventKilling, "Stopping the task (%s); it has %v before it is killed", k.endingFor(), timeout)
+				message := fmt.Sprintf("Stopping the task (%s); it has %v before it is killed", k.endingFor(), timeout)
+				k.record(t, model.TaskEvent{Type: EventKilling, Message: message, Delay: timeout})
 			}
 			// No name, or a wrong one, leaves the choice to the driver.
 			signal, _ := parseSignal(t.spec.KillSignal)

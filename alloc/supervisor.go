@@ -101,7 +101,8 @@ func (s *supervisor) failed(t *task, cause model.Cause) {
 		t.enter(backingOff)
 		t.state.Budget, t.state.NextStart, t.state.LastRestart = budget, s.now.Add(delay), s.now
 		t.state.Restarts++
-		s.addEvent(t, EventRestarting, "Task restarting in %v", delay.Round(time.Millisecond))
+		message := "Task restarting in " + delay.Round(time.Millisecond).String()
+		s.record(t, model.TaskEvent{Type: EventRestarting, Message: message, Delay: delay})
 	}
 }
 

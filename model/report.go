@@ -166,6 +166,10 @@ type TaskEvent struct {
 	// Unrecoverable marks an error that trying again on this node would not help.
 	Unrecoverable bool  `codec:",omitempty"`
 	Exit          *Exit // set when the event is the task's end
+
+	Delay   time.Duration `codec:",omitempty"` // until a restart, or until a task that is being stopped is killed
+	Signal  string        `codec:",omitempty"` // the signal that was sent
+	Sibling string        `codec:",omitempty"` // the task whose failure ends this one
 }
 
 // Exit is how a process or container ended.

@@ -43,6 +43,12 @@ func knownDifferences() []difference {
 			cases:   prefixed("event types: ", "Allocation", "Deployment", "Evaluation"),
 		},
 		{
+			nomad:   "A task event does not say whether a retry could help.",
+			caravan: "An error that none would help has the detail `unrecoverable`.",
+			reason:  "`agent job run` ends at once on it.",
+			cases:   []string{"task event: Driver Failure"},
+		},
+		{
 			nomad:   "Commands take `-policy-override`, `-quota`, `-global`, `-eval-priority`, `-connect`, `-consul-namespace` and `-vault-namespace`.",
 			caravan: "They are refused.",
 			reason:  "There are no policies, quotas or regions, no queue of evaluations, and no Connect or Enterprise namespaces.",

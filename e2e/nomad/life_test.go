@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
+	"reflect"
 	"slices"
 	"strings"
 	"sync"
@@ -312,4 +313,49 @@ func TestEventTopics(t *testing.T) {
 		})
 		compare(t, "event topic: "+string(topic), onNomad, onCaravan)
 	}
+}
+
+func TestTheFieldsOfTaskEvents(t *testing.T) {
+	t.Parallel()
+	tell(t, func(s *story) {
+		const batch, twice = `type = "batch"`, "restart {\nattempts = 1\ndelay = \"10ms\"\n}\nreschedule { attempts = 0 }\n"
+		s.run("missing", batch, twice+strings.Replace(shellTask("t", "", ""), "/bin/sh", "/no/such/program", 1))
+		s.run("artifact", batch, twice+shellTask("t", "true", `artifact { source = "http://127.0.0.1:9/nothing" }`))
+		s.run("sibling", batch, twice+shellTask("t", "until [ -e ../alloc/up ]; do sleep 0.01; done; false", "")+
+			shellTask("other", "touch ../alloc/up; exec sleep 1000", ""))
+		s.run("prodded", batch, shellTask("t", "exec sleep 1000", ""))
+		s.chapter("three failures", "dead job, dead job, dead job, failed alloc, failed alloc, failed alloc, running alloc, running job")
+		s.ask("to make events", s.latest("prodded"),
+			`PUT /v1/client/allocation/ALLOC/signal {"Signal": "SIGCONT"}`, "PUT /v1/client/allocation/ALLOC/restart {}", "DELETE /v1/job/prodded")
+		s.chapter("a stop", "complete alloc, dead job, dead job, dead job, dead stopped job, failed alloc, failed alloc, failed alloc")
+
+		for job, types := range map[string][]string{
+			"missing":  {api.TaskReceived, api.TaskSetup, api.TaskDriverFailure, api.TaskNotRestarting},
+			"artifact": {api.TaskArtifactDownloadFailed},
+			"sibling":  {api.TaskRestarting, api.TaskSiblingFailed, api.TaskKilling, api.TaskKilled},
+			"prodded":  {api.TaskStarted, api.TaskSignaling, api.TaskRestartSignal, api.TaskTerminated},
+		} {
+			a, _, err := s.p.api.Allocations().Info(s.latest(job)["ALLOC"], s.query())
+			harness.Must(s.t, err)
+			for _, state := range a.TaskStates {
+				for _, event := range state.Events {
+					if slices.Contains(types, event.Type) {
+						s.seen["task event: "+event.Type] = fieldsSet(event)
+						s.seen["task event: DriverError of "+event.Type] = fmt.Sprint(event.DriverError != "", event.Details["driver_error"] != "")
+					}
+				}
+			}
+		}
+	})
+}
+
+// fieldsSet names the fields and details that an event has. Their texts are each product's own.
+func fieldsSet(event *api.TaskEvent) string {
+	names := slices.Sorted(maps.Keys(event.Details))
+	for field, value := range reflect.ValueOf(*event).Fields() {
+		if field.Name != "Details" && !value.IsZero() {
+			names = append(names, field.Name)
+		}
+	}
+	return strings.Join(names, " ")
 }

@@ -42,7 +42,36 @@ func taskEvent(e model.TaskEvent) *nomad.TaskEvent {
 		event.Details["signal"] = strconv.Itoa(event.Signal)
 		event.Details["oom_killed"] = strconv.FormatBool(e.Exit.OOMKilled)
 	}
+	addFieldsOfType(event, e)
 	return event
+}
+
+// addFieldsOfType fills in what Nomad has for each type of event, which it gives both as a field and as a detail.
+func addFieldsOfType(event *nomad.TaskEvent, e model.TaskEvent) {
+	details := event.Details
+	switch event.Type {
+	case nomad.TaskSetup:
+		event.Message, details["message"] = e.Message, e.Message
+	case nomad.TaskSetupFailure:
+		event.SetupError, details["setup_error"] = e.Message, e.Message
+	case nomad.TaskArtifactDownloadFailed:
+		event.DownloadError, details["download_error"] = e.Message, e.Message
+	case nomad.TaskDriverMessage:
+		event.DriverMessage, details["driver_message"] = e.Message, e.Message
+	case nomad.TaskDriverFailure:
+		event.DriverError, details["driver_error"] = e.Message, e.Message
+	case nomad.TaskNotRestarting, nomad.TaskRestartSignal:
+		event.RestartReason, details["restart_reason"] = e.Message, e.Message
+	case nomad.TaskRestarting:
+		event.RestartReason, details["restart_reason"] = e.Message, e.Message
+		event.StartDelay, details["start_delay"] = int64(e.Delay), strconv.FormatInt(int64(e.Delay), 10)
+	case nomad.TaskKilling:
+		event.KillTimeout, details["kill_timeout"] = e.Delay, e.Delay.String()
+	case nomad.TaskSiblingFailed:
+		event.FailedSibling, details["failed_sibling"] = e.Sibling, e.Sibling
+	case nomad.TaskSignaling:
+		details["signal"] = e.Signal
+	}
 }
 
 // ExitCode returns an exit as one number, as a shell would. It is 0 only for a known success.
@@ -57,8 +86,8 @@ func ExitCode(exit model.Exit) int {
 	}
 }
 
-// leanTaskState is how task states are sent. Nomad's events have seventeen more fields, which it has deprecated,
-// and which would be half the bytes of a list of allocs.
+// leanTaskState is how task states are sent. It leaves out an event's empty fields, which would be half the bytes of a
+// list of allocs.
 type (
 	leanTaskState struct {
 		State                              string
@@ -74,6 +103,11 @@ type (
 		Details          map[string]string
 		FailsTask        bool
 		ExitCode, Signal int
+
+		Message, SetupError, DownloadError, DriverMessage, DriverError, RestartReason, FailedSibling string `json:",omitempty"`
+
+		StartDelay  int64         `json:",omitempty"`
+		KillTimeout time.Duration `json:",omitempty"`
 	}
 )
 
@@ -87,7 +121,11 @@ func lean(states map[string]*nomad.TaskState) map[string]leanTaskState {
 			State: s.State, Failed: s.Failed, Restarts: s.Restarts,
 			LastRestart: orNull(&s.LastRestart), StartedAt: orNull(&s.StartedAt), FinishedAt: orNull(&s.FinishedAt),
 			Events: Each(s.Events, func(e *nomad.TaskEvent) leanEvent {
-				return leanEvent{e.Type, e.Time, e.DisplayMessage, e.Details, e.FailsTask, e.ExitCode, e.Signal}
+				return leanEvent{
+					e.Type, e.Time, e.DisplayMessage, e.Details, e.FailsTask, e.ExitCode, e.Signal,
+					e.Message, e.SetupError, e.DownloadError, e.DriverMessage, e.DriverError, e.RestartReason, e.FailedSibling,
+					e.StartDelay, e.KillTimeout,
+				}
 			}),
 		}
 	}
