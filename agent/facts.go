@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"caravan/cluster"
@@ -36,17 +37,28 @@ func (a *Agent) publishHealth(report *model.NodeHealth) {
 	a.collector.Wake()
 }
 
+// holdUp is what a job's work waits for, other than room.
+type holdUp struct{ majority, data bool }
+
+func holdUpOf(ledger *model.Ledger) holdUp {
+	held := holdUp{majority: ledger.TickHeld != ""}
+	for _, short := range ledger.Waiting {
+		held.majority = held.majority || short.Held != "" && !short.ForData
+		held.data = held.data || short.ForData
+	}
+	return held
+}
+
 // reportFacts tells the health monitor what the agent knows and the machine does not.
 func (a *Agent) reportFacts(ctx context.Context) error {
-	held := map[model.JobKey]bool{} // guarded by the store's lock
+	held := map[model.JobKey]holdUp{} // guarded by the store's lock
 	noteHeld := func(v *store.View, key model.JobKey) {
-		ledger := v.Ledger(key)
-		isHeld := ledger.TickHeld != "" || slices.ContainsFunc(ledger.Waiting, func(w model.Shortfall) bool { return w.Held != "" })
-		if isHeld != held[key] {
+		now := holdUpOf(v.Ledger(key))
+		if now != held[key] {
 			a.factsChanged()
 		}
-		if isHeld {
-			held[key] = true
+		if now != (holdUp{}) {
+			held[key] = now
 		} else {
 			delete(held, key)
 		}
@@ -64,11 +76,17 @@ func (a *Agent) reportFacts(ctx context.Context) error {
 		a.cluster.Observe(func(standing *cluster.Standing, v *store.View) {
 			peerFacts(&facts, standing, v, a.Now())
 			for _, key := range slices.SortedStableFunc(maps.Keys(held), model.JobKey.Compare) {
-				facts.Held = append(facts.Held, key.String())
+				if held[key].majority {
+					facts.Held = append(facts.Held, key.String())
+				}
+				if held[key].data {
+					facts.HeldForData = append(facts.HeldForData, key.String())
+				}
 			}
 		})
 		a.monitor.Report(func(f *health.Facts) {
 			facts.GCBehind, facts.GCBacklog = f.GCBehind, f.GCBacklog // which the collector reports itself
+			facts.DiskUsers = f.DiskUsers
 			*f = facts
 		})
 		var again <-chan time.Time
@@ -111,6 +129,9 @@ func (a *Agent) localFacts() health.Facts {
 	}
 	for _, key := range slices.SortedStableFunc(slices.Values(a.steward.Crashed()), model.JobKey.Compare) {
 		facts.SetAside = append(facts.SetAside, "job "+key.String())
+	}
+	if err := a.data.Unreadable(); err != nil {
+		facts.DataUnreadable, _, _ = strings.Cut(err.Error(), "\n") // the log has the others
 	}
 	failures := a.JoinFailures()
 	for _, address := range slices.Sorted(maps.Keys(failures)) {

@@ -20,6 +20,8 @@ const (
 	StoreSlow         model.ConditionCode = "store-slow"
 	StartQueue        model.ConditionCode = "start-queue"
 	WorkHeld          model.ConditionCode = "work-held"
+	DataAwaited       model.ConditionCode = "data-awaited"
+	DataUnreadable    model.ConditionCode = "data-unreadable"
 	PeersWrongKey     model.ConditionCode = "peers-wrong-key"
 	PeersIncompatible model.ConditionCode = "peers-incompatible"
 	PeersUnreachable  model.ConditionCode = "peers-unreachable"
@@ -120,6 +122,16 @@ var conditions = [...]condition{
 		code: WorkHeld, gauge: workHeld, hold: time.Second,
 		cause:  "work waits for a majority of the nodes: ",
 		remedy: "Bring the missing nodes back, or run `agent node forget NAME` for each that is gone for good.",
+	},
+	{
+		code: DataAwaited, gauge: dataAwaited, hold: time.Second,
+		cause:  "work waits for its data: ",
+		remedy: "`agent job why JOB` says where the data is, and which command lets the work go on.",
+	},
+	{
+		code: DataUnreadable, gauge: dataUnreadable,
+		cause:  "some data cannot be accounted for, and is kept: ",
+		remedy: "Check the disk. Copy out what you need, delete that folder, and restart the agent.",
 	},
 	{
 		code: PeersWrongKey, gauge: peersWrongKey, hold: 5 * time.Second,

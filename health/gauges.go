@@ -23,7 +23,14 @@ type gauge struct {
 }
 
 func diskFull(c *Config, r *Readings) gauge {
-	return scarcity(r.Disk, min(r.Disk.percent(c.DiskFreePercent), float64(c.DiskFreeMB)*megabyte))
+	return withDiskUsers(scarcity(r.Disk, min(r.Disk.percent(c.DiskFreePercent), float64(c.DiskFreeMB)*megabyte)), r)
+}
+
+func withDiskUsers(g gauge, r *Readings) gauge {
+	if r.DiskUsers != "" {
+		g.subject = "; " + r.DiskUsers + " (see `agent volume status`)"
+	}
+	return g
 }
 
 func inodesFull(c *Config, r *Readings) gauge {
@@ -35,7 +42,7 @@ func memoryLow(c *Config, r *Readings) gauge {
 }
 
 func diskHigh(c *Config, r *Readings) gauge {
-	return gauge{level: r.Disk.usedPercent() / c.DiskUsedPercent}
+	return withDiskUsers(gauge{level: r.Disk.usedPercent() / c.DiskUsedPercent}, r)
 }
 
 func inodesHigh(c *Config, r *Readings) gauge {
@@ -55,6 +62,8 @@ func storeSlow(c *Config, r *Readings) gauge         { return gauge{level: commi
 func storeFailing(_ *Config, r *Readings) gauge      { return stated(r.CommitError) }
 func limitsOff(_ *Config, r *Readings) gauge         { return stated(r.LimitsOff) }
 func workHeld(_ *Config, r *Readings) gauge          { return stated(listed(r.Held)) }
+func dataAwaited(_ *Config, r *Readings) gauge       { return stated(listed(r.HeldForData)) }
+func dataUnreadable(_ *Config, r *Readings) gauge    { return stated(r.DataUnreadable) }
 func peersWrongKey(_ *Config, r *Readings) gauge     { return stated(listed(r.WrongKey)) }
 func peersIncompatible(_ *Config, r *Readings) gauge { return stated(listed(r.Incompatible)) }
 func peersUnreachable(_ *Config, r *Readings) gauge  { return stated(listed(r.Unreachable)) }

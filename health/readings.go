@@ -37,8 +37,12 @@ type Facts struct {
 	Unreachable, WrongKey, Incompatible []string
 	// SetAside names the records and state files that could not be read.
 	SetAside []string
-	// Held names the jobs with work that waits for a majority.
-	Held []string
+	// Held names the jobs with work that waits for a majority, and HeldForData those that wait for their data.
+	Held, HeldForData []string
+	// DataUnreadable says why some folder of data cannot be told to be any job's or volume's.
+	DataUnreadable string
+	// DiskUsers says whose data takes most of the disk. It is set only while that is filling.
+	DiskUsers string
 }
 
 // Sample is one look at the host. The zero value is a host that reports nothing, and so has no trouble.

@@ -50,6 +50,8 @@ type PlanResponse struct {
 	Steps      []Step       `json:",omitempty"`
 	StepsTotal int          `json:",omitempty"`
 	PassedOver []PassedOver `json:",omitempty"`
+	// Held says why work would wait although there may be room, and which command frees it.
+	Held []string `json:",omitempty"`
 }
 
 // MaxSteps is the most steps that a plan lists.
@@ -111,10 +113,13 @@ type AllocWhy struct {
 type Unplaced struct {
 	Group string
 	Count int
-	// Held is set if there is room, but the work waits for a majority. It says why, and which command frees it.
+	// Held is set if there is room, but the work waits for a majority or for its data. It says why, and which command frees it.
 	Held     string `json:",omitempty"`
 	Refusals []Refusal
 }
+
+// WaitsForRoom describes a blocked evaluation, unless its work is held back: the description then says why.
+const WaitsForRoom = "the rest of the job starts when there is room"
 
 // Refusal is one node's reason for not taking an alloc.
 type Refusal struct {

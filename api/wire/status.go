@@ -27,6 +27,8 @@ type Status struct {
 	// Waiting is the work that is not placed, held work first.
 	Waiting      []Waiting
 	WaitingTotal int
+	// Moves is the data that is being copied to another node.
+	Moves []Move `json:",omitempty"`
 
 	// Attention is all that an operator should look at, the worst first: this node's conditions, peers that
 	// are unreachable or critical, a lost majority, held work. It is empty when all is well.
@@ -134,10 +136,19 @@ type Waiting struct {
 	JobID     string
 	Group     string // empty for a periodic tick
 	Count     int
-	// Held is set if there is room, but the work waits for a majority.
+	// Held is set if there is room, but the work waits for a majority or for its data.
 	Held bool
 	// Reason says why in a sentence. For held work it names the command that frees it.
 	Reason string
+}
+
+// Move is data on its way to an alloc.
+type Move struct {
+	Alloc     model.AllocID
+	Namespace string
+	Name      string // the alloc's
+	From, To  string // the nodes' names
+	model.Transfer
 }
 
 // Notice is something that needs an operator's attention.

@@ -14,8 +14,8 @@ import (
 func (o *Overview) attention(status *wire.Status) []wire.Notice {
 	notices := []wire.Notice{}
 	for _, c := range o.Self.Health.Conditions {
-		// The notices below say the same as these two, and name each node and job.
-		if c.Code != health.PeersUnreachable && c.Code != health.WorkHeld {
+		// The notices below say the same as these, and name each node and job.
+		if c.Code != health.PeersUnreachable && c.Code != health.WorkHeld && c.Code != health.DataAwaited {
 			notices = append(notices, wire.Notice{
 				Critical: c.Severity == model.Critical, Subject: "node " + o.Self.Name, Problem: c.Cause, Remedy: c.Remedy,
 			})
@@ -38,6 +38,7 @@ func (o *Overview) attention(status *wire.Status) []wire.Notice {
 			notices = append(notices, wire.Notice{Critical: true, Subject: "job " + job.String(), Problem: waiting.Reason})
 		}
 	}
+	notices = append(notices, o.dataNotices()...)
 	for _, job := range o.Jobs {
 		if job.failing() {
 			notices = append(notices, failingNotice(job.brief()))
@@ -72,7 +73,11 @@ func peerNotices(peer wire.Node) []wire.Notice {
 	case peer.Pressure == wire.Critical && len(peer.Conditions) > 0:
 		remedy := "On " + peer.Name + ": " + peer.Conditions[0].Remedy
 		return []wire.Notice{{Critical: true, Subject: subject, Problem: peer.Reason, Remedy: remedy}}
-	default:
-		return nil
 	}
+	for _, c := range peer.Conditions {
+		if c.Code == health.DataUnreadable {
+			return []wire.Notice{{Subject: "node " + peer.Name, Problem: c.Cause, Remedy: "On " + peer.Name + ": " + c.Remedy}}
+		}
+	}
+	return nil
 }

@@ -23,6 +23,8 @@ type Overview struct {
 	Allocs []*model.Alloc     // this node's
 	Jobs   []Job
 
+	waitingForData []*model.Alloc
+
 	// These are not in the store, so the caller of Gather fills them in.
 	Standing *cluster.Standing
 	GC       gc.Status
@@ -52,6 +54,7 @@ func Gather(v *store.View, self model.NodeID, now time.Time) *Overview {
 	slices.SortFunc(o.Nodes, func(a, b *model.NodeState) int { return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.ID, b.ID)) })
 	o.Allocs = slices.DeleteFunc(v.AllocsOn(self), func(a *model.Alloc) bool { return !a.Listed() })
 	o.Jobs = render.Each(v.Jobs(), func(job *model.Job) Job { return gatherJob(v, job, now) })
+	o.waitingForData = gatherWaitingForData(v, o.Nodes)
 	return o
 }
 

@@ -29,6 +29,7 @@ func (o *Overview) Status() *wire.Status {
 		Allocs: render.Each(first(o.Allocs, wire.MaxListed, compareAllocs), o.alloc), AllocsTotal: len(o.Allocs),
 		Jobs: render.Each(first(jobs, wire.MaxListed, compareJobs), Job.brief), JobsTotal: len(jobs),
 		Waiting: first(waiting, wire.MaxListed, compareWaiting), WaitingTotal: len(waiting),
+		Moves: o.moves(),
 	}
 	status.Node.GCBacklog = o.GC.Backlog
 	for _, node := range o.Nodes {

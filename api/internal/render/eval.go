@@ -8,6 +8,7 @@ import (
 	"github.com/google/uuid"
 	nomad "github.com/hashicorp/nomad/api"
 
+	"caravan/api/wire"
 	"caravan/model"
 	"caravan/store"
 )
@@ -59,7 +60,7 @@ func Evaluation(e *model.Evaluation) *nomad.Evaluation {
 	}
 	switch {
 	case e.Trigger == triggerQueued:
-		eval.Status, eval.StatusDescription = nomad.EvalStatusBlocked, "the rest of the job starts when there is room"
+		eval.Status, eval.StatusDescription = nomad.EvalStatusBlocked, wire.WaitsForRoom
 	case e.Done:
 		eval.Status = nomad.EvalStatusComplete
 	}

@@ -1,13 +1,14 @@
 // The cluster at a glance: its totals, what needs attention, a tile for each node, and the first few jobs.
 
 import { h } from "../core/dom.js";
-import { capitalized, number, plural } from "../core/format.js";
+import { bytes, capitalized, number, plural } from "../core/format.js";
 import { urls } from "../core/location.js";
-import { badge, card, heading, link, notice } from "../parts/basics.js";
+import { badge, card, heading, link, meter, notice } from "../parts/basics.js";
 import { downOf, jobTable, noJobs } from "../parts/job-list.js";
 import { isSilent, nodeTile, nodesOf, reservations } from "../parts/node-tile.js";
 import { inWords, liveOnly, total } from "../parts/states.js";
 import { reservationStat, stat } from "../parts/stats.js";
+import { table } from "../parts/table.js";
 
 const jobsShown = 10;
 const noticesShown = 6;
@@ -33,10 +34,20 @@ export function draw({ allocs, jobs }, { status }) {
     notices.length > 0 && h("section.notices", { "aria-label": "Needs attention" },
       notices.slice(0, noticesShown),
       hidden > 0 && notice("info", `And ${number(hidden)} more.`, "the tiles and the jobs below show them")),
+    status.Moves?.length > 0 && card({ title: "Data on the move" }, moveTable(status.Moves)),
     h("section.tiles", { "aria-label": "Nodes" }, nodes.map((node) => nodeTile(node, allocs.By?.[node.ID], node === status.Node))),
     card({ title: "Jobs", aside: jobs.Total > jobsShown && link(urls.jobs, `All ${number(jobs.Total)} jobs`) },
       jobs.Total > 0 ? jobTable(jobs.Jobs) : noJobs()),
   ];
+}
+
+function moveTable(moves) {
+  return table([
+    { title: "Alloc", cell: (move) => link(urls.alloc(move.Alloc), move.Name) },
+    { title: "Nodes", cell: (move) => `${move.From} to ${move.To}` },
+    { title: "Progress", cell: (move) => meter(`The data of ${move.Name}`, move.Total > 0 ? move.Bytes / move.Total : 0) },
+    { title: "Copied", cell: (move) => move.Final ? "the last changes" : `${bytes(move.Bytes)} of ${bytes(move.Total)}` },
+  ], moves, (move) => move.Alloc);
 }
 
 function verdict(notices, nodes) {

@@ -139,6 +139,17 @@ func (d detail) print(c *verb.Call, job *nomad.Job) {
 		c.Out.Printf("%s For the reason: %s\n", screen.Yellow.Paint(screen.Count(queued, "alloc")+" cannot be placed yet."),
 			c.API.JobCommand("why", *job.ID))
 	}
+	for _, e := range d.Evaluations {
+		if e.Status == nomad.EvalStatusBlocked {
+			view.Unplaced(c.Out, nil, view.Held(e)...)
+		}
+	}
+	for _, a := range d.Allocations {
+		if a.Waiting != nil && client.Live(a) {
+			c.Out.Printf("%s on %s %s: %s%s\n", a.Name, a.NodeName, screen.Yellow.Paint("waits for its data"), a.Waiting.Reason,
+				view.Progress(a.Waiting.Transfer))
+		}
+	}
 	if c.Bool("evals") || c.Bool("verbose") {
 		view.Evals(c, d.Evaluations).PrintUnder("Evaluations")
 	}

@@ -69,7 +69,7 @@ func follow(ctx context.Context, c *verb.Call, id string, toDeployment bool) err
 	if len(eval.FailedTGAllocs) == 0 {
 		return nil
 	}
-	view.Unplaced(c.Out, eval.FailedTGAllocs)
+	view.Unplaced(c.Out, eval.FailedTGAllocs, view.Held(eval)...)
 	c.Out.Printf("That work waits, and starts by itself when it can. To see what it needs: %s\n", c.API.JobCommand("why", eval.JobID))
 	return verb.Exit(ExitUnplaced)
 }

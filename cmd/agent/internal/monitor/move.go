@@ -14,6 +14,7 @@ import (
 	"caravan/cmd/agent/internal/client"
 	"caravan/cmd/agent/internal/screen"
 	"caravan/cmd/agent/internal/verb"
+	"caravan/cmd/agent/internal/view"
 )
 
 // placementPatience is how long a step may go without a successor before the agent is asked whether it can have one.
@@ -122,7 +123,7 @@ func (t *Tracker) observeData(a *wire.AllocStub, all []*wire.AllocStub, said dat
 	if wait == nil {
 		return dataSighting{}
 	}
-	now, state := dataSighting{text: wait.Reason + Progress(wait), at: time.Now()}, screen.Plain.Paint(what)
+	now, state := dataSighting{text: wait.Reason + view.Progress(wait.Transfer), at: time.Now()}, screen.Plain.Paint(what)
 	if now.text == said.text || wait.Transfer != nil && !wait.Transfer.Final && now.at.Sub(said.at) < progressEvery {
 		return said
 	}
@@ -133,16 +134,4 @@ func (t *Tracker) observeData(a *wire.AllocStub, all []*wire.AllocStub, said dat
 		sayOf(t.call, a, state, now.text)
 	}
 	return now
-}
-
-// Progress returns what to add to the reason of a wait to say how far its transfer has come, if it has one.
-func Progress(wait *wire.DataWait) string {
-	switch transfer := wait.Transfer; {
-	case transfer == nil:
-		return ""
-	case transfer.Final:
-		return "; the work there stops, and the last changes follow"
-	default:
-		return fmt.Sprintf(" (%s of %s)", screen.Bytes(transfer.Bytes), screen.Bytes(transfer.Total))
-	}
 }

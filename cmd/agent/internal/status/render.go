@@ -68,6 +68,7 @@ func (p page) print(s *wire.Status) {
 	p.peers(s)
 	p.jobs(s)
 	p.waiting(s)
+	p.moves(s)
 	p.rows = p.allocRows
 	p.allocs(s)
 }
@@ -227,6 +228,12 @@ func (p page) waiting(s *wire.Status) {
 			w.Reason = "held: see the notice above"
 		}
 		return []any{model.JobKey{Namespace: w.Namespace, ID: w.JobID}, w.Group, unlessZero(w.Count), w.Reason}
+	})
+}
+
+func (p page) moves(s *wire.Status) {
+	list(p, "Data on the move", s.Moves, len(s.Moves), "agent volume status", p.Table("Alloc", "Nodes"), func(m wire.Move) []any {
+		return []any{m.Name, m.From + " to " + m.To + view.Progress(&m.Transfer)}
 	})
 }
 

@@ -26,8 +26,8 @@ func Evals(c *verb.Call, evals []*nomad.Evaluation) *screen.Table {
 	return table
 }
 
-// Unplaced prints, for each group that does not fit, what ruled the nodes out.
-func Unplaced(out *screen.Screen, failures map[string]*nomad.AllocationMetric) {
+// Unplaced prints, for each group that does not fit, what ruled the nodes out, and then why work is held back.
+func Unplaced(out *screen.Screen, failures map[string]*nomad.AllocationMetric, held ...string) {
 	for _, group := range screen.Keys(failures) {
 		m := failures[group]
 		out.Printf("Group %q: %s\n", group, screen.Yellow.Paint(screen.Count(m.CoalescedFailures+1, "alloc")+" cannot be placed"))
@@ -42,10 +42,18 @@ func Unplaced(out *screen.Screen, failures map[string]*nomad.AllocationMetric) {
 		for _, lack := range screen.Keys(m.DimensionExhausted) {
 			out.Printf("  %s without room: %s\n", screen.Count(m.DimensionExhausted[lack], "node"), lack)
 		}
-		if m.NodesEvaluated == 0 {
-			out.Printf("  it is held back, as a node that cannot be reached may be running it\n")
-		}
 	}
+	for _, reason := range held {
+		out.Printf("Held back: %s\n", reason)
+	}
+}
+
+// Held returns why the work that an evaluation has not placed is held back, if it is.
+func Held(e *nomad.Evaluation) []string {
+	if len(e.FailedTGAllocs) == 0 || e.StatusDescription == "" || e.StatusDescription == wire.WaitsForRoom {
+		return nil
+	}
+	return []string{e.StatusDescription}
 }
 
 // PassedOver prints the nodes that would do, but for their pressure.
