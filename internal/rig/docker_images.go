@@ -31,7 +31,7 @@ func (d *Docker) ImportBusybox(tb testing.TB, name string, changes ...string) {
 }
 
 // busyboxLayer returns a layer that no image of another name has, so that a pull has something to fetch.
-func busyboxLayer(tb testing.TB, name string) io.Reader {
+func busyboxLayer(tb testing.TB, name string) *bytes.Buffer {
 	tb.Helper()
 	path := NeedProgram(tb, "busybox")
 	program, err := os.ReadFile(path)

@@ -114,7 +114,7 @@ const bootstrap = `
 	mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' | head -n 1)
 	[ -n "$mirror" ] || { echo "apt knows no Debian mirror: run apt-get update on a Debian host"; exit 1; }
 	rm -rf "$1.new"
-	unshare --mount debootstrap --variant=minbase --include=systemd,systemd-sysv,dbus,busybox bookworm "$1.new" "$mirror"
+	unshare --mount debootstrap --variant=minbase --include=systemd,systemd-sysv,systemd-resolved,dbus,busybox bookworm "$1.new" "$mirror"
 	(cd "$1.new" && rm -rf var/cache/apt/archives/*.deb var/lib/apt/lists/* usr/share/doc/* usr/share/locale/* etc/resolv.conf)
 	: > "$1.new/etc/machine-id"
 	mv "$1.new" "$1"`
@@ -128,10 +128,11 @@ func debianRoot(tb testing.TB, name, media string) string {
 	if err != nil {
 		tb.Fatal(err)
 	}
-	tree, root := filepath.Join(cache, "caravan-test", "bookworm"), filepath.Join(tb.TempDir(), "root")
+	tree, root := filepath.Join(cache, "caravan-test", "debian-12"), filepath.Join(tb.TempDir(), "root")
 	shell(tb, bootstrap, tree)
 	shell(tb, `cp -a "$1" "$2"; cp -a "$3/." "$2/media"; chmod 755 "$2/media"; echo "$4" > "$2/etc/hostname"
-		systemd-machine-id-setup --root="$2"; systemctl --root="$2" mask getty.target timers.target`, tree, root, media, name)
+		systemd-machine-id-setup --root="$2"; systemctl --root="$2" mask getty.target timers.target
+		systemctl --root="$2" disable systemd-resolved`, tree, root, media, name)
 	return root
 }
 

@@ -96,7 +96,9 @@ func install(ctx context.Context, c *verb.Call) error {
 		return err
 	}
 	admitted := func(ctx context.Context) error { return awaitAdmission(ctx, status) }
-	steps := slices.Concat(groupSteps(), program, node.steps(), serviceSteps(unit, outdated, admitted))
+	routing, advice := resolvedSteps(ctx, node.config)
+	c.Out.Printf("%s", advice)
+	steps := slices.Concat(groupSteps(), program, node.steps(), routing, serviceSteps(unit, outdated, admitted))
 	if len(steps) == 0 {
 		c.Out.Printf("This version is installed and running already.\n")
 	}

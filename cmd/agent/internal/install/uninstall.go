@@ -42,6 +42,7 @@ func uninstall(ctx context.Context, c *verb.Call) error {
 		}
 		steps = append(steps, dismantleSteps(cfg)...)
 	}
+	steps = append(steps, andRestartResolved(removal(resolvedDropIn))...)
 	if c.Bool("purge") {
 		steps = append(steps, purgeSteps(cfg)...)
 	}
