@@ -2,9 +2,12 @@ package agent
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
+	"slices"
 
 	"caravan/alloc/allocdir"
+	"caravan/alloc/taskenv"
 	"caravan/drivers"
 	"caravan/gc"
 	"caravan/model"
@@ -39,13 +42,45 @@ func (g garbage) Garbage(ctx context.Context) (all []gc.Garbage, err error) {
 		if !ok {
 			continue
 		}
-		found, failure := collector.Garbage(ctx)
+		found, failure := collector.Garbage(ctx, g.wantedConfigs(name))
 		err = errors.Join(err, failure)
 		for _, item := range found {
 			all = append(all, gc.Garbage{Driver: name, ID: item.ID, Description: item.Description, Bytes: item.Bytes, Due: item.Due})
 		}
 	}
 	return all, err
+}
+
+// wantedConfigs returns the configs of a driver's tasks in the current and the last stable version of each job that is
+// not stopped. A restart or a revert then needs no registry.
+func (g garbage) wantedConfigs(driver model.DriverName) (configs []json.RawMessage) {
+	var versions []*model.Job
+	g.agent.store.Read(func(v *store.View) {
+		for _, job := range v.Jobs() {
+			if job.Stopped || job.Parent != "" { // a child needs what its parent does
+				continue
+			}
+			versions = append(versions, job)
+			if job.Stable {
+				continue
+			}
+			history := v.Versions(job.Key)
+			if at := slices.IndexFunc(history, func(version *model.Job) bool { return version.Stable }); at >= 0 {
+				versions = append(versions, history[at])
+			}
+		}
+	})
+	node := g.agent.state()
+	for _, job := range versions {
+		for _, group := range job.Groups {
+			for _, task := range group.Tasks {
+				if task.Driver == driver {
+					configs = append(configs, taskenv.ConfigOn(node, job, group, task))
+				}
+			}
+		}
+	}
+	return configs
 }
 
 func (g garbage) Collect(ctx context.Context, item gc.Garbage) error {

@@ -2,6 +2,8 @@
 package taskenv
 
 import (
+	"bytes"
+	"encoding/json"
 	"maps"
 	"net/netip"
 	"path/filepath"
@@ -62,6 +64,18 @@ func (e Env) Err() error { return e.err }
 func Check(job *model.Job, group *model.Group, task *model.Task) error {
 	nowhere := &model.NodeState{Node: &model.Node{}, Control: &model.NodeControl{}}
 	return Env{vars: map[string]string{}, node: nowhere, inherited: inheritedBy(Scope{})}.addJobsOwn(job, group, task)
+}
+
+// ConfigOn returns a task's config with those references resolved that are the same for all its allocs on a node.
+func ConfigOn(node *model.NodeState, job *model.Job, group *model.Group, task *model.Task) json.RawMessage {
+	if !bytes.Contains(task.Config, []byte("${")) {
+		return task.Config
+	}
+	e := Env{vars: map[string]string{}, node: node, inherited: inheritedBy(Scope{})}
+	e.vars["NOMAD_NAMESPACE"], e.vars["NOMAD_JOB_ID"], e.vars["NOMAD_JOB_NAME"] = job.Key.Namespace, job.Key.ID, job.Name
+	e.vars["NOMAD_GROUP_NAME"], e.vars["NOMAD_TASK_NAME"], e.vars["NOMAD_DC"] = group.Name, task.Name, node.Datacenter
+	_ = e.addJobsOwn(job, group, task) // what cannot be resolved stays as it is
+	return e.ExpandConfig(task.Config)
 }
 
 func inheritedBy(s Scope) func() map[string]string {

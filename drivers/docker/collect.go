@@ -2,6 +2,7 @@ package docker
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"os"
 	"slices"
@@ -20,14 +21,14 @@ import (
 // strayPrefix starts the garbage ID of a container. Any other is an image's.
 const strayPrefix = "container "
 
-// Garbage lists the images that the driver brought and no container uses, and the containers of this node
-// that belong to no task or sandbox. While the engine is away there is nothing that could be collected.
-func (d *Driver) Garbage(ctx context.Context) ([]drivers.Garbage, error) {
+// Garbage lists the images that the driver brought and that no container uses and no wanted config names, and the
+// containers of this node that belong to no task or sandbox. While the engine is away there is nothing that could be collected.
+func (d *Driver) Garbage(ctx context.Context, wanted []json.RawMessage) ([]drivers.Garbage, error) {
 	e := d.connection()
 	if e == nil {
 		return nil, nil
 	}
-	idle := d.images.idle() // before the listing, in which a start that ends meanwhile then shows
+	idle := withoutWanted(d.images.idle(), wanted) // before the listing, in which a start that ends meanwhile then shows
 	containers, err := e.ContainerList(ctx, container.ListOptions{All: true})
 	if err != nil {
 		return nil, fmt.Errorf("listing containers: %w", err)
@@ -52,6 +53,29 @@ func (d *Driver) Garbage(ctx context.Context) ([]drivers.Garbage, error) {
 		}
 	}
 	return garbage, nil
+}
+
+// withoutWanted leaves out the images that some configs name. Of several that have had one name, as latest does, that is
+// the one that was brought last.
+func withoutWanted(images []broughtImage, wanted []json.RawMessage) (rest []broughtImage) {
+	if len(images) == 0 {
+		return nil
+	}
+	names := map[string]bool{}
+	for _, config := range wanted {
+		var c struct{ Image string }
+		_ = json.Unmarshal(config, &c) // a config that names no image keeps none
+		if name, err := parseImage(c.Image); err == nil {
+			names[name.String()] = true
+		}
+	}
+	for _, b := range slices.Backward(images) {
+		if !names[b.Name] {
+			rest = append(rest, b)
+		}
+		delete(names, b.Name)
+	}
+	return rest
 }
 
 // Collect removes one piece of garbage, unless it has come back into use.

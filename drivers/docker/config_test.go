@@ -143,7 +143,7 @@ func TestContainerNamesAreValidAndDistinct(t *testing.T) {
 }
 
 func TestSleeperStartsAtItsCode(t *testing.T) {
-	for machine, codeSize := range map[string]uint64{"x86_64": 9, "aarch64": 28, "armv7l": 12} {
+	for machine, codeSize := range map[string]uint64{"amd64": 9, "arm64": 28, "arm": 12} {
 		program, err := sleeper(machine)
 		must(t, err)
 		file, err := elf.NewFile(bytes.NewReader(program))

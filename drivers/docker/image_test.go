@@ -3,6 +3,7 @@ package docker
 import (
 	"context"
 	"encoding/base64"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -21,8 +22,8 @@ import (
 	"caravan/drivers/drivertest"
 )
 
-func (n *node) garbage() []drivers.Garbage {
-	garbage, err := n.driver.Garbage(n.tb.Context())
+func (n *node) garbage(wanted ...json.RawMessage) []drivers.Garbage {
+	garbage, err := n.driver.Garbage(n.tb.Context(), wanted)
 	must(n.tb, err)
 	return garbage
 }
@@ -73,6 +74,7 @@ func TestPullAndCollect(t *testing.T) {
 	if len(garbage) != 1 || garbage[0].Description != "image "+name || garbage[0].Bytes == 0 || time.Until(garbage[0].Due) < 50*time.Minute {
 		t.Fatalf("garbage: %+v", garbage)
 	}
+	drivertest.Equal(t, "garbage while a job wants it", len(n.garbage(tasks[0].Spec.Config)), 0)
 	again := use(false)
 	again.Start()
 	must(t, n.driver.Collect(t.Context(), garbage[0].ID))
@@ -81,6 +83,13 @@ func TestPullAndCollect(t *testing.T) {
 	must(t, n.driver.Collect(t.Context(), garbage[0].ID))
 	drivertest.Equal(t, "kept", n.has(name), false)
 	drivertest.Equal(t, "garbage left", len(n.garbage()), 0)
+}
+
+func TestOnlyTheNewestImageOfAWantedNameStays(t *testing.T) {
+	const app, other = "docker.io/library/app:latest", "docker.io/library/other:1"
+	rest := withoutWanted([]broughtImage{{Name: app, ID: "old"}, {Name: app, ID: "new"}, {Name: other, ID: "other"}},
+		[]json.RawMessage{[]byte(`{"image": "app"}`), []byte(`{"image": "other:${FROM_A_TEMPLATE}"}`), []byte(`{}`)})
+	drivertest.Equal(t, "what may go", len(rest) == 2 && rest[0].ID == "other" && rest[1].ID == "old", true)
 }
 
 func TestLogins(t *testing.T) {

@@ -6,6 +6,8 @@ import (
 	"strings"
 	"testing"
 
+	"golang.org/x/sys/unix"
+
 	"caravan/drivers"
 	"caravan/drivers/drivertest"
 	"caravan/internal/rig"
@@ -62,12 +64,22 @@ func TestLongAndUnfinishedLines(t *testing.T) {
 	drivertest.Equal(t, "output that the engine drops", printed(t, n.task(script, block{"logging": block{"type": "none"}})), "")
 }
 
-func TestPrivilegedContainersAndDevices(t *testing.T) {
+func TestPrivilegedContainers(t *testing.T) {
 	n := newNode(t, NodeConfig{AllowPrivileged: true})
+	if strings.HasPrefix(n.driver.connection().info.ServerVersion, "20.") {
+		for capability := range uintptr(unix.CAP_LAST_CAP + 1) {
+			if held, _ := unix.PrctlRetInt(unix.PR_CAPBSET_READ, capability, 0, 0, 0); held == 0 {
+				t.Skipf("this engine starts no privileged container unless it has every capability, and it lacks number %d", capability)
+			}
+		}
+	}
 	const mount = "mount -t tmpfs tmpfs /tmp 2>/dev/null && echo mounted; [ -c /dev/kmsg ] && echo has the devices; true"
 	drivertest.Equal(t, "unprivileged", printed(t, n.task(mount, nil)), "")
 	drivertest.Equal(t, "privileged", printed(t, n.task(mount, block{"privileged": true})), "mounted\nhas the devices\n")
+}
 
+func TestDevices(t *testing.T) {
+	n := newNode(t, NodeConfig{AllowPrivileged: true})
 	// Unlike /dev/null, this is a device that a container may not open unless it is given it.
 	const open = "for mode in '<' '>'; do (eval exec 3$mode/dev/given) 2>/dev/null && echo $mode; done; true"
 	for permissions, want := range map[string]string{"r": "<\n", "rw": "<\n>\n"} {

@@ -2,6 +2,7 @@ package plugin
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -75,7 +76,7 @@ func (*probe) DestroySandbox(context.Context, model.AllocID) error {
 	return fmt.Errorf("wrapped: %w", &drivers.StartError{Message: "busy", Retry: true})
 }
 
-func (*probe) Garbage(context.Context) ([]drivers.Garbage, error) {
+func (*probe) Garbage(context.Context, []json.RawMessage) ([]drivers.Garbage, error) {
 	return []drivers.Garbage{{ID: "image"}}, nil
 }
 
@@ -124,7 +125,7 @@ func TestOptionalInterfacesAndErrorsPassThrough(t *testing.T) {
 	run(t, h)
 	sandbox, err := h.CreateSandbox(t.Context(), drivers.SandboxSpec{Hostname: "web"})
 	drivertest.Equal(t, "sandbox", fmt.Sprint(sandbox, err), "{web  192.0.2.1} <nil>")
-	garbage, err := h.Garbage(t.Context())
+	garbage, err := h.Garbage(t.Context(), nil)
 	drivertest.Equal(t, "garbage", err == nil && len(garbage) == 1, true)
 	fault, ok := errors.AsType[*model.Fault](h.Collect(t.Context(), garbage[0].ID))
 	drivertest.Equal(t, "fault", ok && *fault == model.Fault{Kind: model.Conflict, Message: "image is in use"}, true)
@@ -209,7 +210,7 @@ func TestLazyLaunch(t *testing.T) {
 	}})
 	run(t, h)
 	status, statusErr := h.Status(t.Context(), model.DriverStatus{})
-	garbage, garbageErr := h.Garbage(t.Context())
+	garbage, garbageErr := h.Garbage(t.Context(), nil)
 	entries, dirErr := os.ReadDir(h.config.Dir)
 	drivertest.Equal(t, "error", errors.Join(statusErr, garbageErr, dirErr), nil)
 	drivertest.Equal(t, "dormant", !status.Detected && len(garbage) == 0 && len(entries) == 0, true)

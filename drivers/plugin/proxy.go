@@ -2,6 +2,7 @@ package plugin
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"syscall"
 
@@ -188,11 +189,11 @@ func (h *Host) DestroySandbox(ctx context.Context, alloc model.AllocID) error {
 }
 
 // Garbage implements [drivers.Collector].
-func (h *Host) Garbage(ctx context.Context) ([]drivers.Garbage, error) {
+func (h *Host) Garbage(ctx context.Context, wanted []json.RawMessage) ([]drivers.Garbage, error) {
 	if h.dormant(ctx) {
 		return nil, nil
 	}
-	return call[[]drivers.Garbage](ctx, h, "Garbage", None{})
+	return call[[]drivers.Garbage](ctx, h, "Garbage", wanted)
 }
 
 // Collect implements [drivers.Collector].

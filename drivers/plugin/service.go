@@ -2,6 +2,7 @@ package plugin
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net/rpc"
@@ -174,9 +175,9 @@ func (s *service) DestroySandbox(r Request[model.AllocID], reply *Reply[None]) e
 	return nil
 }
 
-func (s *service) Garbage(r Request[None], reply *Reply[[]drivers.Garbage]) error {
+func (s *service) Garbage(r Request[[]json.RawMessage], reply *Reply[[]drivers.Garbage]) error {
 	if collector, ok := s.driver.(drivers.Collector); ok {
-		return answer(s, r.Call, reply, collector.Garbage)
+		return answer(s, r.Call, reply, bind(collector.Garbage, r.Args))
 	}
 	return nil
 }

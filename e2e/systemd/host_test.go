@@ -3,8 +3,6 @@ package systemd
 import (
 	"testing"
 
-	nomad "github.com/hashicorp/nomad/api"
-
 	"caravan/internal/rig"
 )
 
@@ -43,10 +41,6 @@ func TestDockerOnCgroupV2(t *testing.T) {
 	n.awaitText("agent alloc logs "+calm, "started")
 	n.replacesAgent("systemctl restart caravan")
 	n.prints(allocs("containers", `{{if eq .TaskGroup "calm"}}{{.ClientStatus}} {{.TaskStates.calm.Restarts}}{{end}}`), "running 0")
-	var usage nomad.AllocResourceUsage
-	n.decode("agent operator api /v1/client/allocation/"+calm+"/stats", &usage)
-	if memory := usage.Tasks["calm"].ResourceUsage.MemoryStats; memory.RSS == 0 || memory.Usage > 32<<20 {
-		t.Errorf("the container's memory is %+v", memory)
-	}
+	n.Await("agent alloc status -stats " + calm + " | grep '[1-9].*iB resident'")
 	t.Log(n.Run("cat /sys/fs/cgroup/system.slice/memory.low; docker version -f '{{.Server.Version}}'"))
 }

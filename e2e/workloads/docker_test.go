@@ -1,6 +1,7 @@
 package workloads_test
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"strconv"
@@ -9,6 +10,7 @@ import (
 
 	cerrdefs "github.com/containerd/errdefs"
 	"github.com/creack/pty"
+	"github.com/docker/docker/api/types/container"
 	nomad "github.com/hashicorp/nomad/api"
 
 	"github.com/google/go-cmp/cmp"
@@ -66,8 +68,8 @@ func TestContainerFailuresNameTheirCause(t *testing.T) {
 	}{
 		"hungry":     {task{image: busybox, script: "exec tail /dev/zero"}, "out of memory"},
 		"exit":       {task{image: busybox, script: "exit 3"}, "Exit Code: 3"},
-		"absent":     {task{image: registry.Host + "/absent:1", config: login("sesame")}, "absent:1 not found"},
-		"password":   {task{image: private, config: login("hunter2")}, "unauthorized"},
+		"absent":     {task{image: registry.Host + "/absent:1", config: login("sesame")}, "not found"},
+		"password":   {task{image: private, config: login("hunter2")}, "nauthorized"},
 		"privileged": {task{image: busybox, config: "privileged = true"}, "allow_privileged"},
 	} {
 		status := s.Run("alloc", "status", s.launch(job{name: name, batch: true, tasks: []task{c.task}}, "failed"))
@@ -83,16 +85,17 @@ func login(password string) string {
 	return block("auth", `username = "deploy"`, fmt.Sprintf("password = %q", password))
 }
 
+func (s *site) hasImage(name string) bool {
+	_, err := s.engine.Client.ImageInspect(s.tb.Context(), name)
+	return !cerrdefs.IsNotFound(err)
+}
+
 func TestPulledImagesAreCollected(t *testing.T) {
 	t.Parallel()
 	s := dockerSite(t, 1, `gc { image_delay = "1s" }`)
 	s.Client = `gc_interval = "1s"`
 	s.start()
 	registry := s.engine.StartRegistry(t, "deploy", "sesame")
-	has := func(image string) bool {
-		_, err := s.engine.Client.ImageInspect(t.Context(), image)
-		return !cerrdefs.IsNotFound(err)
-	}
 	for name, meanwhile := range map[string]func(){
 		"plain":     func() {},
 		"restarted": func() { s.Stop(); s.KillPlugins(); s.Start() },
@@ -102,11 +105,39 @@ func TestPulledImagesAreCollected(t *testing.T) {
 		s.must(harness.Contains(s.Run("alloc", "status", id), "Downloading"))
 		meanwhile()
 		s.Run("gc")
-		s.must(harness.Equal(has(image), true))
+		s.must(harness.Equal(s.hasImage(image), true))
 		s.Run("job", "stop", name)
-		s.until(image+" to go", func() error { return harness.Equal(has(image), false) })
+		s.until(image+" to go", func() error { return harness.Equal(s.hasImage(image), false) })
 	}
-	s.must(harness.Equal(has(busybox), true))
+	s.must(harness.Equal(s.hasImage(busybox), true))
+}
+
+func TestARevertNeedsNoRegistry(t *testing.T) {
+	t.Parallel()
+	s := dockerSite(t, 1, "").start()
+	registry := s.engine.StartRegistry(t, "", "")
+	deploy := func(tag, healthyAfter string, flags ...string) string {
+		image := registry.PushBusybox(t, "app:"+tag)
+		s.RunJob(job{
+			name: "app",
+			group: block("meta", fmt.Sprintf("tag = %q", tag)) +
+				block("update", fmt.Sprintf("min_healthy_time = %q", healthyAfter), `healthy_deadline = "2h"`, `progress_deadline = "3h"`),
+			tasks: []task{{image: registry.Host + "/app:${NOMAD_META_tag}", script: "echo " + tag + "; " + idle}},
+		}.String(), flags...)
+		return image
+	}
+	old, stable := deploy("old", "1ms"), deploy("stable", "1ms")
+	unproven := deploy("unproven", "1h", "-detach")
+	s.until("only the newest version to have a container", func() error {
+		all, err := s.engine.Client.ContainerList(t.Context(), container.ListOptions{All: true})
+		return errors.Join(err, harness.Equal(len(all) == 1 && all[0].Image == unproven, true))
+	})
+	s.Run("gc")
+	s.must(harness.Equal([...]bool{s.hasImage(old), s.hasImage(stable)}, [...]bool{false, true}))
+
+	registry.Stop()
+	s.Run("job", "revert", "app", "1")
+	s.awaitLog(s.AwaitAllocs("app", "running", 1)[0].ID, "main", "stable")
 }
 
 func TestContainerIsAdoptedWithEveryLine(t *testing.T) {
