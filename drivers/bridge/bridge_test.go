@@ -243,3 +243,17 @@ func TestPortsComeBackAfterAReloadOfTheFirewall(t *testing.T) {
 		awaitAnswer(":8002", "new")
 	}
 }
+
+func TestPortsPassTheLegacyFirewall(t *testing.T) {
+	iptables := rig.NeedProgram(t, "iptables-legacy")
+	peer, inside := isolated(t)
+	if !inside {
+		return
+	}
+	sh(t, iptables+" -P FORWARD DROP")
+	s := New("/run/a")
+	create(t, s, spec(hostIP, 8001))
+	serve(t, create(t, s, spec(hostIP, 8002)).NetNS, "a")
+	drivertest.Equal(t, "from another host", ask(t, peer, hostIP+":8002", patience), "a "+peerIP)
+	drivertest.Equal(t, "rules", strings.Count(sh(t, iptables+" -S FORWARD"), "caravan+"), 2)
+}

@@ -56,6 +56,7 @@ func installRules() error {
 func passFirewall() error {
 	return firewall.Exception{
 		Comment: "caravan", Hook: nftables.ChainHookForward,
+		Legacy: []string{"-i " + linkPrefix + "+", "-o " + linkPrefix + "+"},
 		Accept: func(bool) []match { return []match{onLink(expr.MetaKeyIIFNAME), onLink(expr.MetaKeyOIFNAME)} },
 	}.Ensure()
 }

@@ -3,6 +3,7 @@ package firewall
 import (
 	"encoding/binary"
 	"errors"
+	"fmt"
 	"math"
 	"net/netip"
 	"slices"
@@ -77,8 +78,10 @@ func (r DNSRedirect) Remove() error {
 
 // exception opens the resolver's port in a firewall that denies by default, as ufw does.
 func (r DNSRedirect) exception() Exception {
+	port := fmt.Sprintf(" -d %s --dport %d", netip.Addr(r), ResolverPort)
 	return Exception{
 		Comment: r.table().Name, Hook: nftables.ChainHookInput, First: true,
+		Legacy: []string{"-p udp" + port, "-p tcp" + port},
 		Accept: func(iptables bool) []Match {
 			udp, tcp := toPort(ResolverPort), toPort(ResolverPort)
 			if iptables { // before 1.8.8 it knows ports only as its own extensions

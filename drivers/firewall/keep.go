@@ -15,6 +15,8 @@ import (
 const (
 	// settle lets a reload, which is many changes, get on before the rules are looked at.
 	settle = 100 * time.Millisecond
+	// legacyEvery is how often the rules of iptables-legacy are looked at, since nothing tells of a change to those.
+	legacyEvery = 10 * time.Second
 	// longestPause bounds the wait after restore has failed.
 	longestPause = time.Minute
 )
@@ -44,7 +46,12 @@ func Keep(ctx context.Context, restore func() error, failed func(error)) error {
 			pause = pauses.NextBackOff()
 		} else {
 			pauses.Reset()
+			var due <-chan time.Time
+			if legacyInUse() {
+				due = time.After(legacyEvery)
+			}
 			select {
+			case <-due:
 			case <-changed:
 			case <-ctx.Done():
 			}

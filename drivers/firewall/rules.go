@@ -1,4 +1,4 @@
-// Package firewall keeps Caravan's packet rules in force beside the host's own firewall, through nftables.
+// Package firewall keeps Caravan's packet rules in force beside the host's own firewall.
 package firewall
 
 import (
@@ -61,13 +61,21 @@ type Exception struct {
 	// Accept returns what to accept. For a chain of iptables it must use only what iptables can read back, or that
 	// program refuses to touch the table, and so do Docker and ufw.
 	Accept func(iptables bool) []Match
+	// Legacy says the same in the options of iptables.
+	Legacy []string
+}
+
+func (e Exception) isNeeded(dropsTheRest, hasRules bool) bool {
+	return dropsTheRest || e.First && hasRules
 }
 
 // Ensure adds the rules to each chain that could drop a packet, and lacks them.
-func (e Exception) Ensure() error {
+func (e Exception) Ensure() error { return errors.Join(e.ensure(), e.ensureLegacy()) }
+
+func (e Exception) ensure() error {
 	return e.inEachChain(func(conn *nftables.Conn, chain *nftables.Chain, rules []*nftables.Rule) {
 		dropsTheRest := chain.Policy != nil && *chain.Policy == nftables.ChainPolicyDrop
-		if slices.ContainsFunc(rules, e.marks) || !dropsTheRest && (!e.First || len(rules) == 0) {
+		if slices.ContainsFunc(rules, e.marks) || !e.isNeeded(dropsTheRest, len(rules) > 0) {
 			return
 		}
 		var onlyIPv4 Match
@@ -90,7 +98,9 @@ func (e Exception) Ensure() error {
 }
 
 // Remove takes the rules out again.
-func (e Exception) Remove() error {
+func (e Exception) Remove() error { return errors.Join(e.remove(), e.removeLegacy()) }
+
+func (e Exception) remove() error {
 	return e.inEachChain(func(conn *nftables.Conn, _ *nftables.Chain, rules []*nftables.Rule) {
 		for _, rule := range rules {
 			if e.marks(rule) {

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/docker/docker/api/types/network"
@@ -161,11 +162,28 @@ func TestNamesAlwaysResolveInContainers(t *testing.T) {
 		"iptables -A INPUT -i lo -j ACCEPT; iptables -P INPUT DROP",
 		"iptables -F INPUT; iptables -A INPUT -i lo -j ACCEPT; iptables -A INPUT -j REJECT",
 		"iptables-save | iptables-restore; iptables -S INPUT | grep -c 'dport 8653' | grep -x 2",
+		"iptables-legacy -A INPUT -i lo -j ACCEPT; iptables-legacy -P INPUT DROP; nft add table wake", // its first use ever is noticed only with some other change
 		"nft 'flush ruleset; add table inet f; add chain inet f in { type filter hook input priority 0; policy drop; }; add rule inet f in iif lo accept'",
 	} {
 		s.output(s.engine.Command("sh", "-ec", firewall))
 		s.until("names to resolve after "+firewall, resolve)
 	}
+}
+
+func TestThePluginTakesItsRulesWithIt(t *testing.T) {
+	t.Parallel()
+	s := dockerSite(t, 1, "")
+	s.output(s.engine.Command("sh", "-ec", "iptables -A INPUT -p tcp --dport 23 -j DROP; iptables-legacy -A INPUT -p tcp --dport 23 -j DROP"))
+	rules := func() int {
+		return strings.Count(s.output(s.engine.Command("sh", "-c", "nft list tables; iptables -S; iptables-legacy -S")), "caravan-dns")
+	}
+	s.start()
+	s.must(harness.Equal(rules(), 5))
+	s.Stop()
+	for _, plugin := range s.Plugins() {
+		plugin.Signal(syscall.SIGTERM)
+	}
+	s.until("the rules to go", func() error { return harness.Equal(rules(), 0) })
 }
 
 func TestAJobCanHavePort53(t *testing.T) {
