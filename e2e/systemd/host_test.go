@@ -24,7 +24,7 @@ func TestServiceNamesResolveThroughResolved(t *testing.T) {
 	n.prints("resolvectl dns | grep Global", "Global:")
 }
 
-func TestDockerOnCgroupV2(t *testing.T) {
+func TestDockerInAVM(t *testing.T) {
 	if !*useVM {
 		t.Skip("runs only with -vm")
 	}

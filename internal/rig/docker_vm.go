@@ -20,8 +20,9 @@ const startEngine = `
 	cp -n /media/docker/lib/* /usr/lib/x86_64-linux-gnu/ || true
 	rm -r /media/docker/lib
 	ln -s /media/docker/* /usr/local/bin/
-	systemd-run --unit docker -p Type=notify -p Delegate=yes -p TimeoutStartSec=170 \
-		dockerd --bridge none --iptables=false --storage-driver vfs
+	service() { systemd-run --unit $1 -p Type=notify -p Delegate=yes -p TimeoutStartSec=170 "$@" || { journalctl -u $1; exit 1; }; }
+	service containerd
+	service dockerd --bridge none --iptables=false --ip6tables=false --storage-driver vfs
 	docker import /media/busybox.tar busybox:1`
 
 // BootDockerVM is [BootVM] on pure cgroup v2, with an engine that has the image busybox:1. Its containers can use only
