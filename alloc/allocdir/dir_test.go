@@ -165,3 +165,12 @@ func BenchmarkMake(b *testing.B) {
 		newDir(b, tree)
 	}
 }
+
+func BenchmarkSecretsInMemory(b *testing.B) {
+	rig.NeedRoot(b)
+	d := newDir(b, NewTree(b.TempDir()))
+	for b.Loop() {
+		must(b, d.MountSecrets("web", 1))
+		must(b, d.DropSecrets())
+	}
+}
