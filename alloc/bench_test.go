@@ -6,6 +6,7 @@ import (
 	"runtime"
 	"sync"
 	"testing"
+	"time"
 
 	"caravan/drivers"
 	"caravan/model"
@@ -41,7 +42,7 @@ func benchRunners(b *testing.B, driver *instant) func() *Runner {
 	return func() *Runner {
 		a, placement := *first, *first.Placement
 		placement.ID, a.Placement = model.NewID[model.AllocID](), &placement
-		a.Report = node.Accept(&a, grant)
+		a.Report = FirstReport(&a, grant, node.config.BootID, time.Now())
 		return node.NewRunner(&a)
 	}
 }

@@ -112,11 +112,10 @@ func (n *Node) Dir(id model.AllocID) allocdir.Dir { return n.tree.Dir(id) }
 // Queued returns how many allocs wait for their folders to be made.
 func (n *Node) Queued() int { return int(n.queued.Load()) }
 
-// Accept returns the report that accepts an offer with a grant. A runner takes any other first report too, but
+// FirstReport returns the report that accepts an offer with a grant. A runner takes any other first report too, but
 // then has to publish one more before it can start.
-func (n *Node) Accept(a *model.Alloc, grant model.Grant) *model.Report {
-	now := time.Now()
-	report := &model.Report{Alloc: a.ID, Job: a.Job, Node: a.Node, Grant: grant, BootID: n.config.BootID, Updated: now}
+func FirstReport(a *model.Alloc, grant model.Grant, bootID string, now time.Time) *model.Report {
+	report := &model.Report{Alloc: a.ID, Job: a.Job, Node: a.Node, Grant: grant, BootID: bootID, Updated: now}
 	report.Readers = a.GroupSpec().RawExecReaders(builtin.Traits)
 	for _, task := range a.GroupSpec().Tasks {
 		report.Tasks = append(report.Tasks, newTaskState(task.Name, now))

@@ -95,7 +95,7 @@ func (m *machine) run() {
 	a := *m.alloc
 	a.Report = m.host.stored
 	if a.Report == nil {
-		a.Report = m.node.Accept(&a, grant)
+		a.Report = FirstReport(&a, grant, m.node.config.BootID, time.Now())
 	}
 	m.host.Publish(a.Report)
 	runner := m.node.NewRunner(&a)

@@ -50,7 +50,8 @@ func (n *Node) tearDown(ctx context.Context, id model.AllocID, tasks []driverTas
 	if ctx.Err() != nil {
 		return ctx.Err() // a task may still be using the rest
 	}
-	cleanUp(1, "cannot remove the alloc's secrets", func(ctx context.Context) error {
+	cleanUp(1, "cannot remove the alloc's secrets", func(context.Context) error {
+		// It has no time limit: a slow disk may keep it from its turn, and nothing else would undo the mounts.
 		return n.inTurn(ctx, n.Dir(id).DropSecrets)
 	})
 	for _, sandboxer := range sandboxers {

@@ -95,7 +95,7 @@ func (w *world) run(before ...func(*Runner)) {
 	w.host.locked(func() {
 		w.host.latest = w.host.stored
 		if w.host.latest == nil {
-			w.host.latest = node.Accept(&a, grant)
+			w.host.latest = FirstReport(&a, grant, node.config.BootID, time.Now())
 		}
 		a.Report = w.host.latest
 	})

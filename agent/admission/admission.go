@@ -75,7 +75,7 @@ func New(options Options) *Admission {
 		Options: options,
 		events:  make(chan event), turns: make(chan chan struct{}), adopted: make(chan struct{}),
 		recordChanged: bell.New(), driverChanged: bell.New(),
-		machine: newMachine(options.Node, options.BootID, options.Runners.Accept),
+		machine: newMachine(options.Node, options.BootID),
 		changes: recordsChanged{jobs: map[model.JobKey]bool{}},
 		runners: map[model.AllocID]*runner{},
 	}

@@ -27,8 +27,6 @@ type records interface {
 type machine struct {
 	node   model.NodeID
 	bootID string
-	// firstReport returns the report that accepts an offer.
-	firstReport func(*model.Alloc, model.Grant) *model.Report
 
 	knowledge knowledge
 	// listed is set once every driver has listed its tasks. Until then, listErr is why the last attempt failed.
@@ -92,9 +90,9 @@ const (
 	fromPeer
 )
 
-func newMachine(node model.NodeID, bootID string, firstReport func(*model.Alloc, model.Grant) *model.Report) *machine {
+func newMachine(node model.NodeID, bootID string) *machine {
 	return &machine{
-		node: node, bootID: bootID, firstReport: firstReport,
+		node: node, bootID: bootID,
 		allocs: map[model.AllocID]*localAlloc{},
 		byJob:  map[model.JobKey]map[model.AllocID]*localAlloc{},
 		offers: map[model.AllocID]bool{},

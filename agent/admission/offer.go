@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"slices"
 
+	"caravan/alloc"
 	"caravan/model"
 	"caravan/scheduler"
 )
@@ -77,7 +78,7 @@ func (s *step) judge(a *model.Alloc, node *model.NodeState, ports *portProbes) (
 func (s *step) accept(a *model.Alloc, grant model.Grant) {
 	delete(s.offers, a.ID)
 	l := s.add(a.ID)
-	s.account(l, s.firstReport(a, grant))
+	s.account(l, alloc.FirstReport(a, grant, s.bootID, s.now))
 	s.put(l.report)
 	s.supervise(l, a)
 }

@@ -96,10 +96,6 @@ func newPlayer(t *testing.T, out *strings.Builder) *player {
 
 func (p *player) bootID() string { return "boot" + strconv.Itoa(p.boots) }
 
-func (p *player) firstReport(a *model.Alloc, grant model.Grant) *model.Report {
-	return &model.Report{Alloc: a.ID, Job: a.Job, Node: a.Node, Grant: grant, BootID: p.bootID()}
-}
-
 func (p *player) number(text string) int {
 	n, err := strconv.Atoi(text)
 	if err != nil {
@@ -122,7 +118,7 @@ func (p *player) command(verb string, args []string) {
 			p.boots++
 		}
 	case "start":
-		p.machine, p.changes.allocs = newMachine(thisNode, p.bootID(), p.firstReport), nil
+		p.machine, p.changes.allocs = newMachine(thisNode, p.bootID()), nil
 		clear(p.changes.jobs)
 		p.handle(started{})
 	case "synced":
