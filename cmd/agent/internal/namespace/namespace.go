@@ -32,7 +32,7 @@ func Command() *cli.Command {
 			Run: apply,
 		}.Command(),
 		verb.Verb{
-			Name: "delete", Args: "NAME", Summary: "Delete a namespace that is empty",
+			Name: "delete", Args: "NAME", Summary: "Delete a namespace that has no variables, and only dead jobs",
 			Examples: []string{"namespace delete staging"},
 			Run:      remove,
 		}.Command())
