@@ -54,7 +54,7 @@ func (n *Node) hasRoom(memoryMB int, ports []int) bool {
 	return memoryMB <= n.Config.Client.MemoryTotalMB
 }
 
-// checkRestart judges a further run of one alloc. No job here allows restarts, so only a reboot calls for one.
+// checkRestart judges a further run of one alloc. Few jobs here allow restarts, so as a rule only a reboot calls for one.
 func (w *World) checkRestart(p *Process) {
 	if p.Node.ID != p.offer.Node || p.Node.clone {
 		w.violate(tasksAreAccounted, "%v runs %v, which is another machine's", p.Node, p)
@@ -68,7 +68,7 @@ func (w *World) checkRestart(p *Process) {
 	case p.Node.disk.lost.After(last.Started): // With its state, the node may have lost all trace of the run.
 	case last.fate == finished:
 		w.violate(finishedStaysDone, "%v starts again", p)
-	case last.boot == p.boot:
+	case last.boot == p.boot && !w.options.RestartsInPlace:
 		w.violate(nothingMoves, "%v starts again without a reboot", p)
 	}
 }
@@ -159,6 +159,7 @@ func (w *World) excused() bool { return w.waived || w.amnesia }
 func (w *World) checkSignal(l *life, p *Process) {
 	p.stoppedFor = p.offer.cause
 	switch {
+	case p.offer.cause == "" && w.options.RestartsInPlace:
 	case p.offer.cause == "" && !l.halting && !p.offer.deleted && !w.purged(p.Job) && !p.Node.disk.lost.After(p.offer.made):
 		w.violate(tasksAreAccounted, "%v is killed for no cause", p)
 	// A canary that turns out not to be needed is a duplicate too.

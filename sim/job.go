@@ -24,8 +24,8 @@ type Job struct {
 	RunsFor, Lingers time.Duration
 	// Storage, if set, is where the task keeps rows.
 	Storage Storage
-	// InJob and InGroup are further lines for those blocks.
-	InJob, InGroup string
+	// InJob, InGroup and InTask are further lines for those blocks.
+	InJob, InGroup, InTask string
 }
 
 // group is the name of every job's group.
@@ -82,7 +82,7 @@ func (j Job) compile() (*model.Job, error) {
 		lines = append(lines, updateBlock)
 	}
 	source := fmt.Sprintf(jobFile, j.Name, jobType, j.InJob, cmp.Or(j.Count, 1), strings.Join(lines, "\n"),
-		j.Edition, j.RunsFor.Milliseconds(), j.Lingers.Milliseconds(), j.Storage, mount, cmp.Or(j.MemoryMB, 100))
+		j.Edition, j.RunsFor.Milliseconds(), j.Lingers.Milliseconds(), j.Storage, mount+"\n"+j.InTask, cmp.Or(j.MemoryMB, 100))
 	file, err := jobspec.Parse(j.Name+".nomad.hcl", []byte(source), jobspec.Options{Sandbox: true})
 	if err != nil {
 		return nil, err

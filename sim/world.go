@@ -28,6 +28,8 @@ import (
 
 // Options describes a world. The zero value is a quick network and disks, and nodes with room to spare.
 type Options struct {
+	// RestartsInPlace is set if some job's tasks may start again without a reboot, as for a template.
+	RestartsInPlace bool
 	// Seed picks the IDs of the nodes and the delays of the network.
 	Seed                 uint64
 	Latency, DiskLatency time.Duration
