@@ -55,6 +55,8 @@ func (c *Cluster) newLink(conn net.Conn, theirs *greeting, from origin) *link {
 	config := yamux.DefaultConfig()
 	config.LogOutput = io.Discard
 	config.EnableKeepAlive = false
+	// A stream may have this much under way: what a link of 1 Gbit/s holds at a round trip of 50 ms, for moving data.
+	config.MaxStreamWindowSize = 8 << 20
 	config.StreamOpenTimeout = 0
 	config.StreamCloseTimeout = 30 * time.Second
 	l.carrier = &carrier{Conn: conn}

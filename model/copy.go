@@ -200,15 +200,12 @@ type Inventory struct {
 	orders []*DataOrder
 }
 
-// InventoryOf gathers the copies that pass a test, which must treat rivals alike. A nil test passes all.
-func InventoryOf(nodes []*NodeState, wanted func(*Copy) bool) *Inventory {
+// InventoryOf gathers the copies of some nodes, whether or not those can be reached.
+func InventoryOf(nodes []*NodeState) *Inventory {
 	inventory := &Inventory{latest: map[DataID]*Copy{}}
 	for _, node := range nodes {
 		inventory.orders = append(inventory.orders, node.Orders...)
 		for _, c := range node.Copies {
-			if wanted != nil && !wanted(c) {
-				continue
-			}
 			inventory.Copies = append(inventory.Copies, c)
 			if top := inventory.latest[c.Data]; c.hasRivals() && !c.Incoming() && (top == nil || c.outranks(top)) {
 				inventory.latest[c.Data] = c

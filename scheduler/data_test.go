@@ -11,7 +11,7 @@ import (
 )
 
 func (w *world) inventory() *model.Inventory {
-	return model.InventoryOf(slices.Collect(maps.Values(w.nodes)), nil)
+	return model.InventoryOf(slices.Collect(maps.Values(w.nodes)))
 }
 
 func (w *world) putCopy(c model.Copy) {
@@ -124,7 +124,7 @@ func (w *world) plantCopy(name, volume string) {
 // checkHome checks that an alloc is placed with its slot's data, or is told to fetch it.
 func checkHome(t tester, in scheduler.Input, p *model.Placement) (hasHome bool) {
 	t.Helper()
-	inventory := model.InventoryOf(in.Nodes, nil)
+	inventory := model.InventoryOf(in.Nodes)
 	version := in.Versions[slices.IndexFunc(in.Versions, func(v *model.Job) bool { return v.Revision == p.Revision })]
 	for _, c := range inventory.Copies {
 		named := slices.ContainsFunc(version.Group(p.Group).StorageOf(p.Index), func(use model.StorageUse) bool { return use.Storage == c.Storage })

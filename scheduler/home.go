@@ -26,7 +26,7 @@ func (r *reconciler) surveyData(group *model.Group) groupData {
 		return data
 	}
 	if r.inventory == nil {
-		r.inventory = model.InventoryOf(r.Nodes, nil)
+		r.inventory = model.InventoryOf(r.Nodes)
 	}
 	data.inventory, data.copies = r.inventory, map[int][]*model.Copy{}
 	var found []model.DataKind

@@ -1,6 +1,7 @@
 package sim_test
 
 import (
+	"context"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -89,7 +90,7 @@ func TestADrainIsNotDoneBeforeTheSuccessorHasTheData(t *testing.T) {
 		sim.Run(t, 3, sim.Options{Latency: 20 * time.Millisecond}, func(w *sim.World) {
 			first := run(w, sim.Job{Name: "db", Storage: sim.StickyDisk, Lingers: time.Second})[0]
 			w.Must(first.Node.Drain(first.Node, &model.Drain{Deadline: deadline}))
-			w.Must(first.Node.Agent().Store().Until(t.Context(), func(v *store.View) bool {
+			w.Must(first.Node.Agent().Store().Until(context.Background(), func(v *store.View) bool {
 				return v.Node(first.Node.ID).Control.Drain == nil
 			}, store.KindControl.Topic()))
 			first.Node.CutPower()

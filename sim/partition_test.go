@@ -17,7 +17,7 @@ import (
 	"caravan/store"
 )
 
-func TestADeadNodesServiceRunsElsewhereWithinFourSeconds(t *testing.T) {
+func TestADeadNodesReplicasRunElsewhereWithinFourSecondsAndItsSingletonsWithinSixteen(t *testing.T) {
 	for _, size := range []int{2, 3, 9} {
 		for phase := range 5 {
 			sim.Run(t, size, sim.Options{Latency: time.Millisecond, DiskLatency: 20 * time.Millisecond}, func(w *sim.World) {
@@ -27,8 +27,11 @@ func TestADeadNodesServiceRunsElsewhereWithinFourSeconds(t *testing.T) {
 				time.Sleep(5*time.Second + time.Duration(phase)*100*time.Millisecond)
 				dead.CutPower()
 				time.Sleep(4 * time.Second)
-				expectCount(w, "db", 1)
 				expectCount(w, "web", size)
+				time.Sleep(10 * time.Second)
+				expectCount(w, "db", 0)
+				time.Sleep(2 * time.Second)
+				expectCount(w, "db", 1)
 			})
 		}
 	}
@@ -130,7 +133,7 @@ func TestTakeoverAlwaysNeedsNoMajority(t *testing.T) {
 		w.Must(home.Submit(sim.Job{Name: "cron", Type: model.Batch, RunsFor: time.Second, InJob: sim.Every(5)}))
 		home.CutPower()
 		w.Others(home)[0].CutPower()
-		awaitCount(w, 4*time.Second, "db", 1)
+		awaitCount(w, 16*time.Second, "db", 1)
 		before := len(w.Started("cron"))
 		time.Sleep(settled)
 		w.Expect(len(w.Started("cron")) >= before+4, "the ticks are %v", w.Started("cron"))

@@ -15,7 +15,7 @@ import (
 // seeds until the promise that rests on the rule is seen to break.
 func TestABrokenRuleIsCaught(t *testing.T) {
 	if !*teeth {
-		t.Skip("it compiles much of the product three times; ask for it with -teeth")
+		t.Skip("it compiles much of the product for each rule; ask for it with -teeth")
 	}
 	for _, rule := range []struct{ name, file, sound, broken, promise string }{
 		{
@@ -32,6 +32,21 @@ func TestABrokenRuleIsCaught(t *testing.T) {
 			"the cause before the signal", "alloc/runner.go",
 			"signals := r.killer.dueSignals()\n\tr.note.save()\n", "signals := r.killer.dueSignals()\n",
 			"a kill is not a failure",
+		},
+		{
+			"the home on a silent node", "model/copy.go",
+			"range node.Copies {", "range node.Copies {\nif node.Liveness == Unreachable {\ncontinue\n}",
+			"no index starts without its data",
+		},
+		{
+			"the copy that nothing uses", "gc/copies.go",
+			"default:\n\t\treturn false, from", "default:\n\t\treturn len(c.Users) > 0, from",
+			"no only copy is deleted",
+		},
+		{
+			"the stop without a majority", "scheduler/shared.go",
+			"c.OverHalf.Add(stopSharedAfter)", "c.OverHalf.Add(time.Hour)",
+			"storage never has two writers",
 		},
 	} {
 		t.Run(rule.name, func(t *testing.T) {

@@ -35,7 +35,7 @@ func replaced[T any](list []*T, next *T, isOld func(*T) bool) []*T {
 }
 
 // Inventory returns all that is known of the cluster's data.
-func (v *View) Inventory() *model.Inventory { return model.InventoryOf(v.Nodes(), nil) }
+func (v *View) Inventory() *model.Inventory { return model.InventoryOf(v.Nodes()) }
 
 // DataUsers lists the jobs whose homes a change of a copy, or of an order, may bear on.
 func (v *View) DataUsers(change Change) (jobs []model.JobKey) {

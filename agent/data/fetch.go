@@ -26,6 +26,8 @@ const (
 	// Rounds go on while the work runs until one sends no more than smallRound, or they have stopped getting shorter.
 	smallRound = 1 << 20
 	mostRounds = 10
+	// resumeAfter is the pause after a stream has broken.
+	resumeAfter = 250 * time.Millisecond
 	// progressEvery is how often the cluster is told how far a move has come.
 	progressEvery = 500 * time.Millisecond
 	// freePart is the part of its disk, one in so many, that a target keeps free. Any less and it would refuse work.

@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	"caravan/alloc"
+	"caravan/internal/retry"
 	"caravan/model"
 	"caravan/storage/mounts"
 	"caravan/store"
@@ -123,6 +124,9 @@ func (o *opening) try(ctx context.Context) (opened alloc.OpenedStorage, err erro
 		return opened, o.excludeOtherWriters(ctx, pieces, opened.Report.Kind)
 	}
 	if err := o.fetch(ctx, sources); err != nil && sources[0].Kind != model.NoData {
+		if _, broken := errors.AsType[waitError](err); broken {
+			_ = retry.Sleep(ctx, resumeAfter) // Open looks at ctx next
+		}
 		return opened, err
 	}
 	o.withoutCache = true

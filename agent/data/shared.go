@@ -72,7 +72,7 @@ func (o *opening) checkOtherWriters(pieces []*piece, standing *cluster.Standing)
 	if scheduler.NeedsMajority(o.Alloc, model.SharedData, len(standing.Roster)) && !standing.MajorityWithout("", cluster.Fenced(0)) {
 		return errNoMajority
 	}
-	inventory := model.InventoryOf(nodes, nil)
+	inventory := model.InventoryOf(nodes)
 	for _, p := range sharedCopies(pieces) {
 		for _, node := range nodes {
 			for _, c := range node.Copies {
