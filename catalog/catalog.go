@@ -1,6 +1,6 @@
 // Package catalog knows which instances each service has, and which of them a client should be sent to. The store
 // keeps one [Catalog] in step with its allocs. The HTTP API, DNS, templates and the event stream all read that one,
-// and keep no index of their own.
+// and keep no index of their own. Only Docker's plugin is sent a copy, to resolve names while the agent is down.
 package catalog
 
 import (
@@ -22,7 +22,7 @@ func KeyOf(e model.Endpoint) Key { return Key{e.Alloc.Job.Namespace, e.Name} }
 // Catalog indexes the service instances of live allocs. It has no lock: its owner guards it.
 //
 // Its lists leave out the instances on nodes that have been given up as unreachable, and have all others, whether
-// healthy or not. [Routable] and [Healthy] narrow them.
+// healthy or not. [Routable] narrows them.
 type Catalog struct {
 	node func(model.NodeID) *model.NodeState
 	// allocs has those that offer a service.

@@ -44,23 +44,23 @@ func TestWhoIsSentWhere(t *testing.T) {
 	set := func(id, namespace string, verdict model.Verdict, status model.CheckStatus) {
 		c.Set(model.AllocID(id), allocOf(model.AllocID(id), namespace, "up", verdict, instance(id, "web", status)))
 	}
-	expect := func(when, routable, healthy string) {
+	expect := func(when, want string) {
 		t.Helper()
-		if got := [2]string{ids(Routable(c.All())), ids(Healthy(c.All()))}; got != [2]string{routable, healthy} {
-			t.Errorf("%s: routable and healthy are %q, want %q and %q", when, got, routable, healthy)
+		if got := ids(Routable(c.All())); got != want {
+			t.Errorf("%s: %q are routable, want %q", when, got, want)
 		}
 	}
 	set("a", "prod", model.Undecided, model.CheckPending)
-	expect("while the only instance starts", "", "")
+	expect("while the only instance starts", "")
 	set("a", "prod", model.Healthy, model.CheckPassing)
 	set("b", "prod", model.Healthy, model.CheckWarning)
-	expect("when both are up", "a b", "a b")
+	expect("when both are up", "a b")
 	set("a", "prod", model.Healthy, model.CheckFailing)
-	expect("when one fails", "b", "b")
+	expect("when one fails", "b")
 	set("b", "prod", model.Healthy, model.CheckFailing)
 	set("c", "prod", model.Undecided, model.CheckFailing)
 	set("other", "staging", model.Healthy, model.CheckPassing)
-	expect("when all of one namespace fail", "a b other", "other")
+	expect("when all of one namespace fail", "a b other")
 }
 
 // Whatever happens to the allocs, the index equals a search of them all, and a follower that looks only at the services

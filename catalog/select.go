@@ -8,11 +8,6 @@ import (
 	"caravan/model"
 )
 
-// Healthy keeps, in place, the instances whose checks all pass or only warn.
-func Healthy(endpoints []model.Endpoint) []model.Endpoint {
-	return slices.DeleteFunc(endpoints, func(e model.Endpoint) bool { return !e.Healthy() })
-}
-
 // Routable keeps, in place, the instances that a proxy should send requests to. A proxy pays no heed to checks, and
 // routes to all that it is told of. The list must hold all instances of each service that is in it.
 //
