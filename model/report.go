@@ -133,6 +133,11 @@ type TaskState struct {
 	Finished    time.Time
 	LastRestart time.Time
 	Events      []TaskEvent // the latest few, oldest first
+	// Waits says what the task's credentials and templates lack.
+	Waits []Wait
+	// SigningKeys are the public keys, in PKCS #1, that verify the identities which the task holds. Every node
+	// publishes them, so that those stay valid though the cluster key has been rotated since.
+	SigningKeys [][]byte
 
 	// The rest is for the node, to go on where it left off after its agent has restarted.
 	Run       int       // the number of the latest run that is known to have begun

@@ -49,9 +49,13 @@ type Task struct {
 	Artifacts    []Artifact
 	Templates    []Template
 	VolumeMounts []VolumeMount
-	PayloadFile  string // where under local/ a dispatch's payload is written
-	Identity     Identity
+	PayloadFile  string   // where under local/ a dispatch's payload is written
+	Identity     Identity // the default one, which opens the API to the task
 	Actions      []Action
+
+	Identities []WorkloadIdentity // read them with AllIdentities
+	Vault      *Vault
+	Secrets    []SecretBlock
 }
 
 // TaskResources is what a task reserves and may use.

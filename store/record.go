@@ -34,6 +34,7 @@ const (
 	KindCopy
 	KindDataOrder
 	KindRevocation
+	KindShare
 
 	// These name no record, but parts of the view that can be watched.
 	KindLiveness
@@ -128,6 +129,8 @@ func keyOf(value Value) Key {
 		return Key{KindMember, string(v.Node)}
 	case *model.Variable:
 		return Key{KindVariable, v.Key.Namespace + "/" + v.Key.Path}
+	case *model.Share:
+		return Key{KindShare, v.Job.Namespace + "/" + v.Job.ID + " " + v.Prefix} // a prefix has no space
 	case *model.Token:
 		return Key{KindToken, string(v.ID)}
 	case *model.Revocation:
@@ -178,6 +181,8 @@ func blank(kind Kind) Value {
 		return new(model.Member)
 	case KindVariable:
 		return new(model.Variable)
+	case KindShare:
+		return new(model.Share)
 	case KindToken:
 		return new(model.Token)
 	case KindRevocation:

@@ -24,6 +24,7 @@ type View struct {
 	dispatched  map[dispatchKey][]*model.Job // one, or one for each side of a partition
 	catalog     *catalog.Catalog
 	variables   map[model.VariableKey]*model.Variable
+	shares      map[model.JobKey]map[string]*model.Share // by prefix
 	tokens      map[[32]byte]*model.Token
 	revocations map[model.TokenID]*model.Revocation
 	namespaces  map[string]*model.Namespace
@@ -100,6 +101,8 @@ func (v *View) change(change Change) {
 		change.Node = v.changeData(subject, value)
 	case *model.Variable:
 		assign(&v.variables, s.Key, as[model.Variable](value))
+	case *model.Share:
+		v.changeShare(s, value)
 	case *model.Token:
 		if replaced := as[model.Token](old); replaced != nil {
 			delete(v.tokens, replaced.Hash)

@@ -19,6 +19,7 @@ type Kind string
 const (
 	Job       Kind = "job"
 	Variable  Kind = "variable"
+	Share     Kind = "share"
 	Token     Kind = "token"
 	Namespace Kind = "namespace"
 )
@@ -84,6 +85,18 @@ func (c comparison) variable(v *store.View, saved *model.Variable) Item {
 		return item
 	}
 	return c.existing(item, changedKeys("item", saved.Items, live.Items)...)
+}
+
+// share gives back a right that was taken away on this cluster only when it is asked to overwrite.
+func (c comparison) share(v *store.View, saved *model.Share) Item {
+	item := Item{Kind: Share, Namespace: saved.Job.Namespace, Name: saved.Prefix + " with " + saved.Job.ID, Outcome: Added}
+	switch {
+	case v.Share(saved.Job, saved.Prefix) != nil:
+		return item.with(Same, "")
+	case c.own:
+		return c.existing(item, "it has been unshared")
+	}
+	return item
 }
 
 func (c comparison) namespace(v *store.View, saved *model.Namespace) Item {
