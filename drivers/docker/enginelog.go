@@ -158,6 +158,7 @@ func decodeEntry(entry []byte, stdout, stderr *[]byte) bool {
 		case fieldMetadata:
 			first, _, _ := nextField(value)
 			lastPart = first == fieldLastPart
+		default: // such as the time
 		}
 		entry = rest
 	}

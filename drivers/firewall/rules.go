@@ -18,7 +18,11 @@ import (
 const TablePrefix = "caravan"
 
 // Offsets in the IPv4 header, and in those of TCP and UDP.
-const SourceAddress, DestinationAddress, DestinationPort = 12, 16, 2
+const (
+	SourceAddress      = 12
+	DestinationAddress = 16
+	DestinationPort    = 2
+)
 
 // Match is a rule, or part of one.
 type Match = []expr.Any

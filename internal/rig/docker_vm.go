@@ -10,7 +10,7 @@ import (
 const copyDocker = `
 	cp -a "$1/." "$2"
 	mkdir -p "$2/docker/lib"
-	for program in dockerd containerd containerd-shim-runc-v2 runc docker; do
+	for program in dockerd docker-proxy containerd containerd-shim-runc-v2 runc docker; do
 		cp "$(PATH=$3:/usr/sbin:/usr/bin command -v $program)" "$2/docker"
 		ldd "$2/docker/$program" | awk '$3 ~ /^\// { print $3 }' | xargs -r cp -L -t "$2/docker/lib"
 	done`
