@@ -24,6 +24,7 @@ const (
 // Run keeps the driver connected to the engine, whenever there is one, until ctx ends. Containers go on.
 func (d *Driver) Run(ctx context.Context) error {
 	defer d.writes.close()
+	d.resumeResolver()
 	defer func() {
 		tasks, _ := d.Tasks(ctx) // it never fails
 		d.stopResolver(len(tasks) == 0)

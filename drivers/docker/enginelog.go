@@ -39,6 +39,7 @@ func defaultLogging(limits model.Logs) container.LogConfig {
 		"max-size": strconv.Itoa(max(limits.MaxFiles*limits.MaxFileSizeMB/(engineLogFiles-2), leastMB)) + "m",
 		"max-file": strconv.Itoa(engineLogFiles),
 		"compress": "false",
+		"mode":     "blocking", // whatever the engine's own default, since the other mode drops lines
 	}}
 }
 

@@ -17,6 +17,7 @@ import (
 	"github.com/miekg/dns"
 
 	"caravan/e2e/harness"
+	"caravan/internal/rig"
 )
 
 func TestBridgeNetwork(t *testing.T) {
@@ -184,6 +185,19 @@ func TestThePluginTakesItsRulesWithIt(t *testing.T) {
 		plugin.Signal(syscall.SIGTERM)
 	}
 	s.until("the rules to go", func() error { return harness.Equal(rules(), 0) })
+}
+
+func TestContainersKeepTheResolverThatTheyWereGiven(t *testing.T) {
+	t.Parallel()
+	s := dockerSite(t, 1, "").start()
+	s.offerDatabase("default", "203.0.113.5")
+	before := s.launch(job{name: "before", tasks: []task{{image: busybox, script: idle}}}, "running")
+	s.Stop()
+	s.Config = strings.Replace(s.Config, "endpoint", "disable_service_dns = true\nendpoint", 1)
+	s.Start()
+	after := s.launch(job{name: "after", tasks: []task{{image: busybox, script: idle}}}, "running")
+	s.must(harness.Equal(strings.Contains(s.inContainer(after, "cat /etc/resolv.conf"), "nameserver "+rig.DockerGateway), false))
+	s.must(harness.Contains(s.inContainer(before, "nslookup -type=a db.service.consul."), "203.0.113.5"))
 }
 
 func TestAJobCanHavePort53(t *testing.T) {
