@@ -10,9 +10,9 @@ import (
 	"caravan/drivers/plugin"
 )
 
-// KeepNetworks looks after the networks of tasks until ctx ends: it gives the catalog to the drivers that resolve service
+// keepNetworks looks after the networks of tasks until ctx ends: it gives the catalog to the drivers that resolve service
 // names, and puts mapped ports back after a reload of the firewall.
-func (a *Agent) KeepNetworks(ctx context.Context) error {
+func (a *Agent) keepNetworks(ctx context.Context) error {
 	group, ctx := errgroup.WithContext(ctx)
 	for _, driver := range a.parts.Drivers {
 		if host, ok := driver.(*plugin.Host); ok {

@@ -42,5 +42,4 @@ func TestDockerInAVM(t *testing.T) {
 	n.replacesAgent("systemctl restart caravan")
 	n.prints(allocs("containers", `{{if eq .TaskGroup "calm"}}{{.ClientStatus}} {{.TaskStates.calm.Restarts}}{{end}}`), "running 0")
 	n.Await("agent alloc status -stats " + calm + " | grep '[1-9].*iB resident'")
-	t.Log(n.Run("cat /sys/fs/cgroup/system.slice/memory.low; docker version -f '{{.Server.Version}}'"))
 }

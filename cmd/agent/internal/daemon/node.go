@@ -38,6 +38,5 @@ func (n *node) run(ctx context.Context) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return n.Run(ctx) })
 	group.Go(func() error { return n.api.Run(ctx) })
-	group.Go(func() error { return n.KeepNetworks(ctx) })
 	return group.Wait()
 }
