@@ -1,52 +1,27 @@
 package scheduler_test
 
 import (
-	"flag"
 	"fmt"
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 	"time"
 
-	"github.com/google/go-cmp/cmp"
-
+	"caravan/internal/transcript"
 	"caravan/model"
 	"caravan/scheduler"
 )
 
-var update = flag.Bool("update", false, "rewrite the transcripts in testdata")
-
 // TestTranscripts plays the scenes in testdata. A scene starts with "== title" and a world of its own. Its lines are
 // commands, comments and, indented, what the scheduler decided. `go test -update` writes the last anew.
-func TestTranscripts(t *testing.T) {
-	for _, path := range must(filepath.Glob("testdata/*.txt")) {
-		t.Run(filepath.Base(path), func(t *testing.T) {
-			want := string(must(os.ReadFile(path)))
-			got := play(t, want)
-			if *update {
-				if err := os.WriteFile(path, []byte(got), 0o644); err != nil {
-					t.Fatal(err)
-				}
-			} else if diff := cmp.Diff(strings.Split(want, "\n"), strings.Split(got, "\n")); diff != "" {
-				t.Errorf("the scheduler decides otherwise (-transcript +now):\n%s", diff)
-			}
-		})
-	}
-}
+func TestTranscripts(t *testing.T) { transcript.Run(t, play) }
 
 func play(t *testing.T, script string) string {
 	var out strings.Builder
 	var s *scene
-	for line := range strings.Lines(script) {
-		if strings.HasPrefix(line, " ") {
-			continue
-		}
-		out.WriteString(line)
-		switch words := strings.Fields(line); {
-		case len(words) == 0 || words[0] == "#":
-		case words[0] == "==":
-			t.Log(line)
+	for words := range transcript.Commands(script, &out) {
+		switch words[0] {
+		case "==":
+			t.Log(words)
 			s = newScene(t, &out)
 		default:
 			s.run(words[0], words[1:])

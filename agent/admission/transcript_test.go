@@ -3,61 +3,29 @@ package admission
 import (
 	"cmp"
 	"errors"
-	"flag"
 	"fmt"
 	"maps"
 	"net/netip"
-	"os"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
 	"testing"
 	"time"
 
-	gocmp "github.com/google/go-cmp/cmp"
-
+	"caravan/internal/transcript"
 	"caravan/model"
 )
 
-var update = flag.Bool("update", false, "rewrite the transcripts in testdata")
-
 // TestTranscripts plays the cases in testdata. A case starts with "== title" and a node of its own, which has 1000 MB.
 // Its lines are commands, comments and, indented, what the machine did. `go test -update` writes the last anew.
-func TestTranscripts(t *testing.T) {
-	paths, err := filepath.Glob("testdata/*.txt")
-	if err != nil || len(paths) == 0 {
-		t.Fatalf("no transcripts: %v", err)
-	}
-	for _, path := range paths {
-		t.Run(filepath.Base(path), func(t *testing.T) {
-			want, err := os.ReadFile(path)
-			if err != nil {
-				t.Fatal(err)
-			}
-			got := play(t, string(want))
-			if *update {
-				if err := os.WriteFile(path, []byte(got), 0o644); err != nil {
-					t.Fatal(err)
-				}
-			} else if diff := gocmp.Diff(strings.Split(string(want), "\n"), strings.Split(got, "\n")); diff != "" {
-				t.Errorf("admission decides otherwise (-transcript +now):\n%s", diff)
-			}
-		})
-	}
-}
+func TestTranscripts(t *testing.T) { transcript.Run(t, play) }
 
 func play(t *testing.T, script string) string {
 	var out strings.Builder
 	var p *player
-	for line := range strings.Lines(script) {
-		if strings.HasPrefix(line, " ") {
-			continue
-		}
-		out.WriteString(line)
-		switch words := strings.Fields(line); {
-		case len(words) == 0 || words[0] == "#":
-		case words[0] == "==":
+	for words := range transcript.Commands(script, &out) {
+		switch words[0] {
+		case "==":
 			p = newPlayer(t, &out)
 		default:
 			p.command(words[0], words[1:])

@@ -1,22 +1,16 @@
 package steward
 
 import (
-	"flag"
-	"os"
-	"path/filepath"
 	"strconv"
 	"strings"
 	"testing"
 	"time"
 
-	"github.com/google/go-cmp/cmp"
-
 	"caravan/internal/bubble"
+	"caravan/internal/transcript"
 	"caravan/model"
 	"caravan/store"
 )
-
-var update = flag.Bool("update", false, "rewrite the transcripts in testdata")
 
 // TestTranscripts plays the cases in testdata. A case starts with "== title" and a cluster of its own. Its lines are
 // commands, comments and, indented, what each node's machine put out. `go test -update` writes the last anew.
@@ -36,33 +30,19 @@ var update = flag.Bool("update", false, "rewrite the transcripts in testdata")
 //	accept, finish J  have nodes accept their offers, or end a job's allocs
 //	wait 5s           let time pass, and sync; with &, do not sync
 func TestTranscripts(t *testing.T) {
-	for _, path := range must(filepath.Glob("testdata/*.txt")) {
-		t.Run(filepath.Base(path), func(t *testing.T) {
-			want := string(must(os.ReadFile(path)))
-			var got strings.Builder
-			for _, script := range strings.SplitAfter(want, "\n\n") {
-				bubble.Test(t, func(t *testing.T) { play(t, script, &got) })
-			}
-			if *update {
-				if err := os.WriteFile(path, []byte(got.String()), 0o644); err != nil {
-					t.Fatal(err)
-				}
-			} else if diff := cmp.Diff(strings.Split(want, "\n"), strings.Split(got.String(), "\n")); diff != "" {
-				t.Errorf("the steward decides otherwise (-transcript +now):\n%s", diff)
-			}
-		})
-	}
+	transcript.Run(t, func(t *testing.T, file string) string {
+		var got strings.Builder
+		for _, script := range strings.SplitAfter(file, "\n\n") {
+			bubble.Test(t, func(t *testing.T) { play(t, script, &got) })
+		}
+		return got.String()
+	})
 }
 
 func play(t *testing.T, script string, out *strings.Builder) {
 	c := newTestCluster(t, out)
-	for line := range strings.Lines(script) {
-		if strings.HasPrefix(line, " ") {
-			continue
-		}
-		out.WriteString(line)
-		words := strings.Fields(line)
-		if len(words) == 0 || words[0] == "#" || words[0] == "==" {
+	for words := range transcript.Commands(script, out) {
+		if words[0] == "==" {
 			continue
 		}
 		// No two commands happen at the same time, so that no order depends on the random names of writers.
