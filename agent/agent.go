@@ -137,7 +137,7 @@ func assemble(current *atomic.Pointer[settings], parts Parts, log *slog.Logger) 
 		Waived: func() bool { return a.Config().Cluster.Takeover == config.Always },
 	})
 	a.runners = alloc.NewNode(alloc.Config{
-		Dir: allocs, BootID: parts.BootID, Drivers: parts.Drivers, Sandboxer: parts.Sandboxer,
+		Dir: allocs, AheadDir: a.aheadDir(), BootID: parts.BootID, Drivers: parts.Drivers, Sandboxer: parts.Sandboxer,
 		MaxKillTimeout: cfg.Client.MaxKillTimeout.Value(), SecretsInMemory: parts.Root,
 		Artifacts: cfg.Client.Artifact.Limits(), Probe: parts.Probe, Host: runnerHost{a}, Log: log,
 	})

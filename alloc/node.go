@@ -63,8 +63,10 @@ type Host interface {
 type Config struct {
 	// Dir is the absolute path of the folder, which must exist, that gets a folder for each alloc. Tasks that
 	// name a user must be able to pass through it.
-	Dir    string
-	BootID string
+	Dir string
+	// AheadDir gets the artifacts that are fetched before their allocs exist. It is on the same filesystem.
+	AheadDir string
+	BootID   string
 
 	Drivers map[model.DriverName]drivers.Driver
 	// Sandboxer makes the network namespace of a group in which no task's driver can.

@@ -140,9 +140,9 @@ func (l *launch) download(ctx context.Context) error {
 	node, env := l.runner.node, taskenv.New(l.scope)
 	into := artifact.Task{AllocDir: l.scope.AllocDir, Name: l.scope.Task.Name}
 	into.UID, into.GID = owner.IDs()
+	into.Ahead = node.AheadDir(l.scope.Alloc.Slot(), l.scope.Alloc.GroupSpec().RunDigest)
 	for _, spec := range l.scope.Task.Artifacts {
-		spec.Source, spec.Destination = env.Expand(spec.Source), env.ExpandPath(spec.Destination)
-		spec.Options, spec.Headers = env.ExpandMap(spec.Options), env.ExpandMap(spec.Headers)
+		spec = expandArtifact(env, spec)
 		if l.number > 1 && !isSecret(spec.Destination) {
 			continue
 		}

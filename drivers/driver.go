@@ -50,7 +50,7 @@ type Preparer interface {
 	// node refuses. It holds nothing that would have to be freed, and can be called again. The task's Start then needs
 	// no network, unless the driver's process has been replaced in between.
 	//
-	// The spec needs only its ID and Config, and AllocDir if the config names a file that an artifact brings.
+	// The spec needs only its Config. Without an AllocDir, whatever rests on a file of the alloc is left to Start.
 	Prepare(ctx context.Context, spec TaskSpec, progress func(message string)) error
 }
 

@@ -28,7 +28,7 @@ type Node struct {
 	HostVolumes   map[string]HostVolume
 	Drivers       map[DriverName]DriverStatus
 
-	// MovesData is set by the releases that can send and receive a copy of some data.
+	// MovesData is set by the releases that can send and receive a copy of some data, and fetch artifacts ahead.
 	MovesData bool
 
 	PeerAddr   netip.AddrPort
@@ -85,8 +85,10 @@ type HostVolume struct {
 
 // DriverStatus says whether a node can run a driver's tasks.
 type DriverStatus struct {
-	Detected    bool
-	Healthy     bool
+	Detected bool
+	Healthy  bool
+	// Pulls is set if the driver can get a task's image before the task's predecessor is stopped.
+	Pulls       bool
 	Description string
 	Attributes  map[string]string // under Nomad's names, such as driver.docker.version
 }
@@ -182,6 +184,8 @@ type NodeState struct {
 	// Copies is the data that the node has, and Orders what people have asked to be done with it.
 	Copies []*Copy
 	Orders []*DataOrder
+	// Preparations is what the node has got ready for allocs that it has yet to be offered.
+	Preparations []*Preparation
 	// AgentDown is set if its machine has answered since its agent last did, or its agent has announced a restart. Its
 	// tasks may then be running with nobody to stop them. It stays set until the agent is back.
 	AgentDown bool

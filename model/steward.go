@@ -74,6 +74,8 @@ type Ledger struct {
 	Waiting []Shortfall
 	// Pending is set while the job is due to get more allocs, such as after a reschedule delay.
 	Pending bool
+	// Preparing lists the nodes that are to get ready for allocs whose predecessors still run.
+	Preparing []PreparationRequest
 	// Reconciled is the version that Waiting and Pending speak of.
 	Reconciled RevisionID
 	// LastTick repeats the time of the latest Tick for nodes of schema 0, which read and write only this.

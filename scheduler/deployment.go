@@ -21,6 +21,7 @@ const (
 	describeSuperseded    = "Cancelled due to newer version of job"
 	describeUnhealthy     = "Failed due to unhealthy allocations"
 	describeNoProgress    = "Failed due to progress deadline"
+	describeUnprepared    = "Failed, and the old allocs go on, since the new ones cannot be prepared on "
 	describeFailedByOrder = "Deployment marked as failed"
 )
 

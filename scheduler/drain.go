@@ -129,7 +129,9 @@ func (g *groupPass) migrate(slots []*slot) {
 			g.startSuccessor(s, model.MotiveDrain)
 			budget--
 		case s.keeper.reachable():
-			g.stopAll(s, model.CauseDrained)
+			if to := g.successorsNode(s, g.versionFor(s)); to == nil || g.isPrepared(s, g.versionFor(s), to.node) {
+				g.stopAll(s, model.CauseDrained)
+			}
 			budget--
 		}
 	}

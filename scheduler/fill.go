@@ -71,6 +71,7 @@ func (g *groupPass) requestFor(s *slot, version *model.Job) request {
 		req.sticky = s.head.Node
 	}
 	g.confine(&req, s, version)
+	g.preferPrepared(&req, s, version)
 	return req
 }
 

@@ -164,7 +164,7 @@ func (o options) node(name string) *model.NodeState {
 		CoreIDs:      []int{0, 1, 2, 3},
 		DynamicPorts: model.PortRange{Min: 20000, Max: 19999 + o.number("ports", 12000)},
 		HostNetworks: map[string]netip.Addr{model.DefaultHostNetwork: netip.MustParseAddr("192.0.2.1")},
-		Drivers:      map[model.DriverName]model.DriverStatus{model.RawExec: {Detected: true, Healthy: true}},
+		Drivers:      map[model.DriverName]model.DriverStatus{model.RawExec: {Detected: true, Healthy: true, Pulls: o.has("pulls")}},
 	}
 	if o.has("rack") {
 		node.Meta = map[string]string{"rack": o["rack"]}

@@ -68,6 +68,8 @@ type Plan struct {
 	// Waiting and Pending are for the ledger. While either is set, a change of any node's usage may matter.
 	Waiting []model.Shortfall
 	Pending bool
+	// Preparing is for the ledger too.
+	Preparing []model.PreparationRequest
 	// Rebalanced is set if the ledger asks for a rebalance, and that is over.
 	Rebalanced bool
 

@@ -40,7 +40,8 @@ func (g *groupPass) heedMoveOrder(s *slot) {
 	}
 }
 
-// moveData offers a slot a successor that brings its data along, if that can be done now, and reports whether it has.
+// moveData offers a slot a successor that brings its data along, if that can be done now. It reports whether
+// the move has begun.
 func (g *groupPass) moveData(s *slot, version *model.Job, draft *model.Placement) bool {
 	h := g.homeOf(s, version.Group(g.group.Name))
 	if !g.wantsMove(&h) || g.nodes[h.node].Liveness != model.Reachable || s.has(func(m *member) bool { return m.fetching() && m.stopping() }) {
@@ -58,12 +59,16 @@ func (g *groupPass) moveData(s *slot, version *model.Job, draft *model.Placement
 			req.failures = append(req.failures, model.Attempt{Node: m.Node})
 		}
 	}
+	g.preferPrepared(&req, s, version)
 	best := g.placerFor(version).pick(req)
 	if best == nil || !best.fitsNow {
 		if s.keeper != nil {
 			g.fallShort(s, version, req)
 		}
 		return false
+	}
+	if s.keeper != nil && !g.isPrepared(s, version, best.node) {
+		return true
 	}
 	draft.Motive = model.MotiveDrain
 	if h.move != nil {

@@ -47,7 +47,9 @@ type request struct {
 	spokenFor []model.NodeID  // nor of these, which other slots need
 	sticky    model.NodeID    // has what the previous alloc left, which is nice to have
 	failures  []model.Attempt // whose nodes to avoid
-	afterStop bool            // the alloc waits for another to end, wherever it goes
+	// prepared have been asked to get ready for the alloc, and unprepared have failed to.
+	prepared, unprepared []model.NodeID
+	afterStop            bool // the alloc waits for another to end, wherever it goes
 
 	// These go into the placement; see there.
 	from    model.NodeID
@@ -239,11 +241,11 @@ func (p *placer) admits(c *candidate, req *request) bool {
 	return !p.byIndex || p.lacksData(c.node, req) == nil
 }
 
-// fitsInsteadOf reports whether an alloc could be placed once another has ended.
-func (p *placer) fitsInsteadOf(m *member, req request) bool {
+// pickInsteadOf returns where an alloc could be placed once another has ended, or nil.
+func (p *placer) pickInsteadOf(m *member, req request) *candidate {
 	p.weigh(m, -1)
 	defer p.weigh(m, +1)
-	return p.pick(req) != nil
+	return p.pick(req)
 }
 
 // isDistinct reports whether a serving alloc meets the distinct constraints where it is.

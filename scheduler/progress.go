@@ -49,6 +49,9 @@ func (r *reconciler) advanceDeployment(groups []*groupPass) {
 		r.autoPromote(unpromoted)
 	case slices.ContainsFunc(all, func(p progress) bool { return !p.done }):
 		d.Description = describeRunning
+		if r.preparation != "" {
+			d.Description += "; " + r.preparation
+		}
 	default:
 		d.Status, d.Description = model.DeploymentSuccessful, describeSuccessful
 		// A version of which nothing has run is not one to fall back on.
@@ -103,6 +106,8 @@ func (g *groupPass) measure() progress {
 	switch {
 	case condemned || p.Unhealthy > 0 && p.ProgressDeadline == 0:
 		p.failure = describeUnhealthy
+	case g.hopeless != "":
+		p.failure = describeUnprepared + g.hopeless
 	case overdue:
 		p.failure = describeNoProgress
 	}
@@ -123,7 +128,7 @@ func (g *groupPass) desiredTotal() int {
 // keepDeadline moves the progress deadline on, and reports whether it has passed. It applies only while the
 // rollout waits for allocs, and not for a person.
 func (g *groupPass) keepDeadline(p progress, progressed bool) bool {
-	applies := p.ProgressDeadline > 0 && p.Placed > 0 && !p.done && !p.canariesReady &&
+	applies := p.ProgressDeadline > 0 && (p.Placed > 0 || g.shortfall.unprepared) && !p.done && !p.canariesReady &&
 		g.deployment.Status == model.DeploymentRunning
 	if !applies {
 		p.ProgressBy = time.Time{}

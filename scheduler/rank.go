@@ -1,12 +1,18 @@
 package scheduler
 
-import "caravan/model"
+import (
+	"slices"
+
+	"caravan/model"
+)
 
 // The drawbacks of a node, the least first. Each outweighs all before it together, and any score.
 const (
 	mustWait     = 1 << iota // has room only once an alloc has ended
 	failedBefore             // an earlier alloc of this line failed there
 	isBusy
+	notAsked // another node has been asked to get ready for the alloc
+	cannotPrepare
 	hasReplica
 	failedLast // the alloc that is being rescheduled failed there
 	lacksData  // is not the node that has the sticky disk
@@ -38,6 +44,12 @@ func (p *placer) rank(c *candidate, req *request) rank {
 	}
 	if req.sticky != "" && req.sticky != c.node.ID {
 		r.drawbacks |= lacksData
+	}
+	if req.prepared != nil && !slices.Contains(req.prepared, c.node.ID) {
+		r.drawbacks |= notAsked
+	}
+	if slices.Contains(req.unprepared, c.node.ID) {
+		r.drawbacks |= cannotPrepare
 	}
 	for i := range req.failures {
 		switch {

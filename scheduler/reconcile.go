@@ -24,6 +24,8 @@ type reconciler struct {
 	members []*member
 	rules   map[*model.Group]*rules
 	ids     idSource
+	// preparing has the nodes that have answered a request to get ready, for any job.
+	preparing []*model.NodeState
 	// inventory is nil until a group names some storage.
 	inventory *model.Inventory
 
@@ -45,8 +47,11 @@ type pass struct {
 	sites   *sites // nil until something is to be placed
 	waiting []model.Shortfall
 	pending bool
-	uneven  bool // a rebalance has more to do
-	wake    time.Time
+	// requests asks nodes to get ready. preparation says how the first of those stands, and hopeless why it never will be.
+	requests              []model.PreparationRequest
+	preparation, hopeless string
+	uneven                bool // a rebalance has more to do
+	wake                  time.Time
 }
 
 func newReconciler(in Input, story *story) *reconciler {
@@ -63,6 +68,7 @@ func newReconciler(in Input, story *story) *reconciler {
 		story:       story,
 	}
 	r.members = join(in.Allocs, func(id model.NodeID) *model.NodeState { return r.nodes[id] })
+	r.preparing = filter(in.Nodes, func(node *model.NodeState) bool { return len(node.Preparations) > 0 })
 	r.takeOver()
 	r.chooseDeployment()
 	return r
@@ -163,6 +169,7 @@ func (r *reconciler) plan() Plan {
 	plan := Plan{
 		Waiting:    r.waiting,
 		Pending:    r.pending,
+		Preparing:  r.requests,
 		Rebalanced: r.Ledger.Rebalance && (!r.rebalancing || !r.uneven),
 		Wake:       r.wake,
 	}

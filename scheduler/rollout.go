@@ -90,7 +90,7 @@ func (g *groupPass) incumbent() *model.Job {
 }
 
 // roll replaces outdated keepers, the worst first, as far as the group's update rule allows. A keeper is stopped
-// only if its successor has somewhere to go.
+// only if its successor has somewhere to go, and that node is ready for it.
 func (g *groupPass) roll() {
 	outdated := filter(g.slots, g.replaceable)
 	if len(outdated) == 0 {
@@ -109,12 +109,17 @@ func (g *groupPass) roll() {
 		case budget == 0:
 			return
 		case !s.keeper.reachable():
-		case g.placerFor(g.Job).fitsInsteadOf(s.keeper, g.requestFor(s, g.Job)):
+			continue
+		}
+		to := g.successorsNode(s, g.Job)
+		if to == nil {
+			stuck = append(stuck, s)
+			continue
+		}
+		budget--
+		if g.isPrepared(s, g.Job, to.node) {
 			g.stop(s.keeper, model.CauseReplaced)
 			s.keeper = s.leaver
-			budget--
-		default:
-			stuck = append(stuck, s)
 		}
 	}
 	for _, s := range stuck[:min(len(stuck), budget)] {
@@ -122,6 +127,13 @@ func (g *groupPass) roll() {
 		g.fallShort(s, g.Job, g.requestFor(s, g.Job))
 		g.placer.weigh(s.keeper, +1)
 	}
+}
+
+// successorsNode returns where a slot's next alloc would go if its keeper were stopped, or nil.
+func (g *groupPass) successorsNode(s *slot, version *model.Job) *candidate {
+	req := g.requestFor(s, version)
+	req.afterStop = !g.replicated
+	return g.placerFor(version).pickInsteadOf(s.keeper, req)
 }
 
 // replaceable reports whether a slot's keeper is the rollout's to replace. A service's allocs get the new version

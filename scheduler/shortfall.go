@@ -8,11 +8,12 @@ import (
 
 // shortfall gathers the work of one group that one pass could not place.
 type shortfall struct {
-	count     int
-	held      string
-	forData   bool
-	unmatched bool // the group runs on every node that matches, and none does
-	refusals  map[model.NodeID]*model.Refusal
+	count      int
+	held       string
+	unprepared bool
+	forData    bool
+	unmatched  bool // the group runs on every node that matches, and none does
+	refusals   map[model.NodeID]*model.Refusal
 }
 
 // hold notes that a slot must wait for word from an unreachable node.
@@ -55,7 +56,10 @@ func (g *groupPass) reportShortfall() {
 	if found.count == 0 && !found.unmatched {
 		return
 	}
-	report := model.Shortfall{Group: g.group.Name, Count: found.count, Held: found.held, ForData: found.forData, Evaluated: len(found.refusals)}
+	report := model.Shortfall{
+		Group: g.group.Name, Count: found.count, Held: found.held, ForData: found.forData, Unprepared: found.unprepared,
+		Evaluated: len(found.refusals),
+	}
 	for id, refusal := range found.refusals {
 		if node := g.nodes[id]; node.Liveness == model.Reachable && node.Eligible() {
 			increment(&report.Available, node.Datacenter)

@@ -197,7 +197,7 @@ func (w *world) store(plan scheduler.Plan) {
 	}
 	w.ledger.Waiting, w.ledger.Pending, w.ledger.Reconciled = plan.Waiting, plan.Pending, w.job.Revision
 	w.ledger.Rebalance = w.ledger.Rebalance && !plan.Rebalanced
-	w.wake = plan.Wake
+	w.wake, w.ledger.Preparing = plan.Wake, plan.Preparing
 }
 
 func (w *world) putPlacement(p model.Placement) {
@@ -246,12 +246,32 @@ func (w *world) setCheck(id model.AllocID, status model.CheckStatus) {
 // act has each reachable node take one step with each of its allocs, and reports whether any did.
 func (w *world) act() bool {
 	before := *w.index
+	for _, request := range w.ledger.Preparing {
+		w.prepare(request)
+	}
 	for _, a := range w.allocs() {
 		if node := w.node(a.Node); node != nil && node.Liveness == model.Reachable {
 			w.actOn(a)
 		}
 	}
 	return *w.index != before
+}
+
+// prepare has a node pull an image. One that is called "mistyped" does not exist, and "offline" cannot be had just now.
+func (w *world) prepare(request model.PreparationRequest) {
+	group := w.versions[request.Revision].Group(request.Group)
+	answer := model.Preparation{Slot: model.Slot{Job: w.job.Key, Group: request.Group, Index: request.Index}, RunDigest: group.RunDigest}
+	switch image := group.Tasks[0].Env["image"]; {
+	case w.stalled["pull"]:
+		answer.Progress = "pulling " + image
+	case image == "mistyped" || image == "offline":
+		answer.Failure, answer.Final = "the image is "+image, image == "mistyped"
+	default:
+		answer.Done = true
+	}
+	if node := w.node(request.Node); len(node.Preparations) == 0 || *node.Preparations[0] != answer {
+		w.editNode(node.Name, func(n *model.NodeState) { n.Preparations = []*model.Preparation{&answer} })
+	}
 }
 
 func (w *world) actOn(a *model.Alloc) {

@@ -35,6 +35,7 @@ const (
 	KindDataOrder
 	KindRevocation
 	KindShare
+	KindPreparation
 
 	// These name no record, but parts of the view that can be watched.
 	KindLiveness
@@ -139,6 +140,8 @@ func keyOf(value Value) Key {
 		return Key{KindNamespace, v.Name}
 	case *model.Copy:
 		return Key{KindCopy, string(v.ID)}
+	case *model.Preparation:
+		return Key{KindPreparation, fmt.Sprintf("%s %q %q %q %d %x", v.Node, v.Slot.Job.Namespace, v.Slot.Job.ID, v.Slot.Group, v.Slot.Index, v.RunDigest)}
 	case *model.DataOrder:
 		return Key{KindDataOrder, string(v.Copy) + string(v.Alloc) + "/" + v.Only.Namespace + "/" + v.Only.ID}
 	default:
@@ -191,6 +194,8 @@ func blank(kind Kind) Value {
 		return new(model.Namespace)
 	case KindCopy:
 		return new(model.Copy)
+	case KindPreparation:
+		return new(model.Preparation)
 	case KindDataOrder:
 		return new(model.DataOrder)
 	default:

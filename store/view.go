@@ -97,6 +97,13 @@ func (v *View) change(change Change) {
 		change.Node = v.changeNode(subject, value)
 	case *model.Receipt:
 		assign(&v.receipts, s.Request, as[model.Receipt](value))
+	case *model.Preparation:
+		change.Job, change.Node = s.Slot.Job, s.Node
+		v.node(s.Node).edit(func(state *model.NodeState) {
+			state.Preparations = replaced(state.Preparations, as[model.Preparation](value), func(p *model.Preparation) bool {
+				return p.Slot == s.Slot && p.RunDigest == s.RunDigest
+			})
+		})
 	case *model.Copy, *model.DataOrder:
 		change.Node = v.changeData(subject, value)
 	case *model.Variable:

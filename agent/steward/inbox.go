@@ -56,6 +56,8 @@ func (in *inbox) note(v *store.View, change store.Change) {
 				n.jobs[key] = true
 			}
 		})
+	case store.KindPreparation:
+		in.noteJob(v, change.Job)
 	case store.KindHealth:
 		in.noteHealth(change)
 	case store.KindReport:

@@ -79,6 +79,7 @@ func (e jobRead) happen(t *transition) {
 	t.premises = append(t.premises, sn.premise)
 	ledger := *sn.Ledger
 	ledger.Waiting, ledger.Pending, ledger.Reconciled = plan.Waiting, plan.Pending, sn.Job.Revision
+	ledger.Preparing = plan.Preparing
 	ledger.Rebalance = ledger.Rebalance && !plan.Rebalanced
 	t.claimTick(sn, &ledger, e.childRunning)
 	t.writePlan(sn, &plan, &ledger)

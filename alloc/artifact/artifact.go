@@ -7,6 +7,7 @@ package artifact
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -39,6 +40,8 @@ type Task struct {
 	UID, GID *int
 	// InMemory keeps an artifact off the disk on its way, which takes root.
 	InMemory bool
+	// Ahead, if set, is a folder in which FetchAhead may have left the artifact.
+	Ahead string
 }
 
 // fetch is one attempt at one artifact.
@@ -51,12 +54,48 @@ type fetch struct {
 
 // Fetch downloads an artifact, whose strings must be interpolated already. Its errors hold no credentials.
 func Fetch(ctx context.Context, spec model.Artifact, task Task, limits Limits) error {
+	return attempt(ctx, spec, limits, func(ctx context.Context, f *fetch) error { return f.fetchInto(ctx, task) })
+}
+
+// FetchAhead downloads and checks an artifact before its task has a folder, and leaves it in dir for one Fetch.
+func FetchAhead(ctx context.Context, spec model.Artifact, dir string, limits Limits) error {
+	return attempt(ctx, spec, limits, func(ctx context.Context, f *fetch) (err error) {
+		if _, err := os.Stat(f.ahead(dir)); err == nil {
+			return nil
+		}
+		if err := os.MkdirAll(dir, 0o700); err != nil {
+			return err
+		}
+		if f.staging, err = os.MkdirTemp(dir, ""); err != nil {
+			return err
+		}
+		defer os.RemoveAll(f.staging)
+		if err := f.gather(ctx); err != nil {
+			return err
+		}
+		if _, err := f.choosePart(os.DirFS(f.tree())); err != nil {
+			return final(err)
+		}
+		return os.Rename(f.tree(), f.ahead(dir))
+	})
+}
+
+// ahead returns where this very artifact is in a folder of those that were fetched ahead.
+func (f *fetch) ahead(dir string) string {
+	return filepath.Join(dir, fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%#v", f.spec))))
+}
+
+// attempt does some work on an artifact within its limits.
+func attempt(ctx context.Context, spec model.Artifact, limits Limits, work func(context.Context, *fetch) error) (err error) {
 	f := &fetch{spec: spec, limits: Limits{
 		cmp.Or(limits.Bytes, defaultBytes), cmp.Or(limits.Files, defaultFiles), cmp.Or(limits.Timeout, defaultTimeout),
 	}}
 	timed, cancel := context.WithTimeoutCause(ctx, f.limits.Timeout, fmt.Errorf("it took longer than %v", f.limits.Timeout))
 	defer cancel()
-	err := f.fetchInto(timed, task)
+	if f.source, err = parseSource(spec); err != nil {
+		return f.failure(final(err))
+	}
+	err = work(timed, f)
 	switch {
 	case err == nil:
 		return nil
@@ -67,11 +106,7 @@ func Fetch(ctx context.Context, spec model.Artifact, task Task, limits Limits) e
 	}
 }
 
-func (f *fetch) fetchInto(ctx context.Context, task Task) (err error) {
-	f.source, err = parseSource(f.spec)
-	if err != nil {
-		return final(err)
-	}
+func (f *fetch) fetchInto(ctx context.Context, task Task) error {
 	root, destination, err := confine.Task{AllocDir: task.AllocDir, Name: task.Name}.Open(cmp.Or(f.spec.Destination, "local"))
 	if err != nil {
 		return final(err)
@@ -88,6 +123,20 @@ func (f *fetch) fetchInto(ctx context.Context, task Task) (err error) {
 		return err
 	}
 
+	if task.Ahead == "" || os.Rename(f.ahead(task.Ahead), f.tree()) != nil {
+		if err := f.gather(ctx); err != nil {
+			return err
+		}
+	}
+	var owner confine.Owner
+	if f.spec.Chown {
+		owner = confine.Owner{UID: task.UID, GID: task.GID}
+	}
+	return f.install(ctx, target{root, destination, owner, map[uint64]string{}})
+}
+
+// gather brings the artifact's files into its tree.
+func (f *fetch) gather(ctx context.Context) error {
 	get := f.download
 	if f.source.git {
 		get = f.clone
@@ -95,14 +144,7 @@ func (f *fetch) fetchInto(ctx context.Context, task Task) (err error) {
 	if err := get(ctx); err != nil {
 		return err
 	}
-	if err := f.checkSize(f.tree()); err != nil {
-		return err
-	}
-	var owner confine.Owner
-	if f.spec.Chown {
-		owner = confine.Owner{UID: task.UID, GID: task.GID}
-	}
-	return f.install(ctx, target{root, destination, owner, map[uint64]string{}})
+	return f.checkSize(f.tree())
 }
 
 // tree is the folder in which the artifact's files are gathered.

@@ -299,3 +299,18 @@ func testStall(t *testing.T, prefix string) {
 }
 
 func TestStalledServer(t *testing.T) { testStall(t, "") }
+
+func TestAnArtifactThatWasFetchedAheadNeedsNoServerOnce(t *testing.T) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { io.WriteString(w, "hello") })) //nolint:errcheck // The test looks.
+	spec, task := model.Artifact{Source: server.URL + "/app"}, newTask(t)
+	task.Ahead = t.TempDir()
+	must(t, FetchAhead(t.Context(), spec, task.Ahead, Limits{}))
+	server.Close()
+	must(t, Fetch(t.Context(), spec, task, Limits{}))
+	if got := contents(t, task); !strings.Contains(got, "local/app=hello") {
+		t.Errorf("the alloc holds %s", got)
+	}
+	if err := Fetch(t.Context(), spec, task, Limits{}); err == nil {
+		t.Error("a second alloc was given what had been fetched for the first")
+	}
+}
