@@ -6,11 +6,14 @@ import (
 	"io"
 	"io/fs"
 	"net/http"
+	"os"
+	"time"
 
 	nomad "github.com/hashicorp/nomad/api"
 
 	"caravan/alloc/allocdir"
 	"caravan/api/internal/call"
+	"caravan/api/wire"
 	"caravan/drivers/logs"
 	"caravan/model"
 )
@@ -22,6 +25,24 @@ type fileHandlers struct{ *backend }
 const frameSize = 32 << 10
 
 func (h fileHandlers) folder(a *model.Alloc) allocdir.Dir { return h.agent.Allocs().Dir(a.ID) }
+
+// withFiles refuses a call about an alloc that has no folder, and says why it has none. Logs that were collected
+// must not pass for those of a task that printed nothing.
+func (h fileHandlers) withFiles(handle allocHandler) allocHandler {
+	return func(c *call.Call, a *model.Alloc) error {
+		_, err := os.Stat(h.folder(a).Path())
+		switch {
+		case !errors.Is(err, fs.ErrNotExist):
+			return handle(c, a)
+		case a.Report == nil || a.Report.Began.IsZero() && !a.Ended():
+			return model.NotFound.Errorf("alloc %s has no files yet: it has not begun", model.Short(a.ID))
+		case a.Report.Began.IsZero():
+			return model.NotFound.Errorf("alloc %s has no files: it ended before any task began", model.Short(a.ID))
+		default:
+			return model.NotFound.Errorf("the files of alloc %s have been collected", model.Short(a.ID))
+		}
+	}
+}
 
 func filePath(c *call.Call) string { return cmp.Or(c.Text("path"), "/") }
 
@@ -92,12 +113,37 @@ func (h fileHandlers) streamFile(c *call.Call, a *model.Alloc) error {
 		return err
 	}
 	defer tail.Close()
-	return sendFrames(c, tail)
+	return sendFrames(c, tail, false)
 }
 
-func (h fileHandlers) logs(c *call.Call, a *model.Alloc) error {
-	plain, stream := c.Flag("plain", false), logs.Stream(c.Text("type"))
+// logSpanOf is spanOf with the period that a log may be narrowed to.
+func logSpanOf(c *call.Call) (allocdir.Span, error) {
 	span, err := spanOf(c, false)
+	if err != nil {
+		return span, err
+	}
+	for name, moment := range map[string]*time.Time{"since": &span.Since, "until": &span.Until} {
+		if text := c.Text(name); text != "" && moment.UnmarshalText([]byte(text)) != nil {
+			return span, model.Invalid.Errorf("the parameter %s must be a time such as 2026-05-17T03:00:00Z, not %q", name, text)
+		}
+	}
+	if span.Follow && !span.Until.IsZero() {
+		return span, model.Invalid.Errorf("give either follow or until, not both")
+	}
+	return span, nil
+}
+
+// logs may be asked for before the alloc has its folder: they are empty then, and can be followed.
+func (h fileHandlers) logs(c *call.Call, a *model.Alloc) error {
+	if a.Ended() {
+		return h.withFiles(h.sendLogs)(c, a)
+	}
+	return h.sendLogs(c, a)
+}
+
+func (h fileHandlers) sendLogs(c *call.Call, a *model.Alloc) error {
+	plain, timed, stream := c.Flag("plain", false), c.Flag("times", false), logs.Stream(c.Text("type"))
+	span, err := logSpanOf(c)
 	if err != nil {
 		return err
 	}
@@ -112,10 +158,6 @@ func (h fileHandlers) logs(c *call.Call, a *model.Alloc) error {
 	if runner := h.agent.Runner(c.Context(), a.ID); runner != nil {
 		open = runner.Logs
 	} else if a.Ended() {
-		// Logs that were collected must not pass for those of a task that printed nothing.
-		if _, err := h.folder(a).Stat("/"); err != nil {
-			return err
-		}
 		span.Follow = false
 	}
 	tail, err := open(c.Context(), task.Name, stream, span)
@@ -126,7 +168,7 @@ func (h fileHandlers) logs(c *call.Call, a *model.Alloc) error {
 	if plain {
 		return sendPlain(c, tail)
 	}
-	return sendFrames(c, tail)
+	return sendFrames(c, tail, timed)
 }
 
 func sendPlain(c *call.Call, content io.Reader) error {
@@ -138,13 +180,12 @@ func sendPlain(c *call.Call, content io.Reader) error {
 	return err
 }
 
-func sendFrames(c *call.Call, tail *allocdir.Tail) error {
+func sendFrames(c *call.Call, tail *allocdir.Tail, timed bool) error {
 	return c.Frames(func(stream *call.Stream) error {
 		for data := make([]byte, frameSize); ; {
 			n, err := tail.Read(data)
-			if n > 0 {
-				file, offset := tail.Position()
-				if err := stream.Send(nomad.StreamFrame{File: file, Offset: offset, Data: data[:n]}); err != nil {
+			for _, frame := range framesOf(tail, data[:n], timed) {
+				if err := stream.Send(frame); err != nil {
 					return err
 				}
 			}
@@ -155,4 +196,19 @@ func sendFrames(c *call.Call, tail *allocdir.Tail) error {
 			}
 		}
 	})
+}
+
+// framesOf returns what has just been read as one frame or, if timed, as one for each time.
+func framesOf(tail *allocdir.Tail, read []byte, timed bool) (frames []wire.LogFrame) {
+	file, offset := tail.Position()
+	switch {
+	case len(read) == 0:
+		return nil
+	case !timed:
+		return []wire.LogFrame{{StreamFrame: nomad.StreamFrame{File: file, Offset: offset, Data: read}}}
+	}
+	for piece := range tail.Pieces(read) {
+		frames = append(frames, wire.LogFrame{StreamFrame: nomad.StreamFrame{File: file, Offset: piece.End, Data: piece.Data}, Time: piece.Arrived})
+	}
+	return frames
 }

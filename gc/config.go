@@ -16,10 +16,13 @@ type Config struct {
 	Parallel       int           // gc_parallel_destroys: one core is always left alone, if there are two
 }
 
-// DefaultConfig returns Nomad's defaults, and a day for the age.
+// week is how long the files of an ended alloc are kept by default.
+const week = 7 * 24 * time.Hour
+
+// DefaultConfig keeps files for a week while the disk has room. The count only bounds the work of each look.
 func DefaultConfig() Config {
 	return Config{
-		MaxAllocs: 50, MaxAge: 24 * time.Hour, DiskThreshold: 80, InodeThreshold: 70,
+		MaxAllocs: 5000, MaxAge: week, DiskThreshold: 80, InodeThreshold: 70,
 		Interval: time.Minute, Parallel: 2,
 	}
 }

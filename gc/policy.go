@@ -93,12 +93,22 @@ func Plan(config Config, o Observation) []Item {
 	return items
 }
 
-// rank returns the folders that may be collected: successes before failures, and then the oldest first.
+// rank returns the folders that may be collected, in the order in which they go. Each comes from the job that has
+// the most left, its launches included, so a thousand dispatches push out each other and not last night's backup.
+// Within a job, and between jobs that have equally many, successes go before failures, and then the oldest first.
 func rank(folders []Folder) []Folder {
 	spare := slices.DeleteFunc(slices.Clone(folders), func(f Folder) bool { return !f.spare() })
 	slices.SortFunc(spare, func(a, b Folder) int {
 		return cmp.Or(cmp.Compare(a.worth(), b.worth()), a.Ended.Compare(b.Ended), cmp.Compare(a.ID, b.ID))
 	})
+	// left is how many folders its job has when a folder's turn comes.
+	left, counts := make(map[model.AllocID]int, len(spare)), map[model.JobKey]int{}
+	for _, f := range slices.Backward(spare) {
+		family := f.Job.Family()
+		counts[family]++
+		left[f.ID] = counts[family]
+	}
+	slices.SortStableFunc(spare, func(a, b Folder) int { return cmp.Compare(left[b.ID], left[a.ID]) })
 	return spare
 }
 

@@ -39,7 +39,7 @@ func TestPlan(t *testing.T) {
 		"new failures do count":         {max: 1, ended: []Folder{hog, crash}, want: "crash"},
 		"age and orphans": {
 			max: 50, want: "stray aged",
-			ended: []Folder{ok, ended("aged", model.CauseTaskFailed, 25*time.Hour), {ID: "stray", Alloc: Alloc{Standing: Orphan}}},
+			ended: []Folder{ok, ended("aged", model.CauseTaskFailed, week), {ID: "stray", Alloc: Alloc{Standing: Orphan}}},
 		},
 		"a full disk takes one step":         {max: 50, short: full, ended: []Folder{ok, older, hog}, want: "older"},
 		"and spares logs that free nothing":  {max: 50, short: full, ended: []Folder{crash}},
@@ -62,6 +62,31 @@ func TestPlan(t *testing.T) {
 	}
 }
 
+func TestBurstOfOneJobSparesTheLastRunsOfAnother(t *testing.T) {
+	var folders []Folder
+	run := func(job string, i int, ago time.Duration) {
+		f := ended(model.AllocID(job+strconv.Itoa(i)), model.CauseFinished, ago)
+		f.Job.ID = string(f.ID)
+		folders = append(folders, f)
+	}
+	for night := range 7 {
+		run("backup"+model.PeriodicMarker, night, time.Duration(night)*24*time.Hour+time.Hour)
+	}
+	for i := range 60 {
+		run("resize"+model.DispatchMarker, i, time.Second)
+	}
+	if items := Plan(DefaultConfig(), Observation{Now: noon(), Folders: folders}); len(items) > 0 {
+		t.Errorf("by default, these go: %v", items)
+	}
+	few := DefaultConfig()
+	few.MaxAllocs = 20
+	items := slices.Concat(Plan(few, Observation{Now: noon(), Folders: folders}),
+		Plan(DefaultConfig(), Observation{Now: noon(), Folders: folders, Short: Shortage{Bytes: true}}))
+	if len(items) <= 47 || slices.ContainsFunc(items, func(item Item) bool { return strings.HasPrefix(string(item.Alloc), "backup") }) {
+		t.Errorf("past the count, and on a full disk, these go: %v", items)
+	}
+}
+
 func TestPlanTakesOnlyWhatIsSpareAndLeavesNoMoreThanTheLimit(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		config := DefaultConfig()
@@ -71,7 +96,7 @@ func TestPlanTakesOnlyWhatIsSpareAndLeavesNoMoreThanTheLimit(t *testing.T) {
 		for i := range rapid.IntRange(0, 30).Draw(t, "folders") {
 			f := ended(model.AllocID(strconv.Itoa(i)),
 				rapid.SampledFrom([]model.Cause{model.CauseFinished, model.CauseTaskFailed}).Draw(t, "cause"),
-				time.Duration(rapid.IntRange(0, 2000).Draw(t, "minutes"))*time.Minute)
+				time.Duration(rapid.IntRange(0, 14000).Draw(t, "minutes"))*time.Minute)
 			f.Standing = Standing(rapid.IntRange(0, int(Orphan)).Draw(t, "standing"))
 			o.Folders = append(o.Folders, f)
 			if f.Standing >= Ended {

@@ -31,12 +31,13 @@ type Retention struct {
 	Evaluations  Keep
 }
 
-// DefaultRetention keeps the records of allocs for longer than DefaultConfig keeps their files.
+// DefaultRetention keeps the records of allocs, and of their jobs, for as long as DefaultConfig keeps their files.
+// Files go with their record, since nobody could ask for them without it.
 func DefaultRetention() Retention {
 	const twoDays = 48 * time.Hour
 	return Retention{
-		DeadJobs: twoDays, Versions: 6,
-		DeadChildren: Keep{100, twoDays}, Allocs: Keep{100, twoDays},
+		DeadJobs: week, Versions: 6,
+		DeadChildren: Keep{mostRecent, week}, Allocs: Keep{mostRecent, week},
 		Deployments: Keep{10, twoDays}, Evaluations: Keep{25, twoDays},
 	}
 }

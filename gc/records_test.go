@@ -1,7 +1,6 @@
 package gc
 
 import (
-	"slices"
 	"strconv"
 	"testing"
 	"time"
@@ -90,7 +89,7 @@ func TestChildrenLevelOff(t *testing.T) {
 		t.Fatalf("%d are left, the first being %v", len(dead), dead[0])
 	}
 	gone, next := DefaultRetention().Children(dead, now.Add(recentFor))
-	if len(gone) != mostRecent-100 || slices.Contains(gone, "4900") || next.Sub(now) < 47*time.Hour {
+	if len(gone) > 0 || next.Sub(now) < DefaultConfig().MaxAge-time.Minute {
 		t.Errorf("%d went once they were no longer recent, and more do at %v", len(gone), next)
 	}
 }

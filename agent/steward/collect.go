@@ -114,7 +114,7 @@ func (t *transition) noteDeath(sn *snapshot, ledger *model.Ledger) time.Time {
 	if c.isDead(key) {
 		since = c.deaths[key].since
 	}
-	// Were the death dated by when it was noticed, each restart would give a dead job two more days. Indexes are times
+	// Were the death dated by when it was noticed, each restart would give a dead job another week. Indexes are times
 	// that survive a restart, and that no slow clock can make early.
 	latest := sn.Job.CreateIndex
 	for _, a := range sn.Allocs {

@@ -43,7 +43,7 @@ func (t *transition) successor(sn *snapshot, job *model.Job) *model.Job {
 
 // writeVersion makes a copy of a job its newest version, because a person asked. If the job is dead it is renewed:
 //
-//  1. In a partition, A finds that a job has been dead for two days, and deletes it.
+//  1. In a partition, A finds that a job has been dead for a week, and deletes it.
 //  2. On the other side, a person starts the job again.
 //  3. A deletion beats every update, so without new records the running job would vanish when the sides meet.
 func (t *transition) writeVersion(sn *snapshot, job *model.Job) {

@@ -11,8 +11,10 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"caravan/drivers/logs"
+	"caravan/drivers/logtimes"
 	"caravan/model"
 )
 
@@ -21,6 +23,8 @@ type Span struct {
 	// Offset is how many bytes to skip or, with FromEnd, how far before the end to begin.
 	Offset  int64
 	FromEnd bool
+	// Since and Until, where set, narrow a log to the lines that began in that period. Offset counts within those.
+	Since, Until time.Time
 	// Follow waits for more at the end, until Done is closed and all has been read. Done may be nil.
 	Follow bool
 	Done   <-chan struct{}
@@ -34,10 +38,11 @@ type Tail struct {
 	folder string
 	prefix string // of the names of a log's files, which end in a number; empty for a plain file
 
-	file   *os.File // nil until the log has a file
-	name   string
-	number int
-	offset int64
+	file    *os.File // nil until the log has a file
+	current part
+	offset  int64
+	times   *logtimes.Index // of the current file, once it is needed
+	ends    map[int]int64   // where reading stops in each file, by its number; nil unless the span has an Until
 
 	watched string
 	changed <-chan struct{}
@@ -49,12 +54,12 @@ func (d Dir) Logs(ctx context.Context, task string, stream logs.Stream, span Spa
 	if stream != logs.Stdout && stream != logs.Stderr {
 		return nil, model.Invalid.Errorf("a task has no output %q; ask for stdout or stderr", stream)
 	}
-	t := &Tail{ctx: ctx, dir: d, span: span, folder: logsDir, prefix: task + "." + string(stream) + ".", number: -1}
+	t := &Tail{ctx: ctx, dir: d, span: span, folder: logsDir, prefix: task + "." + string(stream) + ".", current: part{number: -1}}
 	parts, err := t.parts()
 	if err != nil {
 		return nil, err
 	}
-	return t, t.begin(parts)
+	return t, t.begin(t.narrow(parts))
 }
 
 // Tail returns the content of a file in the alloc. If the file is cut short meanwhile, it starts over.
@@ -65,11 +70,11 @@ func (d Dir) Tail(ctx context.Context, name string, span Span) (*Tail, error) {
 	}
 	name = path.Clean("./" + name)
 	t := &Tail{ctx: ctx, dir: d, span: span, folder: path.Dir(name)}
-	return t, t.begin([]part{{name: name, size: info.Size()}})
+	return t, t.begin([]part{{name: name, end: info.Size()}})
 }
 
 // Position returns the file that was last read from, and the offset in it of the next byte.
-func (t *Tail) Position() (name string, offset int64) { return t.name, t.offset }
+func (t *Tail) Position() (name string, offset int64) { return t.current.name, t.offset }
 
 // Read returns bytes of one file at a time.
 func (t *Tail) Read(p []byte) (int, error) {
@@ -109,10 +114,13 @@ func (t *Tail) Close() error {
 
 // part is one file of what is read.
 type part struct {
-	name   string
-	number int
-	size   int64
+	name       string
+	number     int
+	start, end int64
+	modified   time.Time
 }
+
+func (p part) size() int64 { return p.end - p.start }
 
 // parts lists the log's files after the present one, oldest first.
 func (t *Tail) parts() ([]part, error) {
@@ -123,8 +131,8 @@ func (t *Tail) parts() ([]part, error) {
 	var parts []part
 	for _, e := range entries {
 		suffix, isLog := strings.CutPrefix(e.Name(), t.prefix)
-		if number, err := strconv.Atoi(suffix); isLog && err == nil && number > t.number && e.Mode().IsRegular() {
-			parts = append(parts, part{path.Join(t.folder, e.Name()), number, e.Size()})
+		if number, err := strconv.Atoi(suffix); isLog && err == nil && number > t.current.number && e.Mode().IsRegular() {
+			parts = append(parts, part{name: path.Join(t.folder, e.Name()), number: number, end: e.Size(), modified: e.ModTime()})
 		}
 	}
 	slices.SortFunc(parts, func(a, b part) int { return a.number - b.number })
@@ -140,16 +148,16 @@ func (t *Tail) begin(parts []part) error {
 	if t.span.FromEnd {
 		skip = -skip
 		for _, p := range parts {
-			skip += p.size
+			skip += p.size()
 		}
 	}
 	for i, p := range parts {
-		if skip < p.size || i == len(parts)-1 {
-			if err := t.open(p, min(max(skip, 0), p.size)); !isNotFound(err) || t.prefix == "" {
+		if skip < p.size() || i == len(parts)-1 {
+			if err := t.open(p, p.start+min(max(skip, 0), p.size())); !isNotFound(err) || t.prefix == "" {
 				return err
 			}
 		}
-		skip -= p.size
+		skip -= p.size()
 	}
 	return nil
 }
@@ -162,7 +170,7 @@ func (t *Tail) open(p part, offset int64) error {
 	if t.file != nil {
 		t.file.Close()
 	}
-	t.file, t.name, t.number, t.offset = file, p.name, p.number, offset
+	t.file, t.current, t.offset, t.times = file, p, offset, nil
 	return nil
 }
 
@@ -196,7 +204,10 @@ func (t *Tail) readOn(p []byte) (int, error) {
 }
 
 func (t *Tail) readFile(p []byte) (int, error) {
-	if t.file == nil {
+	if t.ends != nil {
+		p = p[:min(int64(len(p)), max(t.ends[t.current.number]-t.offset, 0))]
+	}
+	if t.file == nil || len(p) == 0 {
 		return 0, io.EOF
 	}
 	n, err := t.file.ReadAt(p, t.offset)

@@ -135,6 +135,7 @@ func (p *Pipe) splice(limit int) int {
 	if limit >= largePipe/4 {
 		w.reserve(int64(limit))
 	}
+	w.noteTime()
 	n, err := unix.Splice(p.fd, nil, int(w.file.Fd()), &w.size, int(min(int64(limit), room)), unix.SPLICE_F_NONBLOCK)
 	if err != nil {
 		return 0

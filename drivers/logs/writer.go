@@ -9,9 +9,11 @@ import (
 	"os"
 	"strconv"
 	"strings"
+	"time"
 
 	"golang.org/x/sys/unix"
 
+	"caravan/drivers/logtimes"
 	"caravan/model"
 )
 
@@ -40,6 +42,7 @@ type Writer struct {
 	disabled bool
 	maxFiles int
 	maxSize  int64
+	times    logtimes.Recorder
 
 	resumed  bool     // index has been read from the folder
 	index    int      // of the current file
@@ -86,6 +89,7 @@ func (w *Writer) markGap() {
 // store returns how many bytes of p did not reach the files.
 func (w *Writer) store(p []byte) (lost int) {
 	for len(p) > 0 && w.open() {
+		w.noteTime()
 		n, err := w.file.WriteAt(p[:w.fitting(p)], w.size)
 		w.size += int64(n)
 		p = p[n:]
@@ -98,6 +102,13 @@ func (w *Writer) store(p []byte) (lost int) {
 		}
 	}
 	return len(p)
+}
+
+// noteTime says in the file's index that what is written next has arrived now.
+func (w *Writer) noteTime() {
+	if now := time.Now(); w.times.Due(w.size, now) {
+		w.times.Mark(w.allocDir, w.name(w.index), w.size, now)
+	}
 }
 
 // Close lets go of the current file. A later Write opens it again.
@@ -158,7 +169,7 @@ func (w *Writer) openCurrent() error {
 	}
 	w.file, w.size, w.reserved = file, info.Size(), 0
 	if w.size == 0 && w.index >= w.maxFiles {
-		_ = dir.Remove(w.name(w.index - w.maxFiles)) // the task may have removed it
+		w.remove(dir, w.index-w.maxFiles)
 	}
 	return nil
 }
@@ -174,11 +185,16 @@ func (w *Writer) resume(dir *os.Root) error {
 	}
 	for index := range sizes {
 		if index <= w.index-w.maxFiles {
-			_ = dir.Remove(w.name(index)) // at worst one file too many stays
+			w.remove(dir, index)
 		}
 	}
 	w.resumed = true
 	return nil
+}
+
+func (w *Writer) remove(dir *os.Root, index int) {
+	_ = dir.Remove(w.name(index)) // the task may have removed it, and at worst one file too many stays
+	logtimes.Remove(w.allocDir, w.name(index))
 }
 
 // MaxSize returns the size that no file grows past.

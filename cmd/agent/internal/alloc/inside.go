@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"io"
 	"strings"
 
 	nomad "github.com/hashicorp/nomad/api"
@@ -22,9 +23,9 @@ func logsCommand() *cli.Command {
 	return verb.Verb{
 		Name: "logs", Args: "ALLOC [TASK]", Summary: "Print a task's output",
 		Details:   "Without -stdout or -stderr it prints the standard output, and with -f both.",
-		Examples:  []string{"alloc logs -f -n 50 8d3a", "alloc logs -stderr -job web"},
+		Examples:  []string{"alloc logs -f -n 50 8d3a", "alloc logs -stderr -job web", "alloc logs -since 03:00 -until 03:10 -timestamps 8d3a"},
 		Flags:     tail.LogFlags(byJob(taskFlag())...),
-		Exclusive: [][]string{{"n", "c"}},
+		Exclusive: [][]string{{"n", "c"}, {"f", "until"}},
 		Run:       onAlloc(logs),
 	}.Command()
 }
@@ -34,12 +35,22 @@ func logs(ctx context.Context, c *verb.Call, a *wire.Alloc) error {
 	if err != nil {
 		return err
 	}
+	period, err := tail.PeriodOf(c)
+	if err != nil {
+		return err
+	}
 	window := tail.WindowOf(c)
 	streams := tail.Streams(c, window.Follow)
 	group, ctx := errgroup.WithContext(ctx)
 	for i, stream := range streams {
 		out := []*screen.Screen{c.Out, c.Err}[i] // a stream on its own is the command's output, whichever it is
-		group.Go(func() error { return window.Copy(ctx, out, tail.Log(c.API, a.ID, task, stream)) })
+		log := tail.Log{API: c.API, Alloc: a.ID, Task: task, Stream: stream, Period: period, NeedsTimes: c.Bool("timestamps")}
+		group.Go(func() error {
+			if !log.NeedsTimes {
+				return log.Copy(ctx, out, window)
+			}
+			return log.Lines(ctx, window, func(line tail.Line) { io.WriteString(out, line.Stamp()+line.Text+"\n") }) //nolint:errcheck // As with all printing.
+		})
 	}
 	return group.Wait()
 }

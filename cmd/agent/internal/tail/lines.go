@@ -1,34 +1,48 @@
 package tail
 
-import "bytes"
+import (
+	"bytes"
+	"time"
+)
 
 // maxLine bounds the memory spent on output that has no line breaks. A longer line is passed on in parts.
 const maxLine = 64 << 10
 
-// Lines is a writer that cuts a stream into lines, so that those of several streams can be interleaved.
-type Lines struct {
-	emit    func(line string)
+// Line is a line of output, without its line break.
+type Line struct {
+	Text string
+	Time time.Time // when its first byte arrived; zero if its node keeps no times
+}
+
+// Stamp returns the line's time, to go before it.
+func (l Line) Stamp() string { return l.Time.Local().Format("2006-01-02T15:04:05.000Z07:00 ") }
+
+// lineWriter cuts a stream into lines, so that those of several streams can be interleaved.
+type lineWriter struct {
+	emit    func(Line)
+	now     time.Time // of what is written next
+	began   time.Time
 	partial []byte
 }
 
-// NewLines returns a writer that calls emit for each line, without its line break.
-func NewLines(emit func(line string)) *Lines { return &Lines{emit: emit} }
-
 // Write implements [io.Writer]. It never fails.
-func (l *Lines) Write(p []byte) (int, error) {
+func (l *lineWriter) Write(p []byte) (int, error) {
 	for piece := range bytes.Lines(p) {
+		if len(l.partial) == 0 {
+			l.began = l.now
+		}
 		l.partial = append(l.partial, piece...)
 		if bytes.HasSuffix(piece, []byte("\n")) || len(l.partial) >= maxLine {
-			l.Flush()
+			l.flush()
 		}
 	}
 	return len(p), nil
 }
 
-// Flush passes on a line that has not ended.
-func (l *Lines) Flush() {
+// flush passes on a line that has not ended.
+func (l *lineWriter) flush() {
 	if len(l.partial) > 0 {
-		l.emit(string(bytes.TrimSuffix(bytes.TrimSuffix(l.partial, []byte("\n")), []byte("\r"))))
+		l.emit(Line{string(bytes.TrimSuffix(bytes.TrimSuffix(l.partial, []byte("\n")), []byte("\r"))), l.began})
 		l.partial = l.partial[:0]
 	}
 }

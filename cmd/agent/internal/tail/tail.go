@@ -42,6 +42,8 @@ type Window struct {
 	Unit   Unit
 	Count  int64
 	Follow bool
+	// direct has all that is copied come straight from the source, which may then say when each part arrived.
+	direct bool
 }
 
 // Flags adds to a command's own flags those that [WindowOf] reads.
@@ -84,16 +86,16 @@ func (w Window) copyLines(ctx context.Context, out io.Writer, source Source) err
 	switch {
 	case err != nil:
 		return err
-	case !w.Follow:
+	case !w.Follow && !w.direct:
 		_, err = out.Write(lines)
 		return err
 	case all:
-		return source(ctx, out, Whole, true)
+		return source(ctx, out, Whole, w.Follow)
 	case len(lines) == 0 || len(lines) == maxSearch:
-		return source(ctx, out, int64(len(lines)), true)
+		return source(ctx, out, int64(len(lines)), w.Follow)
 	default:
 		// One byte more is the line break before them, unless the source has grown since.
-		return source(ctx, &afterBreak{out: out}, int64(len(lines))+1, true)
+		return source(ctx, &afterBreak{out: out}, int64(len(lines))+1, w.Follow)
 	}
 }
 

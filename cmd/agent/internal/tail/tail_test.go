@@ -34,7 +34,7 @@ func TestWindowGivesExactlyTheLastLines(t *testing.T) {
 			return writeEnd(w, text, last)
 		}
 		var got strings.Builder
-		window := Window{Unit: LastLines, Count: int64(count), Follow: rapid.Bool().Draw(t, "follow")}
+		window := Window{Unit: LastLines, Count: int64(count), Follow: rapid.Bool().Draw(t, "follow"), direct: rapid.Bool().Draw(t, "direct")}
 		if err := window.Copy(t.Context(), &got, source); err != nil {
 			t.Fatal(err)
 		}
@@ -69,13 +69,13 @@ func TestLinesDoNotDependOnHowTheStreamIsCut(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		text := logText(t)
 		var got, want []string
-		lines := NewLines(func(line string) { got = append(got, line) })
+		lines := &lineWriter{emit: func(line Line) { got = append(got, line.Text) }}
 		for piece := range slices.Chunk([]byte(text), rapid.IntRange(1, 3*lineGuess).Draw(t, "size")) {
 			if _, err := lines.Write(piece); err != nil {
 				t.Fatal(err)
 			}
 		}
-		lines.Flush()
+		lines.flush()
 		for line := range strings.Lines(text) {
 			want = append(want, strings.TrimSuffix(line, "\n"))
 		}
