@@ -96,7 +96,7 @@ func (r *serviceRegistry) probed(m *checkMonitor, reading check.Reading) {
 		m.latest.Status, m.latest.Since = reading.Status, r.now
 		m.settled = m.latest
 	}
-	if m.check.Restart != nil && !reading.Early {
+	if m.check.Restart != nil && !reading.Early && r.endPause == nil { // a frozen task fails its checks
 		r.restartIfUnhealthy(m, reading.Status)
 	}
 }

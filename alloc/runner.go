@@ -136,6 +136,7 @@ func (r *Runner) begin() {
 func (r *Runner) loop() {
 	for r.workers.ctx.Err() == nil {
 		r.advance()
+		r.endPauseIfBusy()
 		// It is over when nothing runs, and nothing more will start under this runner.
 		if every(r.tasks, func(t *task) bool { return t.stage == dead || r.halting && !t.isActive() }) {
 			return

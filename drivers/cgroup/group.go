@@ -113,6 +113,9 @@ func subtree(dir string) []string {
 	return all
 }
 
+// Members lists the processes in the cgroup.
+func (g *Group) Members() ([]int, error) { return members(g.dirs.distinct()[0]) }
+
 func members(dir string) ([]int, error) {
 	var pids []int
 	for _, nested := range subtree(dir) {

@@ -45,6 +45,7 @@ func (s *server) serve(listener net.Listener) {
 	s.idle = time.AfterFunc(s.launchConfig.Linger, s.retireIfUnneeded)
 	defer s.idle.Stop()
 	go s.retireWithFolder()
+	s.thawLeftovers()
 	// Agents are cut off only after the socket has closed, so the next dial cannot reach this plugin.
 	connected, disconnect := context.WithCancel(context.Background())
 	closed := make(chan struct{})
