@@ -154,6 +154,7 @@ func assemble(current *atomic.Pointer[settings], parts Parts, log *slog.Logger) 
 		Now: parts.Now, Disk: parts.DiskUse, Inspect: parts.Inspect,
 		MayRun: a.admission.MayRun, Stop: a.admission.Stop, Discard: a.collector.Discard, Log: log,
 	})
+	a.data.DiscardScratches()
 	a.serveOwnServices()
 	return a, nil
 }

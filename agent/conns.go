@@ -18,6 +18,7 @@ const (
 func (a *Agent) serveOwnServices() {
 	a.cluster.Handle(apiService, a.peerConns.deliver)
 	variableMethod.Serve(a.cluster, a.steward.ChangeVariable)
+	a.serveVolumes()
 }
 
 // DialPeer returns a connection that another node accepts from its PeerListener.

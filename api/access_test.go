@@ -57,9 +57,13 @@ func TestEveryRouteIsAuthorizedInTheNamespaceOfItsSubject(t *testing.T) {
 	n.run(shellFile("app", "exec sleep 1000", parts{job: `namespace = "team"`}))
 	a := await(n.client, "/v1/allocations?namespace=team", func(all []*wire.AllocStub) bool { return len(all) > 0 })[0]
 	deployment := get[nomad.Allocation](n.client, "/v1/allocation/"+a.ID).DeploymentID
+	volume := put[nomad.HostVolumeCreateResponse](n.client, "/v1/volume/host/create",
+		nomad.HostVolumeCreateRequest{Volume: &nomad.HostVolume{Name: "rows", Namespace: "team"}}).Volume
 	subjects := []struct{ part, id, query string }{
 		{"/action$", "app", "namespace=other&allocID=" + a.ID},
 		{"/job/", "app", "namespace=team"},
+		{"/volume/host/{id}", volume.ID, "namespace=other"},
+		{"/data/", string(get[[]wire.Data](n.client, wire.DataPath+"?namespace=team")[0].ID), "namespace=other"},
 		{"/var/", "a", "namespace=team"},
 		{"/allocation/", a.ID, "namespace=other"},
 		{"/fs/", a.ID, "namespace=other"},
@@ -111,7 +115,7 @@ func TestReadOnlyRoutesChangeAndRevealNothing(t *testing.T) {
 	for _, e := range routes(nil, nil, nil, nil) {
 		path := examplePath(e)
 		writes := e.method != http.MethodGet && !slices.Contains(harmless, path)
-		delicate := slices.ContainsFunc([]string{"/var", "/exec", "/submission", "/gc", "/token", "/snapshot", "/fs/"},
+		delicate := slices.ContainsFunc([]string{"/var", "/exec", "/submission", "/gc", "/token", "/snapshot", "/fs/", "/tar"},
 			func(part string) bool { return strings.Contains(path, part) && !strings.Contains(path, "/fs/logs/") })
 		if (writes || delicate || strings.HasSuffix(path, "/action")) && e.verb.Role() < model.Deploy || e.verb.Role() == 0 || writes && openToTasks(e) {
 			t.Errorf("%s %s is open to %s", e.method, e.pattern, e.verb.Role())

@@ -29,8 +29,7 @@ func (h jobChangeHandlers) moveJob(c *call.Call) error {
 		Cancelled: len(plan.Cancelled),
 		Steps: render.Each(plan.Steps, func(planned scheduler.MoveStep) wire.MoveStep {
 			slot := planned.Slot
-			placement := model.Placement{Job: slot.Job, Group: slot.Group, Index: slot.Index}
-			step := wire.MoveStep{Name: placement.Name(), Group: slot.Group, Data: planned.Data, From: h.nodeName(planned.From)}
+			step := wire.MoveStep{Name: render.AllocName(slot), Group: slot.Group, Data: planned.Data, From: h.nodeName(planned.From)}
 			for _, order := range plan.Orders {
 				left := inventory.Copy(order.Copy)
 				if !request.WithoutData || left == nil || !left.UsedBy(slot) && order.Only == (model.JobKey{}) {

@@ -98,7 +98,7 @@ func TestStockCLI(t *testing.T) {
 	program := rig.NeedProgram(t, "nomad")
 	for name, verbs := range map[string]func(stockCLI, []*testNode){
 		"job": jobVerbs, "versions": versionVerbs, "alloc": allocVerbs, "deployment": deploymentVerbs,
-		"children": childVerbs, "node": nodeVerbs, "var": variableVerbs, "elsewhere": verbsElsewhere,
+		"children": childVerbs, "node": nodeVerbs, "var": variableVerbs, "elsewhere": verbsElsewhere, "volume": volumeVerbs,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -52,6 +52,18 @@ func (r relay) onNode(handle handler) handler {
 
 // forward passes a call to another node, and its answer back. Streams and websockets pass too.
 func (r relay) forward(c *call.Call, id model.NodeID) error {
+	// The server closes a request's body when the answer begins. If the proxy had yet to see its end by then, it
+	// would break the answer off.
+	body, err := c.Body(call.MaxBody)
+	if err != nil {
+		return err
+	}
+	c.Request.Body = io.NopCloser(bytes.NewReader(body))
+	return r.forwardAsItComes(c, id)
+}
+
+// forwardAsItComes is forward for a body of any size, which the other node reads before it answers.
+func (r relay) forwardAsItComes(c *call.Call, id model.NodeID) (err error) {
 	node := r.node(id)
 	switch {
 	case node == nil:
@@ -61,13 +73,6 @@ func (r relay) forward(c *call.Call, id model.NodeID) error {
 	case c.Caller.Relayed:
 		return model.Unavailable.Errorf("a request for node %s was passed to another node; try again", node.Name)
 	}
-	// The server closes a request's body when the answer begins. If the proxy had yet to see its end by then, it
-	// would break the answer off.
-	body, err := c.Body(call.MaxBody)
-	if err != nil {
-		return err
-	}
-	c.Request.Body = io.NopCloser(bytes.NewReader(body))
 	proxy := httputil.ReverseProxy{
 		Rewrite: func(p *httputil.ProxyRequest) {
 			p.Out.URL.Scheme, p.Out.URL.Host, p.Out.Host = "http", "peer", ""

@@ -29,6 +29,7 @@ func routes(b *backend, tcp *tcpListener, dashboard *dashboard, log *slog.Logger
 		allocs      = allocHandlers{b}
 		browse      = browseHandlers{b}
 		changes     = jobChangeHandlers{b}
+		data        = dataHandlers{relay{b, log}}
 		deployments = deploymentHandlers{b}
 		evals       = evalHandlers{b}
 		events      = eventHandlers{b}
@@ -47,6 +48,7 @@ func routes(b *backend, tcp *tcpListener, dashboard *dashboard, log *slog.Logger
 		tasks       = taskHandlers{b, meter}
 		tokens      = tokenHandlers{b, tcp}
 		variables   = variableHandlers{b}
+		volumes     = volumeHandlers{b}
 	)
 	return []endpoint{
 		{get, "/v1/jobs", access.ReadJobs, listed, jobs.listJobs},
@@ -128,6 +130,11 @@ func routes(b *backend, tcp *tcpListener, dashboard *dashboard, log *slog.Logger
 		{put, "/v1/system/gc", access.ManageNodes, global, gc.collectRecords},
 		{put, "/v1/system/reconcile/summaries", access.ManageNodes, global, reconcileSummaries},
 
+		{get, "/v1/volumes", access.ReadJobs, listed, volumes.listVolumes},
+		{put, "/v1/volume/host/create", access.ChangeJobs, withVolume, volumes.createVolume},
+		{get, "/v1/volume/host/{id}", access.ReadJobs, ofData(b.findVolume), volumes.readVolume},
+		{del, "/v1/volume/host/{id}", access.ChangeJobs, ofData(b.findVolume), data.deleteData(b.findVolume)},
+
 		{get, "/v1/services", access.ReadServices, listed, services.listServices},
 		{get, "/v1/service/{id}", access.ReadServices, listed, services.readService},
 		{get, "/v1/vars", access.ReadVariables, listed, variables.listVariables},
@@ -158,6 +165,10 @@ func routes(b *backend, tcp *tcpListener, dashboard *dashboard, log *slog.Logger
 		{get, wire.RemnantsPath, access.ReadJobs, named, jobs.jobRemnants},
 		{put, wire.RebalancePath, access.ChangeJobs, named, changes.rebalanceJob},
 		{put, wire.MovePath, access.ChangeJobs, named, changes.moveJob},
+		{get, wire.DataPath, access.ReadJobs, listed, data.listData},
+		{del, wire.CopyPath, access.ChangeJobs, ofData(b.findCopy), data.deleteData(b.findCopy)},
+		{get, wire.TarPath, access.ReadAllocFiles, ofData(b.findCopy), data.onCopyNode(data.exportData)},
+		{put, wire.TarPath, access.ChangeJobs, ofData(b.findCopy), data.onCopyNode(data.importData)},
 		{put, wire.ForgetPath, access.ManageNodes, global, nodes.forgetNode},
 		{put, wire.GCPath, access.ManageNodes, global, onNode(gc.collectWithProgress)},
 		{get, wire.TokensPath, access.ManageTokens, global, tokens.listTokens},

@@ -39,7 +39,8 @@ func (h searchHandlers) candidates(c *call.Call, wanted contexts.Context) ([]can
 		contexts.Jobs: searchableJobs, contexts.Allocs: searchableAllocs, contexts.Nodes: searchableNodes,
 		contexts.Evals: searchableEvals, contexts.Deployments: searchableDeployments, contexts.ScalingPolicies: searchablePolicies,
 		contexts.Variables: searchableVariables, contexts.Namespaces: h.searchableNamespaces, contexts.NodePools: searchablePools,
-		contexts.Plugins: nil, contexts.Volumes: nil, contexts.HostVolumes: nil, // Caravan has none
+		contexts.HostVolumes: searchableVolumes,
+		contexts.Plugins:     nil, contexts.Volumes: nil, // these belong to CSI
 	}
 	if _, known := sources[wanted]; !known && wanted != contexts.All {
 		return nil, model.Invalid.Errorf("there is no search context %q; use all, or one of %s", wanted, slices.Sorted(maps.Keys(sources)))

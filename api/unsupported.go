@@ -11,7 +11,9 @@ import (
 func unsupported(path string) error {
 	for _, part := range []struct{ prefixes, sentence string }{
 		{"acl", "Caravan has no ACL policies; it has tokens with three roles: see `agent token create -help`"},
-		{"volume volumes plugin plugins", "Caravan has no CSI or dynamic volumes; declare a host_volume in the node's config"},
+		{"volume/host/register", "Caravan registers no folders as volumes; declare a host_volume in the node's config, or use `agent volume create`"},
+		{"volumes/claim volumes/claims", "Caravan keeps no claims: all work stays with its data; see `agent volume status` and `agent job move`"},
+		{"volume/csi volumes/external volumes/snapshot plugin plugins", "Caravan has no CSI; use a volume with type = \"host\""},
 		{"operator/snapshot", "Caravan has no Raft snapshots; use `agent snapshot save` and `agent snapshot restore`"},
 		{"operator", "Caravan has no servers, and so no Raft, autopilot, keyring or scheduler settings to operate"},
 		{"agent/join agent/servers", "Caravan's nodes join by the cluster block of their config, not through the API"},

@@ -149,6 +149,8 @@ func (r *rules) lacksData(node *model.NodeState, req *request) *model.Refusal {
 			return ruledOut(reason, "it has another volume that is called %q", source)
 		case !brought && !isConfigured && len(made) == 0:
 			return ruledOut(reason, "it has no host_volume %q", source)
+		case len(made) > 0 && !made[0].Volume.Allows(wanted):
+			return ruledOut(reason, "its volume %q has no capability that lets the group write to it as it asks to", source)
 		case configured.ReadOnly && !wanted.ReadOnly:
 			return ruledOut(reason, "its host_volume %q is read-only, and the group asks to write to it", source)
 		}

@@ -26,6 +26,13 @@ const (
 	RebalancePath = "/v1/caravan/job/{id}/rebalance"
 	// MovePath takes a PUT of a [MoveRequest] and answers with a [MoveResponse].
 	MovePath = "/v1/caravan/job/{id}/move"
+	// DataPath answers GET with a list of [Data]. It takes node_id, and sizes=true to have each copy measured.
+	DataPath = "/v1/caravan/data"
+	// CopyPath takes DELETE, and answers with a [Deleted].
+	CopyPath = "/v1/caravan/data/{id}"
+	// TarPath answers GET with a copy's files as a tar, and takes pause=true. It takes a PUT of a tar, with overwrite=true,
+	// dry_run=true, and the tar's size if that is known.
+	TarPath = "/v1/caravan/data/{id}/tar"
 	// ForgetPath takes an empty PUT and answers as Nomad's endpoint for a drain does.
 	ForgetPath = "/v1/caravan/node/{id}/forget"
 	// GCPath takes a PUT of a [GCRequest] and streams [GCEvent] values, one a line.

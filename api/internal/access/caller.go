@@ -60,6 +60,14 @@ func (c Caller) NeedRawExec(action string, groups ...*model.Group) error {
 	return nil
 }
 
+// NeedRoot returns an error unless the caller has the right to raw_exec, for something else that amounts to root on a node.
+func (c Caller) NeedRoot(action string) error {
+	if !c.RawExec {
+		return denied("%s needs a token that was created with -raw-exec", action)
+	}
+	return nil
+}
+
 // noRawExec is the refusal of a action for lack of the right to raw_exec, which the user, a task or job, has need of.
 func noRawExec(user, action string) error {
 	return denied("%s uses raw_exec, which is root on its node, so %s needs a token that was created with -raw-exec", user, action)

@@ -64,6 +64,11 @@ func Node(n *model.NodeState) *nomad.Node {
 	for name, volume := range n.HostVolumes {
 		node.HostVolumes[name] = &nomad.HostVolumeInfo{Path: volume.Path, ReadOnly: volume.ReadOnly}
 	}
+	for _, c := range n.Copies {
+		if c.Volume != nil && c.State == model.CopyActive {
+			node.HostVolumes[c.Name] = &nomad.HostVolumeInfo{Path: c.Path, ID: string(c.Data)}
+		}
+	}
 	for name, address := range n.HostNetworks {
 		node.HostNetworks[name] = &nomad.HostNetworkInfo{Name: name, CIDR: fmt.Sprintf("%s/%d", address, address.BitLen())}
 	}

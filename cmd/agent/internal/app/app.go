@@ -23,6 +23,7 @@ import (
 	"caravan/cmd/agent/internal/status"
 	"caravan/cmd/agent/internal/variable"
 	"caravan/cmd/agent/internal/verb"
+	"caravan/cmd/agent/internal/volume"
 	"caravan/drivers/plugin"
 	"caravan/version"
 )
@@ -61,7 +62,7 @@ func allCommands() []*cli.Command {
 	return slices.Concat(
 		section("See", status.Command(), admin.UICommand()),
 		section("Run work", job.Command(), alloc.Command(), rollout.DeploymentCommand(), rollout.EvalCommand(),
-			service.Command(), variable.Command(), namespace.Command()),
+			service.Command(), variable.Command(), volume.Command(), namespace.Command()),
 		section("Look after the cluster", node.Command(), admin.TokenCommand(), admin.SnapshotCommand(),
 			admin.GCCommand(), admin.SystemCommand()),
 		section("Run a node", append(install.Commands(), daemon.Commands()...)...),

@@ -57,9 +57,11 @@ func Commands() []*cli.Command {
 				&cli.DurationFlag{Name: "deadline", Value: 5 * time.Minute, Usage: "stop what has not moved after this long (default 5m)"},
 				verb.Bool("force", "for an agent that does not run: kill its tasks, and do not tell the cluster"),
 				verb.Bool("purge", "also delete the data folder, config, key, group and binary"),
+				verb.Bool("leave-data", "leave the cluster even with data that work needs; it stays on this disk"),
+				verb.Bool("delete-data", "with -purge, delete the volumes and sticky disks that could not be moved"),
 				verb.Yes(), dryRun(),
 			},
-			Exclusive: [][]string{{"deadline", "force"}},
+			Exclusive: [][]string{{"deadline", "force"}, {"leave-data", "delete-data"}},
 			Run:       uninstall,
 		}.Command(),
 	}

@@ -1,6 +1,7 @@
 package install
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -23,6 +24,11 @@ func uninstall(ctx context.Context, c *verb.Call) error {
 	if c.Duration("deadline") <= 0 {
 		return c.Misusef("-deadline must be above zero")
 	}
+	if !c.Bool("purge") {
+		if err := c.Unused("without -purge", "delete-data"); err != nil {
+			return err
+		}
+	}
 	unit, err := inspect(ctx, c)
 	if err != nil {
 		return err
@@ -44,6 +50,9 @@ func uninstall(ctx context.Context, c *verb.Call) error {
 	}
 	steps = append(steps, andRestartResolved(removal(resolvedDropIn))...)
 	if c.Bool("purge") {
+		if err := checkPurge(c, cfg, unit.Ready && !c.Bool("force")); err != nil {
+			return err
+		}
 		steps = append(steps, purgeSteps(cfg)...)
 	}
 	if len(steps) == 0 {
@@ -89,11 +98,20 @@ func leaveSteps(ctx context.Context, c *verb.Call, cfg *config.Config, unit syst
 	}
 	id, allocs, deadline := string(status.Node.ID), screen.Count(status.Node.Allocs, "alloc"), c.Duration("deadline")
 	what := fmt.Sprintf("Drain this node's %s, for up to %s", allocs, deadline)
-	if !slices.ContainsFunc(status.Peers, takesWork) && !c.IsSet("deadline") {
+	hasTakers := slices.ContainsFunc(status.Peers, takesWork)
+	if err := checkStranded(ctx, c, id, hasTakers); err != nil {
+		return nil, err
+	}
+	if !hasTakers && !c.IsSet("deadline") {
 		what, deadline = fmt.Sprintf("Stop this node's %s, which no other node can take", allocs), -1
 	}
 	return plan{
-		{what: what, do: func(ctx context.Context) error { return drain(ctx, c, id, deadline) }},
+		{what: what, do: func(ctx context.Context) error {
+			if err := drain(ctx, c, id, deadline); err != nil {
+				return err
+			}
+			return cmp.Or(checkStranded(ctx, c, id, false), checkPurge(c, cfg, false)) // a move may have failed
+		}},
 		{what: "Leave the cluster", do: func(ctx context.Context) error {
 			_, err := client.Put[struct{}](ctx, c.API, wire.Path(wire.ForgetPath, id), struct{}{})
 			return err

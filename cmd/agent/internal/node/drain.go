@@ -12,6 +12,7 @@ import (
 	"caravan/cmd/agent/internal/monitor"
 	"caravan/cmd/agent/internal/screen"
 	"caravan/cmd/agent/internal/verb"
+	"caravan/cmd/agent/internal/view"
 )
 
 func drainCommand() *cli.Command {
@@ -56,6 +57,10 @@ func drain(ctx context.Context, c *verb.Call, node *nomad.NodeListStub) error {
 	if err != nil {
 		return err
 	}
+	homes, err := c.API.Homes(node.ID).Get(ctx)
+	if err != nil {
+		return err
+	}
 	if _, err := c.API.Nodes().UpdateDrainOpts(node.ID, options, client.Write(ctx)); err != nil {
 		return err
 	}
@@ -64,6 +69,12 @@ func drain(ctx context.Context, c *verb.Call, node *nomad.NodeListStub) error {
 		return nil
 	}
 	c.Out.Printf("Node %q is draining\n", node.Name)
+	if staying := view.Staying(homes); staying != nil {
+		c.Out.Printf("This data stays on it:\n")
+		for _, stay := range staying {
+			c.Out.Printf("  %s\n", stay.String())
+		}
+	}
 	if node.Status != nomad.NodeStatusReady {
 		c.Err.Warn("it cannot be reached, and stops nothing until it hears of this; if it is gone for good, run `agent node forget " +
 			screen.ShellWord(node.Name) + "`")
@@ -103,5 +114,10 @@ func follow(ctx context.Context, c *verb.Call, node *nomad.NodeListStub, tracker
 		return err
 	}
 	c.Out.Printf("Node %q is drained. To give it work again: agent node eligibility -enable %s\n", node.Name, node.Name)
-	return nil
+	homes, err := c.API.Homes(node.ID).Get(ctx)
+	if len(homes) > 0 {
+		c.Err.Warn("it still has data, and the work that needs it can run nowhere else; see `agent volume status -node " +
+			screen.ShellWord(node.Name) + "`")
+	}
+	return err
 }
