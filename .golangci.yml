@@ -72,6 +72,16 @@ linters:
           list-mode: lax
           allow: [caravan/health, caravan/internal, caravan/model]
           deny: [{pkg: caravan/, desc: "outside the layers that health may import"}]
+        problem:
+          files: ["${config-path}/problem/**", "!$test"]
+          list-mode: lax
+          allow: [caravan/problem, caravan/internal, caravan/model, caravan/scheduler, caravan/health]
+          deny: [{pkg: caravan/, desc: "outside the layers that problem may import"}]
+        alert:
+          files: ["${config-path}/alert/**"]
+          list-mode: lax
+          allow: [caravan/alert, caravan/internal, caravan/model, caravan/store, caravan/problem]
+          deny: [{pkg: caravan/, desc: "outside the layers that alert may import"}]
         gc:
           files: ["${config-path}/gc/**"]
           list-mode: lax
@@ -95,12 +105,12 @@ linters:
         agent:
           files: ["${config-path}/agent/**"]
           list-mode: lax
-          allow: [caravan/agent, caravan/internal, caravan/model, caravan/catalog, caravan/jobspec, caravan/scheduler, caravan/store, caravan/cluster, caravan/drivers, caravan/health, caravan/gc, caravan/storage, caravan/alloc, caravan/systemd, caravan/version]
+          allow: [caravan/agent, caravan/internal, caravan/model, caravan/catalog, caravan/jobspec, caravan/scheduler, caravan/store, caravan/cluster, caravan/drivers, caravan/health, caravan/gc, caravan/problem, caravan/alert, caravan/storage, caravan/alloc, caravan/systemd, caravan/version]
           deny: [{pkg: caravan/, desc: "outside the layers that agent may import"}]
         api:
           files: ["${config-path}/api/**"]
           list-mode: lax
-          allow: [caravan/api, caravan/internal, caravan/model, caravan/catalog, caravan/jobspec, caravan/scheduler, caravan/store, caravan/cluster, caravan/drivers, caravan/health, caravan/gc, caravan/storage, caravan/alloc, caravan/systemd, caravan/agent]
+          allow: [caravan/api, caravan/internal, caravan/model, caravan/catalog, caravan/jobspec, caravan/scheduler, caravan/store, caravan/cluster, caravan/drivers, caravan/health, caravan/gc, caravan/problem, caravan/alert, caravan/storage, caravan/alloc, caravan/systemd, caravan/agent]
           deny: [{pkg: caravan/, desc: "outside the layers that api may import"}]
 
 formatters:

@@ -143,6 +143,7 @@ func assemble(current *atomic.Pointer[settings], parts Parts, log *slog.Logger) 
 	})
 	a.collector = gc.New(cfg.Client.GC(), gc.Options{
 		DataDir: cfg.DataDir, Node: garbage{a}, Disk: parts.DiskUse, Behind: a.monitor.GCBehind,
+		ProblemsChanged: a.factsChanged,
 	})
 	a.admission = admission.New(admission.Options{
 		Node: parts.ID, BootID: parts.BootID, Store: a.store, Cluster: a.cluster, Runners: a.runners,

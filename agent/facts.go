@@ -110,7 +110,7 @@ func (a *Agent) reportFacts(ctx context.Context) error {
 }
 
 func (a *Agent) localFacts() health.Facts {
-	facts := health.Facts{QueuedStarts: a.runners.Queued()}
+	facts := health.Facts{QueuedStarts: a.runners.Queued(), GCProblems: a.collector.Status().Problems}
 	statuses := a.state().Drivers
 	for _, name := range slices.Sorted(maps.Keys(statuses)) {
 		status := statuses[name]

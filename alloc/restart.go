@@ -38,6 +38,25 @@ func nextRestart(policy model.Restart, budget model.RestartBudget, now time.Time
 	}
 }
 
+// countFailure adds the failure that a task's last event tells of to its series.
+func countFailure(task *model.TaskState, now time.Time) {
+	last := task.Events[len(task.Events)-1]
+	var ran time.Duration
+	if last.Exit != nil {
+		ran = now.Sub(task.Started)
+	}
+	failures := task.Failures.After(ran, now)
+	failures.Reason = last.Message
+	if last.Exit != nil {
+		failures.OutOfMemory, failures.PeakMemory = last.Exit.OOMKilled, last.PeakMemory
+	}
+	// Of a task that was killed for a failing check, the exit status says nothing.
+	if n := len(task.Events); n > 1 && task.Events[n-2].Type == EventRestartSignaled {
+		failures.Reason = task.Events[n-2].Message
+	}
+	task.Failures = failures
+}
+
 // failuresInARow counts the failing probes in a row that lead to a check_restart.
 type failuresInARow int
 

@@ -60,7 +60,7 @@ func lostRun(number int) drivers.Run {
 // exited decides what the end of a run means. If Caravan killed it, the exit status has no say.
 func (s *supervisor) exited(t *task, run drivers.Run) {
 	exit := *run.Exit
-	s.record(t, model.TaskEvent{Type: EventTerminated, Time: run.Ended, Message: describeExit(exit), Exit: &exit})
+	s.record(t, model.TaskEvent{Type: EventTerminated, Time: run.Ended, Message: describeExit(exit), Exit: &exit, PeakMemory: run.PeakMemory})
 	switch reason := t.kill.reason; {
 	case reason == killedForGood:
 		s.addEvent(t, EventKilled, "Task stopped")
@@ -88,6 +88,7 @@ func (s *supervisor) exited(t *task, run drivers.Run) {
 
 // failed applies the restart policy to a task that has ended or has not started.
 func (s *supervisor) failed(t *task, cause model.Cause) {
+	countFailure(&t.state, s.now)
 	policy := t.spec.Restart
 	budget, delay, again := nextRestart(policy, t.state.Budget, s.now, rand.Float64())
 	switch {

@@ -39,6 +39,7 @@ func routes(b *backend, tcp *tcpListener, dashboard *dashboard, log *slog.Logger
 		namespaces  = namespaceHandlers{b}
 		nodes       = nodeHandlers{b}
 		pools       = poolHandlers{b}
+		problems    = problemHandlers{b}
 		scaling     = scalingHandlers{b}
 		search      = searchHandlers{b}
 		services    = serviceHandlers{b}
@@ -159,6 +160,9 @@ func routes(b *backend, tcp *tcpListener, dashboard *dashboard, log *slog.Logger
 		{get, "/v1/regions", access.ReadCluster, global, regions},
 
 		{get, wire.StatusPath, access.ReadJobs, global, onNode(status.status)},
+		{get, wire.ProblemsPath, access.ReadJobs, listed, problems.listProblems},
+		{put, wire.AcknowledgePath, access.ChangeJobs, named, problems.acknowledgeProblem},
+		{get, wire.LostValuePath, access.ReadVariables, named, problems.readLostValue},
 		{get, wire.JobsPath, access.ReadJobs, listed, browse.browseJobs},
 		{get, wire.AllocsPath, access.ReadJobs, listed, browse.browseAllocs},
 		{get, wire.WhyPath, access.ReadJobs, named, jobs.why},

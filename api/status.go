@@ -21,13 +21,14 @@ type statusHandlers struct {
 
 // overview is a blocking query for the whole cluster as this node sees it.
 func (h statusHandlers) overview(c *call.Call) (*overview.Overview, error) {
-	o, err := call.Query(c, h.store, []store.Topic{{}}, func(v *store.View) *overview.Overview {
-		return overview.Gather(v, h.agent.ID(), h.agent.Now())
-	})
-	if err != nil {
+	if err := c.Await(h.store, store.Topic{}); err != nil {
 		return nil, err
 	}
-	o.Standing, o.GC = h.agent.Cluster().Standing(), h.agent.GC().Status()
+	standing := h.agent.Cluster().Standing()
+	o := call.Read(c, h.store, []store.Topic{{}}, func(v *store.View) *overview.Overview {
+		return overview.Gather(v, standing, h.agent.ID(), h.agent.Now())
+	})
+	o.GC = h.agent.GC().Status()
 	return o, nil
 }
 

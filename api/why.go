@@ -9,6 +9,7 @@ import (
 	"caravan/api/internal/render"
 	"caravan/api/wire"
 	"caravan/model"
+	"caravan/problem"
 	"caravan/scheduler"
 	"caravan/store"
 )
@@ -18,6 +19,7 @@ func (h jobHandlers) why(c *call.Call) error {
 	now, key := h.agent.Now(), c.Job()
 	allocs := map[model.AllocID]render.Alloc{}
 	var tickHeld string
+	var problems []model.Problem
 	job, err := lookUp(h.backend, c, "job "+key.String(), append(jobsTopics(), nodeTopics()...), func(v *store.View) *render.Job {
 		if v.Job(key) == nil {
 			return nil
@@ -25,7 +27,7 @@ func (h jobHandlers) why(c *call.Call) error {
 		for _, a := range render.Allocs(v, v.Allocs(key), now) {
 			allocs[a.ID] = a
 		}
-		tickHeld = v.Ledger(key).TickHeld
+		tickHeld, problems = v.Ledger(key).TickHeld, problem.OfJob(v, v.Job(key), now)
 		return render.GatherJob(v, v.Job(key), now)
 	})
 	if err != nil {
@@ -45,6 +47,7 @@ func (h jobHandlers) why(c *call.Call) error {
 			a := allocs[r.Alloc]
 			return wire.AllocWhy{ID: r.Alloc, Name: r.Name, Node: r.Node, Status: a.State, Cause: a.Cause(), Sentence: r.Sentence}
 		}),
+		Problems:   render.Each(problems, wire.NoticeOf),
 		Unplaced:   render.Each(explanation.Unplaced, unplaced),
 		PassedOver: render.PassedOver(explanation.PassedOver, h.node),
 	})

@@ -30,6 +30,8 @@ type Options struct {
 	// Behind is told since when there has been a backlog and its size, and the zero time once there is none.
 	// It must not block or call the collector.
 	Behind func(since time.Time, backlog int)
+	// ProblemsChanged, if set, is called when the status may have other Problems. It must not block or use the collector.
+	ProblemsChanged func()
 }
 
 // Collector collects one node's garbage. Its methods may be called from any goroutine, also before Run.
@@ -53,7 +55,7 @@ type Collector struct {
 
 // New returns a collector.
 func New(config Config, o Options) *Collector {
-	counts := &tally{behind: o.Behind, problems: map[string]error{}}
+	counts := &tally{behind: o.Behind, problemsChanged: o.ProblemsChanged, problems: map[string]error{}}
 	c := &Collector{
 		allocs: filepath.Join(o.DataDir, "allocs"), node: o.Node, disk: o.Disk, tally: counts,
 		trash: &trash{

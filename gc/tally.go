@@ -32,7 +32,8 @@ type Status struct {
 
 // tally keeps the status, and tells when the collector falls behind and catches up.
 type tally struct {
-	behind func(since time.Time, backlog int)
+	behind          func(since time.Time, backlog int)
+	problemsChanged func()
 
 	mu         sync.Mutex
 	status     Status
@@ -83,10 +84,8 @@ func (t *tally) heavy() {
 func (t *tally) end(what string, err error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if err != nil {
-		t.problems[what] = err
-	} else {
-		delete(t.problems, what)
+	t.setProblem(what, err)
+	if err == nil {
 		t.status.Collected++
 	}
 	t.status.Backlog--
@@ -109,6 +108,13 @@ func (t *tally) setBehind(since time.Time) {
 func (t *tally) note(what string, err error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	t.setProblem(what, err)
+}
+
+func (t *tally) setProblem(what string, err error) {
+	if t.problemsChanged != nil && (err != nil || t.problems[what] != nil) {
+		t.problemsChanged()
+	}
 	delete(t.problems, what)
 	if err != nil {
 		t.problems[what] = err
@@ -125,7 +131,9 @@ func (t *tally) failed(what string) bool {
 func (t *tally) forgive() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	clear(t.problems)
+	for what := range t.problems {
+		t.setProblem(what, nil)
+	}
 }
 
 // errors returns the problems of the things that the filter picks, in the order of their names.

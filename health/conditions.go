@@ -19,6 +19,7 @@ const (
 	IOStall           model.ConditionCode = "io-stall"
 	StoreSlow         model.ConditionCode = "store-slow"
 	StartQueue        model.ConditionCode = "start-queue"
+	GCFailing         model.ConditionCode = "gc-failing"
 	WorkHeld          model.ConditionCode = "work-held"
 	DataAwaited       model.ConditionCode = "data-awaited"
 	DataUnreadable    model.ConditionCode = "data-unreadable"
@@ -117,6 +118,11 @@ var conditions = [...]condition{
 		symptomOf: codes{StoreFailing, MemoryLow, MemoryStall, IOStall, StoreSlow},
 		cause:     "many allocs are waiting to start",
 		remedy:    "Wait, or add nodes if it recurs.",
+	},
+	{
+		code: GCFailing, gauge: gcFailing, hold: 10 * time.Second, // each retry forgets the failures for a moment
+		cause:  "garbage collection cannot delete: ",
+		remedy: "Remove what is in the way, such as a mount or an immutable file; it is tried again each `gc_interval`.",
 	},
 	{
 		code: WorkHeld, gauge: workHeld, hold: time.Second,

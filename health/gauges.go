@@ -61,6 +61,7 @@ func ioStall(c *Config, r *Readings) gauge           { return gauge{level: r.IOS
 func storeSlow(c *Config, r *Readings) gauge         { return gauge{level: commitLevel(c, r)} }
 func storeFailing(_ *Config, r *Readings) gauge      { return stated(r.CommitError) }
 func limitsOff(_ *Config, r *Readings) gauge         { return stated(r.LimitsOff) }
+func gcFailing(_ *Config, r *Readings) gauge         { return stated(listed(r.GCProblems)) }
 func workHeld(_ *Config, r *Readings) gauge          { return stated(listed(r.Held)) }
 func dataAwaited(_ *Config, r *Readings) gauge       { return stated(listed(r.HeldForData)) }
 func dataUnreadable(_ *Config, r *Readings) gauge    { return stated(r.DataUnreadable) }

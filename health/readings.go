@@ -27,6 +27,8 @@ type Facts struct {
 	GCBehind     time.Time
 	GCBacklog    int
 	QueuedStarts int
+	// GCProblems says what could not be deleted.
+	GCProblems []string
 	// UnhealthyDrivers says what is wrong with each driver that was detected but does not work.
 	UnhealthyDrivers []string
 	// LimitsOff says why the resource limits of tasks are not enforced.

@@ -139,6 +139,11 @@ type TaskState struct {
 	// publishes them, so that those stay valid though the cluster key has been rotated since.
 	SigningKeys [][]byte
 
+	// Failures is nil unless the task has failed in this alloc.
+	Failures *Failures `codec:",omitempty"`
+	// DroppedOutput is how many bytes of its output could not be stored.
+	DroppedOutput int64 `codec:",omitempty"`
+
 	// The rest is for the node, to go on where it left off after its agent has restarted.
 	Run       int       // the number of the latest run that is known to have begun
 	NextStart time.Time // set while the task waits out its restart delay
@@ -172,9 +177,10 @@ type TaskEvent struct {
 	Unrecoverable bool  `codec:",omitempty"`
 	Exit          *Exit // set when the event is the task's end
 
-	Delay   time.Duration `codec:",omitempty"` // until a restart, or until a task that is being stopped is killed
-	Signal  string        `codec:",omitempty"` // the signal that was sent
-	Sibling string        `codec:",omitempty"` // the task whose failure ends this one
+	Delay      time.Duration `codec:",omitempty"` // until a restart, or until a task that is being stopped is killed
+	Signal     string        `codec:",omitempty"` // the signal that was sent
+	PeakMemory uint64        `codec:",omitempty"` // in bytes, of a task that was killed for memory, if its driver knows
+	Sibling    string        `codec:",omitempty"` // the task whose failure ends this one
 }
 
 // Exit is how a process or container ended.

@@ -63,6 +63,8 @@ type Tick struct {
 	Term Term
 	// Claimed is set until the steward of that term has fired the tick, or given it up.
 	Claimed bool
+	// Skipped, if set, is the first of the ticks since the last mark that never fired, as when the whole cluster was off.
+	Skipped time.Time
 }
 
 // Ledger is what a job's steward remembers about it, beyond its allocs.

@@ -34,6 +34,12 @@ func Ticks(job *model.Job, lastTick, now time.Time, childRunning bool) (due, nex
 	return due, schedule.after(later(since, now)), nil
 }
 
+// TickAfter returns the first tick that follows both lastTick and the submit of this version, or zero.
+func TickAfter(job *model.Job, lastTick time.Time) time.Time {
+	_, next, _ := Ticks(job, lastTick, time.Time{}, false) // the steward reports a schedule that cannot be read
+	return next
+}
+
 func later(a, b time.Time) time.Time {
 	if b.After(a) {
 		return b

@@ -23,7 +23,7 @@ type Entry struct{ Key, Value []byte }
 
 const vectorPrefix = 0
 
-// Sealer encrypts variables at rest.
+// Sealer encrypts variables, and the other secret records, at rest.
 type Sealer interface {
 	Seal(plain []byte) []byte
 	// Unseal also reports whether Seal would still use the same key.
@@ -36,7 +36,7 @@ func (s *Store) Reseal(sealer Sealer) {
 	defer s.mu.Unlock()
 	s.options.Sealer = sealer
 	for key := range s.replica.records {
-		if key.Kind == KindVariable {
+		if key.Kind.secret() {
 			s.backlog().keys[key] = true
 		}
 	}
@@ -70,7 +70,7 @@ func (c changeSet) entries() []Entry {
 		entry := Entry{Key: append([]byte{byte(key.Kind)}, key.Name...)}
 		if r != nil {
 			entry.Value = c.codec.Encode(r)
-			if key.Kind == KindVariable {
+			if key.Kind.secret() {
 				entry.Value = c.sealer.Seal(entry.Value)
 			}
 		}
@@ -131,10 +131,20 @@ func (s *Store) dropDanglingHeads() {
 	}
 }
 
+// inTheClear reports whether a secret record was stored by a release that did not know its kind, and so did not encrypt it.
+func (s *Store) inTheClear(entry Entry) bool {
+	var r Record
+	return s.codec.Decode(entry.Value, &r) == nil && r.Key == Key{Kind(entry.Key[0]), string(entry.Key[1:])}
+}
+
 // loadRecord also reports whether the entry is as it would be written now.
 func (s *Store) loadRecord(entry Entry) (key Key, current bool, err error) {
 	data, current := entry.Value, true
-	if Kind(entry.Key[0]) == KindVariable {
+	switch kind := Kind(entry.Key[0]); {
+	case !kind.secret():
+	case kind != KindVariable && s.inTheClear(entry):
+		current = false
+	default:
 		data, current, err = s.options.Sealer.Unseal(data)
 		if err != nil {
 			return key, false, fmt.Errorf("cannot decrypt the stored variables: %w", err)

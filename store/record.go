@@ -36,6 +36,11 @@ const (
 	KindRevocation
 	KindShare
 	KindPreparation
+	KindAcknowledgement
+	KindLostWrite
+	KindReceiver
+	KindAlert
+	KindDeliveryFailure
 
 	// These name no record, but parts of the view that can be watched.
 	KindLiveness
@@ -43,6 +48,9 @@ const (
 
 	kindCount
 )
+
+// secret reports whether records of the kind are encrypted at rest.
+func (k Kind) secret() bool { return k == KindVariable || k == KindLostWrite || k == KindReceiver }
 
 // Key names a record.
 type Key struct {
@@ -144,6 +152,16 @@ func keyOf(value Value) Key {
 		return Key{KindPreparation, fmt.Sprintf("%s %q %q %q %d %x", v.Node, v.Slot.Job.Namespace, v.Slot.Job.ID, v.Slot.Group, v.Slot.Index, v.RunDigest)}
 	case *model.DataOrder:
 		return Key{KindDataOrder, string(v.Copy) + string(v.Alloc) + "/" + v.Only.Namespace + "/" + v.Only.ID}
+	case *model.Acknowledgement:
+		return Key{KindAcknowledgement, string(v.Problem)}
+	case *model.LostWrite:
+		return Key{KindLostWrite, v.ID}
+	case *model.Receiver:
+		return Key{KindReceiver, v.Name}
+	case *model.Alert:
+		return Key{KindAlert, string(v.Receiver) + "/" + string(v.Problem.ID)}
+	case *model.DeliveryFailure:
+		return Key{KindDeliveryFailure, string(v.Receiver)}
 	default:
 		panic(fmt.Sprintf("store: %T is not a stored type", value))
 	}
@@ -198,6 +216,16 @@ func blank(kind Kind) Value {
 		return new(model.Preparation)
 	case KindDataOrder:
 		return new(model.DataOrder)
+	case KindAcknowledgement:
+		return new(model.Acknowledgement)
+	case KindLostWrite:
+		return new(model.LostWrite)
+	case KindReceiver:
+		return new(model.Receiver)
+	case KindAlert:
+		return new(model.Alert)
+	case KindDeliveryFailure:
+		return new(model.DeliveryFailure)
 	default:
 		return nil
 	}

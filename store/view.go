@@ -28,6 +28,7 @@ type View struct {
 	tokens      map[[32]byte]*model.Token
 	revocations map[model.TokenID]*model.Revocation
 	namespaces  map[string]*model.Namespace
+	problems    problemRecords
 }
 
 // Records by different writers arrive in any order, so each entry gathers whichever of its parts have come.
@@ -117,6 +118,8 @@ func (v *View) change(change Change) {
 		assign(&v.tokens, s.Hash, as[model.Token](value))
 	case *model.Revocation:
 		assign(&v.revocations, s.Token, as[model.Revocation](value))
+	case *model.Acknowledgement, *model.LostWrite, *model.Receiver, *model.Alert, *model.DeliveryFailure:
+		v.problems.change(subject, value)
 	case *model.Namespace:
 		assign(&v.namespaces, s.Name, as[model.Namespace](value))
 	}

@@ -55,7 +55,7 @@ func (t *transition) claimTick(sn *snapshot, ledger *model.Ledger, childRunning 
 		ledger.TickHeld = err.Error()
 	case due.IsZero():
 	case majority:
-		t.mark(sn, ledger, &model.Tick{At: due, Claimed: true})
+		t.mark(sn, ledger, &model.Tick{At: due, Claimed: true, Skipped: skipped(job, ledger.LastTick, due)})
 	case len(sn.standing.Roster) == 0:
 		ledger.TickHeld = noRoster
 	default:
@@ -64,6 +64,15 @@ func (t *transition) claimTick(sn *snapshot, ledger *model.Ledger, childRunning 
 	if !next.IsZero() {
 		t.wakeIn(job.Key, min(next.Sub(now), clockCheck))
 	}
+}
+
+// skipped returns the first of the ticks that a late one passes over, or zero. A few seconds' worth do not count, nor do
+// those that prohibit_overlap has held back, since its author asked for that.
+func skipped(job *model.Job, lastTick, due time.Time) time.Time {
+	if first := scheduler.TickAfter(job, lastTick); !job.Periodic.ProhibitOverlap && due.Sub(first) >= time.Minute {
+		return first
+	}
+	return time.Time{}
 }
 
 // mark writes a tick's mark in place of those that there are.

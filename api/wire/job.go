@@ -92,6 +92,8 @@ type Why struct {
 	JobID     string
 	// Summary is a sentence on the job as a whole.
 	Summary string
+	// Problems are the job's, acknowledged ones too.
+	Problems []Notice
 	// Allocs has those that are waiting, have moved or have ended: the latest first, up to MaxSteps of AllocsTotal.
 	Allocs      []AllocWhy
 	AllocsTotal int

@@ -30,9 +30,10 @@ type Status struct {
 	// Moves is the data that is being copied to another node.
 	Moves []Move `json:",omitempty"`
 
-	// Attention is all that an operator should look at, the worst first: this node's conditions, peers that
-	// are unreachable or critical, a lost majority, held work. It is empty when all is well.
-	Attention []Notice
+	// Attention is the cluster's problems that nobody has acknowledged, the worst first. It is empty when all is well.
+	Attention      []Notice
+	AttentionTotal int
+	Acknowledged   int
 }
 
 // Pressure is a [model.Pressure] by its name.
@@ -149,12 +150,4 @@ type Move struct {
 	Name      string // the alloc's
 	From, To  string // the nodes' names
 	model.Transfer
-}
-
-// Notice is something that needs an operator's attention.
-type Notice struct {
-	Critical bool   // work is being refused or held; otherwise it is a warning
-	Subject  string // such as "node n2" or "job web"
-	Problem  string
-	Remedy   string `json:",omitempty"`
 }

@@ -18,6 +18,12 @@ import (
 const (
 	// StatusPath answers GET with a [Status].
 	StatusPath = "/v1/caravan/status"
+	// ProblemsPath answers GET with a list of [Notice], the worst first. With the parameter job, they are that job's.
+	ProblemsPath = "/v1/caravan/problems"
+	// AcknowledgePath takes an empty PUT and answers with an empty object.
+	AcknowledgePath = "/v1/caravan/problem/{id}/acknowledge"
+	// LostValuePath answers GET with what a lost write held: a variable or a job, in Nomad's JSON.
+	LostValuePath = "/v1/caravan/problem/{id}/value"
 	// WhyPath answers GET with a [Why].
 	WhyPath = "/v1/caravan/job/{id}/why"
 	// RemnantsPath answers GET with a list of [Remnant], which is empty once a purged job's tasks have ended.

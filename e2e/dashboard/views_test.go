@@ -21,7 +21,7 @@ func TestViews(t *testing.T) {
 	job{id: "huge", count: 1, memory: 900_000, script: idle}.submit(n)
 	job{id: "crash", count: 1, script: "echo oh no >&2; exit 3", group: "restart { attempts = 0 }\nreschedule { delay = \"1h\" }"}.submit(n)
 	p.counts(`.tile [data-state=healthy]`, 3)
-	p.sees(".notices", "Job huge", "cannot be placed", "Job crash", "1 replica failed")
+	p.sees(".notices", "Job huge", "cannot be placed", "Job crash", "below its count")
 
 	p.press(".notices a", "Job huge")
 	p.sees("main", "1 alloc of group app cannot be placed", "n1", "n2", "n3", "no room", "memory")

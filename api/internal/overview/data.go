@@ -2,7 +2,6 @@ package overview
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 
 	"caravan/api/wire"
@@ -35,30 +34,6 @@ func (o *Overview) moves() (moves []wire.Move) {
 		}
 	}
 	return moves
-}
-
-// dataNotices tells of work that waits on its node for data that is not on its way, and of data that has lost to a rival.
-func (o *Overview) dataNotices() (notices []wire.Notice) {
-	for _, a := range o.waitingForData {
-		if a.Report.Transfer == nil {
-			notices = append(notices, wire.Notice{
-				Subject: "job " + a.Job.String(),
-				Problem: fmt.Sprintf("%s waits for its data on node %s: %s", a.Name(), o.nodeName(a.Node), a.Report.Waiting),
-			})
-		}
-	}
-	for _, node := range o.Nodes {
-		for _, c := range node.Copies {
-			if c.Outranked && c.State == model.CopyLeftBehind && c.Kind.HasHome() {
-				notices = append(notices, wire.Notice{
-					Subject: "node " + node.Name,
-					Problem: fmt.Sprintf("it has a second copy of %s, which may hold writes that the one in use lacks", c),
-					Remedy:  "look at it with `agent volume status " + model.Short(c.ID) + "`, and then delete it with `agent volume delete`",
-				})
-			}
-		}
-	}
-	return notices
 }
 
 func (o *Overview) nodeName(id model.NodeID) string {

@@ -11,6 +11,7 @@ import (
 	"caravan/cluster"
 	"caravan/gc"
 	"caravan/model"
+	"caravan/problem"
 	"caravan/scheduler"
 	"caravan/store"
 )
@@ -25,9 +26,11 @@ type Overview struct {
 
 	waitingForData []*model.Alloc
 
-	// These are not in the store, so the caller of Gather fills them in.
 	Standing *cluster.Standing
-	GC       gc.Status
+	problem.Findings
+
+	// GC is not in the store, so the caller of Gather fills it in.
+	GC gc.Status
 }
 
 // Job is a job, and what its steward has to say about it.
@@ -49,8 +52,9 @@ func Orphan(v *store.View, job *model.Job) bool {
 func (j Job) Folded() bool { return j.Parent != "" && (!j.orphan || j.Status == scheduler.JobDead) }
 
 // Gather reads an overview from the store.
-func Gather(v *store.View, self model.NodeID, now time.Time) *Overview {
-	o := &Overview{Now: now, Self: v.Node(self), Nodes: render.Nodes(v)}
+func Gather(v *store.View, standing *cluster.Standing, self model.NodeID, now time.Time) *Overview {
+	o := &Overview{Now: now, Self: v.Node(self), Nodes: render.Nodes(v), Standing: standing}
+	o.Findings = problem.Find(v, Roster(standing).Majority, now)
 	slices.SortFunc(o.Nodes, func(a, b *model.NodeState) int { return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.ID, b.ID)) })
 	o.Allocs = slices.DeleteFunc(v.AllocsOn(self), func(a *model.Alloc) bool { return !a.Listed() })
 	o.Jobs = render.Each(v.Jobs(), func(job *model.Job) Job { return gatherJob(v, job, now) })

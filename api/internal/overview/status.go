@@ -2,15 +2,13 @@ package overview
 
 import (
 	"cmp"
-	"fmt"
-	"maps"
 	"slices"
-	"strings"
 
 	"caravan/api/internal/render"
 	"caravan/api/wire"
 	"caravan/health"
 	"caravan/model"
+	"caravan/problem"
 	"caravan/scheduler"
 )
 
@@ -37,7 +35,9 @@ func (o *Overview) Status() *wire.Status {
 			status.Peers = append(status.Peers, o.node(node))
 		}
 	}
-	status.Attention = o.attention(status)
+	open := o.Open()
+	status.Attention = render.Each(open[:min(len(open), wire.MaxListed)], wire.NoticeOf)
+	status.AttentionTotal, status.Acknowledged = len(open), len(o.Problems)-len(open)
 	return status
 }
 
@@ -140,7 +140,7 @@ func (o *Overview) waiting() (waiting []wire.Waiting) {
 		for _, short := range job.Ledger.Waiting {
 			waiting = append(waiting, wire.Waiting{
 				Namespace: job.Key.Namespace, JobID: job.Key.ID, Group: short.Group, Count: short.Count,
-				Held: short.Held != "", Reason: cmp.Or(short.Held, reasonFor(short)),
+				Held: short.Held != "", Reason: cmp.Or(short.Held, problem.WhyUnplaced(short)),
 			})
 		}
 	}
@@ -150,20 +150,4 @@ func (o *Overview) waiting() (waiting []wire.Waiting) {
 func compareWaiting(a, b wire.Waiting) int {
 	return cmp.Or(before(a.Held, b.Held),
 		cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.JobID, b.JobID), cmp.Compare(a.Group, b.Group))
-}
-
-func reasonFor(short model.Shortfall) string {
-	var clauses []string
-	tell := func(format string, nodes map[string]int) {
-		for _, reason := range slices.Sorted(maps.Keys(nodes)) {
-			noun := "nodes"
-			if nodes[reason] == 1 {
-				noun = "node"
-			}
-			clauses = append(clauses, fmt.Sprintf(format, reason, nodes[reason], noun))
-		}
-	}
-	tell("no room (%s) on %d %s", short.Exhausted)
-	tell("%s rules out %d %s", short.Filtered)
-	return cmp.Or(strings.Join(clauses, "; "), "no node is eligible")
 }

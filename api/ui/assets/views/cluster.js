@@ -1,11 +1,12 @@
 // The cluster at a glance: its totals, what needs attention, a tile for each node, and the first few jobs.
 
 import { h } from "../core/dom.js";
-import { bytes, capitalized, number, plural } from "../core/format.js";
+import { bytes, number, plural } from "../core/format.js";
 import { urls } from "../core/location.js";
 import { badge, card, heading, link, meter, notice } from "../parts/basics.js";
-import { downOf, jobTable, noJobs } from "../parts/job-list.js";
+import { jobTable, noJobs } from "../parts/job-list.js";
 import { isSilent, nodeTile, nodesOf, reservations } from "../parts/node-tile.js";
+import { problemNotice } from "../parts/problems.js";
 import { inWords, liveOnly, total } from "../parts/states.js";
 import { reservationStat, stat } from "../parts/stats.js";
 import { table } from "../parts/table.js";
@@ -26,14 +27,14 @@ export async function load(read) {
 
 export function draw({ allocs, jobs }, { status }) {
   const nodes = nodesOf(status);
-  const notices = attention(status, jobs.Jobs, allocs);
-  const hidden = notices.length - noticesShown;
+  const notices = status.Attention.map(problemNotice);
+  const hidden = status.AttentionTotal - noticesShown;
   return [
     heading({ title: "Cluster", badges: verdict(notices, nodes) }),
     totals(nodes, status, liveOnly(allocs.States)),
     notices.length > 0 && h("section.notices", { "aria-label": "Needs attention" },
       notices.slice(0, noticesShown),
-      hidden > 0 && notice("info", `And ${number(hidden)} more.`, "the tiles and the jobs below show them")),
+      hidden > 0 && notice("info", `And ${number(hidden)} more.`, "`agent problem list` shows them all")),
     status.Moves?.length > 0 && card({ title: "Data on the move" }, moveTable(status.Moves)),
     h("section.tiles", { "aria-label": "Nodes" }, nodes.map((node) => nodeTile(node, allocs.By?.[node.ID], node === status.Node))),
     card({ title: "Jobs", aside: jobs.Total > jobsShown && link(urls.jobs, `All ${number(jobs.Total)} jobs`) },
@@ -65,23 +66,4 @@ function totals(nodes, status, live) {
     stat("Jobs", number(status.JobsTotal), status.WaitingTotal ? `${plural(status.WaitingTotal, "group")} waiting` : "nothing waiting"),
     stat("Live allocs", number(total(live)), inWords(live) || "none"),
     reservationStat(cpu), reservationStat(memory));
-}
-
-/** The node's own notices, which include held work, and then what a look at nodes, jobs and allocs adds to them. */
-function attention(status, jobs, failing) {
-  const item = (tone, subject, ...clauses) => notice(tone, [subject, ":"], ...clauses);
-  const why = (namespace, id) => link(urls.job(namespace, id, "why"), `Job ${id}`);
-  return [
-    status.Attention.map((n) => item(n.Critical ? "bad" : "warn", capitalized(n.Subject), n.Problem, n.Remedy)),
-    jobs.filter((job) => job.Down).map((job) =>
-      item("bad", why(job.Namespace, job.ID), `${plural(downOf(job), "replica")} failed, with no replacement yet`)),
-    jobs.filter((job) => job.Deployment === "failed" && !job.Stopped && !job.Down).map((job) =>
-      item("bad", why(job.Namespace, job.ID), `the rollout of version ${job.Version} failed`)),
-    failing.Allocs.map((example) =>
-      item("bad", link(`${urls.allocs}?state=failing`, `${plural(failing.Total, "alloc")} failing`), `in ${example.Name}, ${example.Problem}`)),
-    status.Peers.filter((node) => node.Liveness === "away").map((node) =>
-      item("warn", link(urls.node(node.ID), `Node ${node.Name}`), "it does not answer just now; its allocs still count as running")),
-    (status.Waiting ?? []).filter((w) => !w.Held).map((w) =>
-      item("warn", why(w.Namespace, w.JobID), `${plural(w.Count, "alloc")} of group ${w.Group} cannot be placed: ${w.Reason}`)),
-  ].flat();
 }

@@ -2,10 +2,12 @@
 
 import { stopJob } from "../actions.js";
 import { Refusal, path } from "../core/api.js";
+import { h } from "../core/dom.js";
 import { urls } from "../core/location.js";
 import { choices, heading, link, when } from "../parts/basics.js";
 import { actionButton } from "../parts/dialog.js";
 import { jobBadge } from "../parts/job-list.js";
+import { problemNotice } from "../parts/problems.js";
 import * as overview from "./job-overview.js";
 import * as versions from "./job-versions.js";
 import * as why from "./job-why.js";
@@ -20,11 +22,13 @@ export async function load(read, params) {
   const about = (suffix, parameters) => read(path`/v1/job/${id}` + suffix, { namespace, ...parameters });
   const { Jobs: [row] } = await read("/v1/caravan/jobs", { namespace, job: id });
   if (!row) throw new Refusal(404, `there is no job "${id}" in namespace "${namespace}". It may have been purged, or collected after it ended`);
-  const [job, content] = await Promise.all([about(""), tabs[tab].load({ read, about, row, params })]);
-  return { job, row, content };
+  const [job, problems, content] = await Promise.all([
+    about(""), read("/v1/caravan/problems", { namespace, job: id }), tabs[tab].load({ read, about, row, params }),
+  ]);
+  return { job, row, problems, content };
 }
 
-export function draw({ job, row, content }, page) {
+export function draw({ job, row, problems, content }, page) {
   const { tab = "" } = page.params;
   return [
     heading({
@@ -33,6 +37,7 @@ export function draw({ job, row, content }, page) {
       details: [job.Type, `namespace ${job.Namespace}`, `version ${job.Version}`, ["changed ", when(job.SubmitTime)], schedule(job)],
       actions: !job.Stop && actionButton(page.self, stopJob(job)),
     }),
+    problems.length > 0 && h("section.notices", { "aria-label": "Problems" }, problems.map(problemNotice)),
     choices("tabs", "Job", Object.entries(tabs).map(([name, { label }]) => ({
       label, href: urls.job(job.Namespace, job.ID, name), current: name === tab,
     }))),

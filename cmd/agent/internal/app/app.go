@@ -60,7 +60,7 @@ func report(ctx context.Context, stderr *screen.Screen, err error) int {
 
 func allCommands() []*cli.Command {
 	return slices.Concat(
-		section("See", status.Command(), admin.UICommand()),
+		section("See", status.Command(), status.ProblemCommand(), admin.UICommand()),
 		section("Run work", job.Command(), alloc.Command(), rollout.DeploymentCommand(), rollout.EvalCommand(),
 			service.Command(), variable.Command(), volume.Command(), namespace.Command()),
 		section("Look after the cluster", node.Command(), admin.TokenCommand(), admin.SnapshotCommand(),

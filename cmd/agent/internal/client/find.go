@@ -190,3 +190,11 @@ func (c *Client) FindNode(ctx context.Context, typed string) (*nomad.NodeListStu
 
 // Status is the read of the cluster as the agent sees it.
 func (c *Client) Status() Reader[*wire.Status] { return At[*wire.Status](c, wire.StatusPath) }
+
+// Problems reads those of one job or, if its ID is empty, all that the caller may see.
+func (c *Client) Problems(job string) Reader[[]wire.Notice] {
+	return func(q *nomad.QueryOptions) ([]wire.Notice, *nomad.QueryMeta, error) {
+		q.Params = map[string]string{"job": job}
+		return At[[]wire.Notice](c, wire.ProblemsPath)(q)
+	}
+}

@@ -89,15 +89,19 @@ func status(ctx context.Context, c *verb.Call, job *nomad.Job) error {
 		return c.Data([]detail{d})
 	}
 	printFields(c, job)
-	switch {
-	case c.Bool("short"):
-		return nil
-	case job.IsPeriodic() || job.IsParameterized():
-		return printChildren(ctx, c, job)
-	default:
-		d.print(c, job)
+	if c.Bool("short") {
 		return nil
 	}
+	problems, err := c.API.Problems(*job.ID).Get(ctx)
+	if err != nil && !client.IsNotFound(err) { // a node that has yet to be upgraded has no such list
+		return err
+	}
+	view.Problems(ctx, c, problems)
+	if job.IsPeriodic() || job.IsParameterized() {
+		return printChildren(ctx, c, job)
+	}
+	d.print(c, job)
+	return nil
 }
 
 func printFields(c *verb.Call, job *nomad.Job) {

@@ -23,13 +23,14 @@ func whyCommand() *cli.Command {
 			if err != nil {
 				return err
 			}
-			return c.Show(why, func() { printWhy(c, why) })
+			return c.Show(why, func() { printWhy(ctx, c, why) })
 		}),
 	}.Command()
 }
 
-func printWhy(c *verb.Call, why *wire.Why) {
+func printWhy(ctx context.Context, c *verb.Call, why *wire.Why) {
 	c.Out.Printf("%s\n", why.Summary)
+	view.Problems(ctx, c, why.Problems)
 	for _, u := range why.Unplaced {
 		c.Out.Printf("\nGroup %q: %s\n", u.Group, screen.Yellow.Paint(screen.Count(u.Count, "alloc")+" not placed"))
 		if u.Held != "" {

@@ -7,8 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/mitchellh/go-wordwrap"
-
 	"caravan/api/wire"
 	"caravan/cmd/agent/internal/screen"
 	"caravan/cmd/agent/internal/view"
@@ -29,14 +27,15 @@ type window struct{ width, height int }
 type page struct {
 	*screen.Screen
 	window
+	quotes view.Quotes
 
 	rows      int // of each list but the allocs'
 	allocRows int // which gives way first
 }
 
 // render prints the status, with lists as long as let the whole fit the window, or in full if verbose.
-func render(out *screen.Screen, s *wire.Status, w window, verbose bool) {
-	p := page{out, w, briefRows, briefRows}
+func render(out *screen.Screen, s *wire.Status, quotes view.Quotes, w window, verbose bool) {
+	p := page{out, w, quotes, briefRows, briefRows}
 	if verbose {
 		p.rows, p.allocRows = math.MaxInt, math.MaxInt
 	}
@@ -64,20 +63,13 @@ func (p page) fits(s *wire.Status) bool {
 
 func (p page) print(s *wire.Status) {
 	p.node(s)
-	p.attention(notices(s))
+	p.attention(s)
 	p.peers(s)
 	p.jobs(s)
 	p.waiting(s)
 	p.moves(s)
 	p.rows = p.allocRows
 	p.allocs(s)
-}
-
-// notices leaves out the one that the line on limits has said already.
-func notices(s *wire.Status) []wire.Notice {
-	return slices.DeleteFunc(slices.Clone(s.Attention), func(n wire.Notice) bool {
-		return slices.ContainsFunc(s.Node.Conditions, func(c wire.Condition) bool { return c.Code == health.LimitsOff && c.Cause == n.Problem })
-	})
 }
 
 // list prints a section with the first rows of a list, and says which command shows the rest.
@@ -142,34 +134,23 @@ func describeGC(gc wire.GCActivity) string {
 	return text
 }
 
-func (p page) attention(notices []wire.Notice) {
+func (p page) attention(s *wire.Status) {
+	// The line on limits has said this one already.
+	notices := slices.DeleteFunc(slices.Clone(s.Attention), func(n wire.Notice) bool {
+		return n.Code == model.ProblemCode(health.LimitsOff) && n.NodeID == s.Node.ID
+	})
 	if len(notices) > 0 {
 		p.Heading("Needs attention")
 	}
-	for i, n := range notices {
-		if i == max(p.rows, fewestNotices) {
-			p.Printf("and %d more: agent status -verbose\n", len(notices)-i)
-			return
-		}
-		level := screen.State("warning")
-		if n.Critical {
-			level = screen.State("critical")
-		}
-		p.beside(level, n.Subject+": "+n.Problem)
-		p.beside(screen.Styled{}, n.Remedy)
+	shown := min(len(notices), max(p.rows, fewestNotices))
+	for _, n := range notices[:shown] {
+		view.Problem(p.Screen, n, p.width, p.quotes[n.ID])
 	}
-}
-
-// beside prints a text to the right of a label, broken between words to the window's width.
-func (p page) beside(label screen.Styled, text string) {
-	const margin = len("critical  ")
-	text = screen.Escape(text)
-	if p.width > margin {
-		text = wordwrap.WrapString(text, uint(p.width-margin))
+	if more := len(notices) - shown + max(s.AttentionTotal-len(s.Attention), 0); more > 0 {
+		p.Printf("and %d more: agent problem list\n", more)
 	}
-	for line := range strings.Lines(text) {
-		p.Printf("%-8s  %s\n", label, strings.TrimSuffix(line, "\n"))
-		label = screen.Styled{}
+	if s.Acknowledged > 0 {
+		p.Printf("\n%s acknowledged: agent problem list\n", screen.Count(s.Acknowledged, "problem"))
 	}
 }
 

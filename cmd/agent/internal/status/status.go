@@ -15,6 +15,7 @@ import (
 	"caravan/cmd/agent/internal/client"
 	"caravan/cmd/agent/internal/screen"
 	"caravan/cmd/agent/internal/verb"
+	"caravan/cmd/agent/internal/view"
 )
 
 // exitUnwell is the exit code that tells a monitor to raise the alarm.
@@ -31,7 +32,7 @@ const (
 func Command() *cli.Command {
 	return verb.Verb{
 		Name: "status", Args: "[JOB]", Summary: "Show this node, its peers, the jobs and all that needs attention",
-		Details: `The exit code is 2 if something is critical, 1 if the agent does not answer, and 0 otherwise.
+		Details: `The exit code is 2 if a problem is critical, 1 if the agent does not answer, and 0 otherwise.
 
 Given a job, a node, or the ID of an alloc, a deployment or an evaluation, it shows that instead.`,
 		Examples: []string{"status", "status -watch", "status -json", "status web"},
@@ -61,7 +62,9 @@ func run(ctx context.Context, c *verb.Call) error {
 	if err != nil {
 		return err
 	}
-	if err := c.Show(status, func() { render(c.Out, status, windowOf(c), c.Bool("verbose")) }); err != nil {
+	if err := c.Show(status, func() {
+		render(c.Out, status, view.Quote(ctx, c.API, status.Attention), windowOf(c), c.Bool("verbose"))
+	}); err != nil {
 		return err
 	}
 	if slices.ContainsFunc(status.Attention, func(n wire.Notice) bool { return n.Critical || c.Bool("strict") }) {
@@ -86,7 +89,7 @@ func watch(ctx context.Context, c *verb.Call) error {
 			meta, next = &nomad.QueryMeta{}, time.After(longestFrame)
 			draw(c, c.Err, func(out *screen.Screen) { out.Warn(c.API.Explain(err).Error()) })
 		default:
-			frame := func(out *screen.Screen) { render(out, status, windowOf(c), c.Bool("verbose")) }
+			frame := func(out *screen.Screen) { render(out, status, nil, windowOf(c), c.Bool("verbose")) }
 			if err := c.Show(status, func() { draw(c, c.Out, frame) }); err != nil {
 				return err
 			}

@@ -30,7 +30,7 @@ func TestTroubleShowsInALargeCluster(t *testing.T) {
 	status.Peers[150].Used, status.Peers[150].Total = model.Resources{CPU: 1}, model.Resources{CPU: 4000}
 
 	var out strings.Builder
-	render(screen.New(&out, false), status, window{}, false)
+	render(screen.New(&out, false), status, nil, window{}, false)
 	text := strings.Join(strings.Fields(out.String()), " ")
 	for _, want := range []string{
 		"90 of 200 nodes reachable, which is no majority",
@@ -51,7 +51,7 @@ func TestTroubleShowsInALargeCluster(t *testing.T) {
 	status.Attention[0].Problem = strings.Repeat("it is held ", 12)
 	for _, height := range []int{24, 30, 40} {
 		out.Reset()
-		render(screen.New(&out, false), status, window{80, height}, false)
+		render(screen.New(&out, false), status, nil, window{80, height}, false)
 		if lines := strings.Count(out.String(), "\n"); lines >= height || strings.Contains(out.String(), strings.Repeat("it is held ", 7)) {
 			t.Errorf("this does not fit 80 by %d:\n%s", height, &out)
 		}
@@ -63,11 +63,10 @@ func TestThreeNodesWithoutRootFitTheSmallestTerminal(t *testing.T) {
 	status := &wire.Status{
 		Node: node, Peers: []wire.Node{node, node}, Roster: wire.Roster{Members: 3, Reachable: 3, Majority: true},
 		Jobs: []wire.JobBrief{{ID: "web"}}, JobsTotal: 1, Allocs: make([]wire.AllocBrief, 5), AllocsTotal: 5,
-		Attention: []wire.Notice{{Problem: "no root", Remedy: "be root"}},
+		Attention: []wire.Notice{{Code: model.ProblemCode(health.LimitsOff), Problem: "no root", Remedy: "be root"}},
 	}
-	status.Node.Conditions = []wire.Condition{{Code: health.LimitsOff, Cause: "no root"}}
 	var out strings.Builder
-	render(screen.New(&out, false), status, window{80, 24}, false)
+	render(screen.New(&out, false), status, nil, window{80, 24}, false)
 	text := out.String()
 	if strings.Count(text, "\npeer ") != 2 || !strings.Contains(text, "web") || strings.Contains(text, "no root") || strings.Count(text, "\n") >= 24 {
 		t.Errorf("want both peers and the job, and the limits only once, in 24 lines:\n%s", text)

@@ -1,0 +1,39 @@
+package agent
+
+import (
+	"context"
+	"slices"
+
+	"caravan/cluster"
+	"caravan/model"
+	"caravan/problem"
+	"caravan/store"
+)
+
+// Problems returns the cluster's problems as they are now.
+func (a *Agent) Problems() problem.Findings {
+	majority := a.cluster.Standing().Majority(cluster.Fenced(0))
+	return store.Get(a.store, func(v *store.View) problem.Findings { return problem.Find(v, majority, a.Now()) })
+}
+
+// Acknowledge says that a person knows of a problem, which then no longer asks for attention until it happens again.
+// For a lost write, it deletes the value that was kept.
+func (a *Agent) Acknowledge(ctx context.Context, p model.Problem) error {
+	if p.Occurrence == "" {
+		return model.Conflict.Errorf("a problem of the kind %s cannot be acknowledged; it clears by itself once it is mended", p.Code)
+	}
+	current := a.Problems().Problems
+	return a.Write(ctx, func(tx *store.Tx) error {
+		for _, earlier := range tx.Acknowledgements() {
+			if !slices.ContainsFunc(current, func(p model.Problem) bool { return p.ID == earlier.Problem }) {
+				tx.Delete(earlier)
+			}
+		}
+		if p.Code == problem.WriteLost {
+			tx.Delete(&model.LostWrite{ID: p.Occurrence})
+		} else {
+			tx.PutAsked(&model.Acknowledgement{Problem: p.ID, Occurrence: p.Occurrence})
+		}
+		return nil
+	})
+}

@@ -1,0 +1,136 @@
+package problem
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"caravan/model"
+	"caravan/scheduler"
+)
+
+func jobSubject(key model.JobKey) model.Subject {
+	return model.Subject{Name: "job " + key.String(), Namespace: key.Namespace, Job: key.ID}
+}
+
+// subjectOf puts a launch under its parent. Otherwise a schedule that fails every minute would be a new problem each time.
+func (f *finder) subjectOf(job *model.Job) model.Subject {
+	if family := job.Key.Family(); job.Parent != "" && f.state.Job(family) != nil {
+		return jobSubject(family)
+	}
+	return jobSubject(job.Key)
+}
+
+func (f *finder) job(job *model.Job) {
+	switch {
+	case job.Stopped:
+	case job.Launches():
+		f.schedule(job)
+		f.latestLaunch(job)
+	default:
+		f.shortfalls(job)
+		troubles := f.troubles(job)
+		for _, t := range f.rollout(job, troubles) {
+			t.Subject = f.subjectOf(job)
+			f.add(t.alloc.Group, t.Problem)
+		}
+		if job.Type.Finishes() && job.Parent == "" {
+			f.batchOutcome(job, jobSubject(job.Key))
+		}
+	}
+}
+
+// shortfalls finds the work that has no node.
+func (f *finder) shortfalls(job *model.Job) {
+	ledger := f.state.Ledger(job.Key)
+	for _, short := range ledger.Waiting {
+		p := model.Problem{Subject: f.subjectOf(job), Since: written(ledger.Stamp), Cause: short.Held}
+		switch {
+		case short.ForData:
+			p.Code = DataAwaited
+		case short.Held != "":
+			p.Code = WorkHeld
+		case short.Count == 0:
+			continue // a system job whose constraints exclude every node, as its author may well mean
+		default:
+			p.Code = Unplaced
+			p.Cause = fmt.Sprintf("%s of group %s cannot be placed: %s", count(short.Count, "alloc"), short.Group, WhyUnplaced(short))
+		}
+		f.add(short.Group, p)
+	}
+}
+
+// WhyUnplaced says in a clause why no node takes the work.
+func WhyUnplaced(short model.Shortfall) string {
+	var clauses []string
+	tell := func(format string, nodes map[string]int) {
+		for _, reason := range slices.Sorted(maps.Keys(nodes)) {
+			clauses = append(clauses, fmt.Sprintf(format, reason, count(nodes[reason], "node")))
+		}
+	}
+	tell("no room (%s) on %s", short.Exhausted)
+	tell("%s rules out %s", short.Filtered)
+	return cmp.Or(strings.Join(clauses, "; "), "no node is eligible")
+}
+
+func count(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}
+
+// rollout finds a deployment that has failed. The troubles of its allocs are then its cause, and no problems of their
+// own, so it returns the others.
+func (f *finder) rollout(job *model.Job, troubles []trouble) []trouble {
+	deployments := f.state.Deployments(job.Key)
+	// After a revert the latest deployment is that of the version which was gone back to.
+	at := slices.IndexFunc(deployments, func(d *model.Deployment) bool { return d.Status == model.DeploymentFailed })
+	if at < 0 {
+		return troubles
+	}
+	failed := deployments[at]
+	p := model.Problem{Subject: jobSubject(job.Key), Since: failed.Updated, Occurrence: string(failed.ID)}
+	switch {
+	case failed.RevertTo != "" && job.Run <= failed.Version+1:
+		p.Code, p.Cause = RolloutReverted, fmt.Sprintf("the rollout of version %d failed, and the job was reverted", failed.Version)
+	case at == 0 && failed.Digest == job.Digest && job.Run <= failed.Version:
+		p.Code, p.Cause = RolloutFailed, fmt.Sprintf("the rollout of version %d failed", failed.Version)
+	default:
+		return troubles
+	}
+	p.Cause += " (" + failed.Description + ")"
+	if culprit, ok := f.culprit(failed, troubles); ok {
+		p.Cause, p.Alloc, p.Task = p.Cause+": "+culprit.Cause, culprit.Alloc, culprit.Task
+	}
+	f.add("", p)
+	if f.acknowledged(idOf(p.Code, p.Subject, ""), p.Occurrence) {
+		return troubles
+	}
+	return slices.DeleteFunc(troubles, func(t trouble) bool { return t.alloc.Spec.Digest == failed.Digest })
+}
+
+// culprit returns what went wrong with an alloc of a failed deployment, which a revert may have replaced since.
+func (f *finder) culprit(failed *model.Deployment, troubles []trouble) (model.Problem, bool) {
+	if at := slices.IndexFunc(troubles, func(t trouble) bool { return t.alloc.Spec.Digest == failed.Digest }); at >= 0 {
+		return troubles[at].Problem, true
+	}
+	allocs := slices.DeleteFunc(f.state.Allocs(failed.Job), func(a *model.Alloc) bool {
+		return a.Deployment != failed.ID || lastFailure(a).Failures == nil
+	})
+	if len(allocs) == 0 {
+		return model.Problem{}, false
+	}
+	return f.failureOf(slices.MinFunc(allocs, func(a, b *model.Alloc) int { return cmp.Compare(a.ID, b.ID) })), true
+}
+
+// outcomes leaves the work of sorting allocs into their places undone for the many jobs with nothing amiss.
+func (f *finder) outcomes(job *model.Job, amiss func(*model.Alloc) bool) []scheduler.Outcome {
+	allocs := f.state.Allocs(job.Key)
+	if !slices.ContainsFunc(allocs, amiss) {
+		return nil
+	}
+	return scheduler.Outcomes(job, allocs, f.state.Node)
+}
