@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"caravan/alert"
 	"caravan/cluster"
 	"caravan/model"
 	"caravan/problem"
@@ -36,4 +37,15 @@ func (a *Agent) Acknowledge(ctx context.Context, p model.Problem) error {
 		}
 		return nil
 	})
+}
+
+// sendAlerts waits until the node has synced. With stale state it would repeat what another node has told already.
+func (a *Agent) sendAlerts(ctx context.Context) error {
+	select {
+	case <-a.cluster.Settled():
+	case <-ctx.Done():
+		return nil
+	}
+	sender := alert.Sender{Node: a.ID(), Store: a.store, Problems: a.Problems, Post: alert.Post, Now: a.parts.Now, Log: a.log}
+	return sender.Run(ctx)
 }

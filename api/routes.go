@@ -26,6 +26,7 @@ func routes(b *backend, tcp *tcpListener, dashboard *dashboard, log *slog.Logger
 		meter       = taskMeter{b, new(usage.Meter)}
 
 		agent       = agentHandlers{b}
+		alerts      = alertHandlers{b}
 		allocs      = allocHandlers{b}
 		browse      = browseHandlers{b}
 		changes     = jobChangeHandlers{b}
@@ -163,6 +164,10 @@ func routes(b *backend, tcp *tcpListener, dashboard *dashboard, log *slog.Logger
 		{get, wire.ProblemsPath, access.ReadJobs, listed, problems.listProblems},
 		{put, wire.AcknowledgePath, access.ChangeJobs, named, problems.acknowledgeProblem},
 		{get, wire.LostValuePath, access.ReadVariables, named, problems.readLostValue},
+		{get, wire.ReceiversPath, access.ManageAlerts, global, alerts.listReceivers},
+		{put, wire.ReceiverPath, access.ManageAlerts, global, alerts.addReceiver},
+		{del, wire.ReceiverPath, access.ManageAlerts, global, alerts.removeReceiver},
+		{put, wire.ReceiverTestPath, access.ManageAlerts, global, alerts.testReceiver},
 		{get, wire.JobsPath, access.ReadJobs, listed, browse.browseJobs},
 		{get, wire.AllocsPath, access.ReadJobs, listed, browse.browseAllocs},
 		{get, wire.WhyPath, access.ReadJobs, named, jobs.why},

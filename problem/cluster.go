@@ -121,11 +121,16 @@ func (f *finder) lostWrites() {
 	}
 }
 
+// ReceiverSubject returns the subject of a problem with a receiver of alerts.
+func ReceiverSubject(receiver *model.Receiver) model.Subject {
+	return model.Subject{Name: "receiver " + receiver.Name}
+}
+
 func (f *finder) receivers() {
 	for _, receiver := range f.state.Receivers() {
 		if failure := f.state.DeliveryFailure(receiver.ID); failure != nil {
 			f.add("", model.Problem{
-				Code: ReceiverFailing, Subject: model.Subject{Name: "receiver " + receiver.Name}, Since: failure.Since,
+				Code: ReceiverFailing, Subject: ReceiverSubject(receiver), Since: failure.Since,
 				Cause: "alerts cannot be delivered to it: " + failure.Reason,
 			})
 		}

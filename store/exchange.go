@@ -62,8 +62,12 @@ func (s *Store) ApplyPush(push *Push) error {
 	if !s.replica.follows(push) {
 		return ErrGap
 	}
-	s.merge(incoming)
+	losers := s.merge(incoming, func(d Dot) bool {
+		// A push with no bounds may overtake anything, and so tells nothing of what its sender has seen.
+		return push.Through == Dot{} || d.Writer == push.Through.Writer || push.Needs.Covers(d)
+	})
 	s.advance(push.Through)
+	s.keepLosers(losers)
 	return nil
 }
 
@@ -101,9 +105,12 @@ func (s *Store) ApplyDelta(delta *Delta) error {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.merge(incoming)
+	losers := s.merge(incoming, delta.Vector.Covers)
 	if delta.ListsAll {
 		for _, deletion := range s.replica.absentFrom(delta) {
+			if loser := s.loser(decoded{record: &deletion}, delta.Vector.Covers); loser.value != nil {
+				losers = append(losers, loser)
+			}
 			s.set(&deletion, nil, false)
 		}
 	}
@@ -115,6 +122,7 @@ func (s *Store) ApplyDelta(delta *Delta) error {
 			s.replica.forgotten.raise(seen)
 		}
 	}
+	s.keepLosers(losers)
 	return nil
 }
 
@@ -183,8 +191,12 @@ func (s *Store) decode(records []Record) ([]decoded, error) {
 	return incoming, nil
 }
 
-func (s *Store) merge(incoming []decoded) {
+// merge takes records in, and returns the acknowledged writes that have lost on the way.
+func (s *Store) merge(incoming []decoded, senderHasSeen func(Dot) bool) (losers []decoded) {
 	for _, in := range incoming {
+		if loser := s.loser(in, senderHasSeen); loser.value != nil {
+			losers = append(losers, loser)
+		}
 		if in.record.deletion() && !s.replica.vector.Covers(in.record.Dot) {
 			s.replica.remember(*in.record)
 		}
@@ -201,6 +213,7 @@ func (s *Store) merge(incoming []decoded) {
 			s.noteUnreadable(in)
 		}
 	}
+	return losers
 }
 
 // noteUnreadable sets a bad record aside. It stays in the replica, since dropping it would tell peers that it

@@ -168,6 +168,7 @@ func (tx *Tx) Written() Dot { return tx.store.written() }
 func (tx *Tx) apply(r *Record, value Value) {
 	s := tx.store
 	before := decoded{s.replica.records[r.Key], s.values[r.Key], s.unreadable[r.Key]}
+	s.restOn(before.record)
 	if before.record == nil {
 		before.record = &Record{Key: r.Key}
 	}

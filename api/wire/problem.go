@@ -36,3 +36,18 @@ func NoticeOf(p model.Problem) Notice {
 		Acknowledgeable: p.Occurrence != "", Acknowledged: p.Acknowledged,
 	}
 }
+
+// ReceiverRequest adds a receiver of alerts. Without a format, the URL decides.
+type ReceiverRequest struct {
+	URL    string
+	Format model.AlertFormat `json:",omitempty"`
+}
+
+// Receiver is a receiver of alerts, without the secret part of its URL.
+type Receiver struct {
+	Name   string
+	Format model.AlertFormat
+	Host   string
+	// Failure says why the latest post failed, if it did.
+	Failure string `json:",omitempty"`
+}

@@ -24,6 +24,12 @@ const (
 	AcknowledgePath = "/v1/caravan/problem/{id}/acknowledge"
 	// LostValuePath answers GET with what a lost write held: a variable or a job, in Nomad's JSON.
 	LostValuePath = "/v1/caravan/problem/{id}/value"
+	// ReceiversPath answers GET with a list of [Receiver].
+	ReceiversPath = "/v1/caravan/receivers"
+	// ReceiverPath takes a PUT of a [ReceiverRequest], which it answers with a [Receiver], and DELETE.
+	ReceiverPath = "/v1/caravan/receiver/{id}"
+	// ReceiverTestPath takes an empty PUT, posts a test message, and answers with an empty object.
+	ReceiverTestPath = "/v1/caravan/receiver/{id}/test"
 	// WhyPath answers GET with a [Why].
 	WhyPath = "/v1/caravan/job/{id}/why"
 	// RemnantsPath answers GET with a list of [Remnant], which is empty once a purged job's tasks have ended.

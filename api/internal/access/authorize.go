@@ -30,6 +30,7 @@ const (
 	ManageNamespaces
 	ManageTokens
 	ManageSnapshots
+	ManageAlerts
 )
 
 // What stands for a namespace in a request that is not about a single one.
@@ -51,7 +52,7 @@ func (v Verb) Role() model.Role {
 		return model.ReadOnly
 	case ReadJobFiles, ReadAllocFiles, ReadVariables, ChangeJobs, ChangeVariables, Exec:
 		return model.Deploy
-	case ManageNodes, ManageNamespaces, ManageTokens, ManageSnapshots:
+	case ManageNodes, ManageNamespaces, ManageTokens, ManageSnapshots, ManageAlerts:
 		return model.Admin
 	}
 	return 0

@@ -63,7 +63,7 @@ func allCommands() []*cli.Command {
 		section("See", status.Command(), status.ProblemCommand(), admin.UICommand()),
 		section("Run work", job.Command(), alloc.Command(), rollout.DeploymentCommand(), rollout.EvalCommand(),
 			service.Command(), variable.Command(), volume.Command(), namespace.Command()),
-		section("Look after the cluster", node.Command(), admin.TokenCommand(), admin.SnapshotCommand(),
+		section("Look after the cluster", node.Command(), admin.AlertCommand(), admin.TokenCommand(), admin.SnapshotCommand(),
 			admin.GCCommand(), admin.SystemCommand()),
 		section("Run a node", append(install.Commands(), daemon.Commands()...)...),
 		section(aboutSection, versionCommand()),

@@ -39,9 +39,8 @@ func Quote(ctx context.Context, api *client.Client, notices []wire.Notice) Quote
 	var reading sync.WaitGroup
 	for i, n := range notices {
 		if n.Task != "" && !n.Acknowledged {
-			reading.Go(func() {
-				_ = tail.Log(api, string(n.AllocID), n.Task, logs.Stderr)(ctx, &outputs[i], quotedBytes, false)
-			})
+			log := tail.Log{API: api, Alloc: string(n.AllocID), Task: n.Task, Stream: logs.Stderr}
+			reading.Go(func() { _ = log.Copy(ctx, &outputs[i], tail.Window{Unit: tail.LastBytes, Count: quotedBytes}) })
 		}
 	}
 	reading.Wait()
