@@ -10,5 +10,5 @@ esac
 
 # A unit in /etc is not this package's.
 if [ -d /run/systemd/system ] && [ ! -e /etc/systemd/system/caravan.service ]; then
-	/usr/bin/agent uninstall || /usr/bin/agent uninstall -force
+	/usr/bin/agent uninstall -leave-data || /usr/bin/agent uninstall -force
 fi
