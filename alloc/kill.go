@@ -141,7 +141,7 @@ func (k killer) dueSignals() (signals []func(context.Context)) {
 			}
 			// No name, or a wrong one, leaves the choice to the driver.
 			signal, _ := parseSignal(t.spec.KillSignal)
-			signals = append(signals, k.signaller(t, signal))
+			signals = append(signals, k.afterPreStop(t, timeout, k.signaller(t, signal)))
 		}
 		if ending.signalled && k.due(ending.forceAt) {
 			ending.forced = true

@@ -1,39 +1,9 @@
 package jobspec
 
-import (
-	"maps"
-	"slices"
-	"strings"
-
-	"caravan/internal/suggest"
-	"caravan/model"
-)
-
-// ownPrefix marks Caravan's own settings. They go in meta, so that a file still passes through Nomad's tools.
-const ownPrefix = "caravan_"
-
-// checkOwnSettings checks the meta of a job or a group. A mistyped key would otherwise be taken for the author's own.
-func checkOwnSettings(meta map[string]string, at place) {
-	for _, key := range slices.Sorted(maps.Keys(meta)) {
-		switch {
-		case key == model.MetaData:
-			oneOf(at.in("meta"), key, meta[key], model.MetaDataShared, model.MetaDataDisposable)
-		case strings.HasPrefix(key, ownPrefix):
-			at.in("meta").errorf(key, "is not one of Caravan's settings%s", suggest.Hint(key, slices.Values([]string{model.MetaData})))
-		}
-	}
-}
+import "caravan/model"
 
 // checkData checks what a group says about its data.
 func checkData(job *model.Job, group *model.Group, at place) {
-	checkOwnSettings(group.Meta, at)
-	for _, task := range group.Tasks {
-		for _, key := range slices.Sorted(maps.Keys(task.Meta)) {
-			if strings.HasPrefix(key, ownPrefix) {
-				at.named("task", task.Name).in("meta").errorf(key, "is not a setting of a task; %s goes in the meta of a group or a job", model.MetaData)
-			}
-		}
-	}
 	declared, _ := job.DeclaredData(group)
 	if declared == model.SharedData && group.Disk.Sticky {
 		at.errorf("ephemeral_disk", "a sticky disk is on one node, so the group cannot say %s = %q", model.MetaData, model.MetaDataShared)

@@ -18,6 +18,7 @@ func checkRunnable(job *model.Job, drivers Drivers, at place) {
 		at.errorf("meta", "comes to more than %d MiB, counted once for each task that inherits it", maxInheritedMeta>>20)
 		return
 	}
+	checkWorkflow(job, at)
 	for _, group := range job.Groups {
 		groupAt := at.named("group", group.Name)
 		if !groupAt.in("network").hasErrors() {
