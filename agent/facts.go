@@ -43,7 +43,7 @@ type holdUp struct{ majority, data bool }
 func holdUpOf(ledger *model.Ledger) holdUp {
 	held := holdUp{majority: ledger.TickHeld != ""}
 	for _, short := range ledger.Waiting {
-		held.majority = held.majority || short.Held != "" && !short.ForData
+		held.majority = held.majority || short.Held != "" && !short.ForData && short.Gate == ""
 		held.data = held.data || short.ForData
 	}
 	return held

@@ -43,6 +43,8 @@ type Shortfall struct {
 	Held string
 	// ForData is set if what holds it is its data, and not the lack of a majority.
 	ForData bool
+	// Gate is set if it is held by its own caravan_after or caravan_max_running.
+	Gate Gate
 	// Unprepared is set if what holds it is an image or an artifact that cannot be had. The old alloc goes on.
 	Unprepared bool
 

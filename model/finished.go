@@ -9,6 +9,8 @@ type FinishedWork struct {
 	Indexes map[string][]int
 	// Nodes has, for each group of a sysbatch job, the names of the nodes on which it is over.
 	Nodes map[string][]string
+	// Failed has the groups in which some of that work did not succeed.
+	Failed []string
 	// Everywhere is set for a sysbatch job that had nothing left to do.
 	Everywhere bool
 }

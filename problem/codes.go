@@ -10,31 +10,32 @@ import (
 
 // The codes of problems. Those of a node's conditions are codes too.
 const (
-	WorkHeld        model.ProblemCode = "work-held"
-	DataAwaited     model.ProblemCode = "data-awaited"
-	TickHeld        model.ProblemCode = "tick-held"
-	NodeUnreachable model.ProblemCode = "node-unreachable"
-	NoMajority      model.ProblemCode = "no-majority"
-	WriteLost       model.ProblemCode = "write-lost"
-	DataOutranked   model.ProblemCode = "data-outranked"
-	OutOfMemory     model.ProblemCode = "out-of-memory"
-	CrashLoop       model.ProblemCode = "crash-loop"
-	BelowCount      model.ProblemCode = "below-count"
-	CheckFailing    model.ProblemCode = "check-failing"
-	RolloutFailed   model.ProblemCode = "rollout-failed"
-	RolloutReverted model.ProblemCode = "rollout-reverted"
-	BatchFailed     model.ProblemCode = "batch-failed"
-	BatchTimedOut   model.ProblemCode = "batch-timed-out"
-	BatchCutShort   model.ProblemCode = "batch-cut-short"
-	TickMissed      model.ProblemCode = "tick-missed"
-	Unplaced        model.ProblemCode = "unplaced"
-	StorageAwaited  model.ProblemCode = "storage-awaited"
-	ValueAwaited    model.ProblemCode = "value-awaited"
-	ShareAwaited    model.ProblemCode = "share-awaited"
-	VaultAwaited    model.ProblemCode = "vault-awaited"
-	NoEligibleNode  model.ProblemCode = "no-eligible-node"
-	OutputDropped   model.ProblemCode = "output-dropped"
-	ReceiverFailing model.ProblemCode = "receiver-failing"
+	WorkHeld         model.ProblemCode = "work-held"
+	DataAwaited      model.ProblemCode = "data-awaited"
+	TickHeld         model.ProblemCode = "tick-held"
+	NodeUnreachable  model.ProblemCode = "node-unreachable"
+	NoMajority       model.ProblemCode = "no-majority"
+	WriteLost        model.ProblemCode = "write-lost"
+	DataOutranked    model.ProblemCode = "data-outranked"
+	OutOfMemory      model.ProblemCode = "out-of-memory"
+	CrashLoop        model.ProblemCode = "crash-loop"
+	BelowCount       model.ProblemCode = "below-count"
+	CheckFailing     model.ProblemCode = "check-failing"
+	RolloutFailed    model.ProblemCode = "rollout-failed"
+	RolloutReverted  model.ProblemCode = "rollout-reverted"
+	BatchFailed      model.ProblemCode = "batch-failed"
+	BatchTimedOut    model.ProblemCode = "batch-timed-out"
+	BatchCutShort    model.ProblemCode = "batch-cut-short"
+	DependencyFailed model.ProblemCode = "dependency-failed"
+	TickMissed       model.ProblemCode = "tick-missed"
+	Unplaced         model.ProblemCode = "unplaced"
+	StorageAwaited   model.ProblemCode = "storage-awaited"
+	ValueAwaited     model.ProblemCode = "value-awaited"
+	ShareAwaited     model.ProblemCode = "share-awaited"
+	VaultAwaited     model.ProblemCode = "vault-awaited"
+	NoEligibleNode   model.ProblemCode = "no-eligible-node"
+	OutputDropped    model.ProblemCode = "output-dropped"
+	ReceiverFailing  model.ProblemCode = "receiver-failing"
 )
 
 // declaration is what all problems of one code have in common.
@@ -68,6 +69,7 @@ var declarations = [...]declaration{
 	{BatchFailed, false, 0, "Mend it and run it again, or run `agent problem ack PROBLEM`."},
 	{BatchTimedOut, false, 0, "Raise `max_run_duration` and run it again, or run `agent problem ack PROBLEM`."},
 	{BatchCutShort, false, 0, "Run it again, or run `agent problem ack PROBLEM`."},
+	{DependencyFailed, false, time.Minute, "Submit or mend what it waits for, or take that out of `caravan_after`; the work then starts by itself."},
 	{TickMissed, false, 0, "Launch it with `agent job periodic force JOB` if the work is still needed. It clears with the next tick."},
 	{Unplaced, false, 2 * time.Minute, "`agent job why JOB` says what would make it fit on each node."},
 	{StorageAwaited, false, time.Minute, "Mend the storage on that node; the work then starts by itself."},

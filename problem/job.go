@@ -48,6 +48,10 @@ func (f *finder) shortfalls(job *model.Job) {
 	for _, short := range ledger.Waiting {
 		p := model.Problem{Subject: f.subjectOf(job), Since: written(ledger.Stamp), Cause: short.Held}
 		switch {
+		case short.Gate == model.GateBroken:
+			p.Code, p.Cause = DependencyFailed, "group "+short.Group+" does not start: "+short.Held
+		case short.Gate != "":
+			continue // it waits as its author asked, or follows a step whose failure is the problem
 		case short.ForData:
 			p.Code = DataAwaited
 		case short.Held != "":

@@ -14,6 +14,10 @@ func (g *groupPass) fill(s *slot) {
 	if !ok {
 		return
 	}
+	if closed := g.gateFor(s, version); closed != (gate{}) {
+		g.waitAt(closed, s)
+		return
+	}
 	clearance := g.clear(s, version)
 	if clearance.held != "" {
 		g.hold(s, clearance.held)
@@ -118,6 +122,7 @@ func (g *groupPass) offer(s *slot, version *model.Job, draft *model.Placement, t
 
 	m := &member{Alloc: model.Alloc{Placement: draft, Spec: version}, node: to.node}
 	g.members, g.changed = append(g.members, m), true
+	g.running++
 	s.members = append(s.members, m)
 	s.head, s.keeper, s.leaver = m, m, s.keeper
 }

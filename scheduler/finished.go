@@ -31,6 +31,9 @@ func FinishedWork(job *model.Job, allocs []*model.Alloc, ledger *model.Ledger, n
 				indexes = append(indexes, s.index)
 			}
 		}
+		if (judge{run: run, members: members}).group(group).Readiness == Failed {
+			work.Failed = append(work.Failed, group.Name)
+		}
 		slices.Sort(indexes)
 		work.Indexes[group.Name], work.Nodes[group.Name] = indexes, nodes
 	}

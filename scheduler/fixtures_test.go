@@ -75,6 +75,7 @@ func (o options) job() *model.Job {
 		Datacenters: strings.Split(o.text("dc", "*"), ","),
 		NodePool:    o.text("pool", "default"),
 		Parent:      o["parent"],
+		Meta:        map[string]string{model.MetaAfter: o["after"], model.MetaMaxRunning: o["max_running"]},
 		Stopped:     o.has("stopped"),
 		Digest:      o.digest(func(key string) bool { return key != "count" && key != "stopped" }),
 	}
@@ -90,7 +91,7 @@ func (o options) group(name string) *model.Group {
 		Resources: model.TaskResources{CPU: o.number("cpu", 100), Cores: o.number("cores", 0), MemoryMB: o.number("mem", 100)},
 	}
 	g := &model.Group{
-		Meta: map[string]string{model.MetaData: o["data"]},
+		Meta: map[string]string{model.MetaData: o["data"], model.MetaAfter: o[name+"_after"]},
 		Name: name, Count: o.number("count", 1), Tasks: []*model.Task{task},
 		Migrate: model.Migrate{MaxParallel: o.number("migrate", 1)},
 		Disk:    model.EphemeralDisk{SizeMB: o.number("disk", 10), Sticky: o.has("sticky")},

@@ -15,6 +15,8 @@ type groupPass struct {
 	replicated bool
 	// rollout is the group's part in the current version's deployment, or nil.
 	rollout *model.GroupRollout
+	// gate is what the current version waits for before it starts.
+	gate gate
 
 	allocs   []*member // without the claims and refusals
 	claims   map[slotKey]*member
@@ -59,24 +61,33 @@ func (g *groupPass) enrol(m *member) {
 
 // settle takes the group's decisions, the most pressing first.
 func (g *groupPass) settle() {
+	g.gate = g.findGate()
+	open := g.gate == gate{}
 	g.markOutdated()
-	g.callForCanaries()
+	if open {
+		g.callForCanaries()
+	}
 	g.evict()
 	g.chooseSlots()
 
 	all := slices.Concat(g.slots, g.canaries)
 	for _, s := range all {
-		if s.keeper != nil {
+		switch {
+		case s.keeper != nil && open:
 			g.updateInPlace(s.keeper)
-		} else if !g.isOver(s) {
+		case s.keeper != nil:
+			g.waitAt(g.gate, s)
+		case !g.isOver(s):
 			g.fill(s)
 		}
 	}
 	g.fillUnusedIndexes()
 	g.migrate(all)
-	g.roll()
-	g.separate()
-	g.rebalance()
+	if open {
+		g.roll()
+		g.separate()
+		g.rebalance()
+	}
 
 	for _, unwanted := range g.claims {
 		g.withdraw(unwanted)

@@ -30,6 +30,11 @@ type Input struct {
 	// OnlySystemLeft has the draining nodes whose [DrainProgress] is [DrainSystemLeft].
 	OnlySystemLeft map[model.NodeID]bool
 
+	// Dependencies has the result of each job that caravan_after names, by [AsDependency].
+	Dependencies map[model.JobKey]Result
+	// Queued is set for a launch that waits for its turn under caravan_max_running.
+	Queued bool
+
 	// Eval is put on new placements.
 	Eval      model.EvalID
 	Authority Authority

@@ -52,6 +52,9 @@ func (r *reconciler) advanceDeployment(groups []*groupPass) {
 		if r.preparation != "" {
 			d.Description += "; " + r.preparation
 		}
+		if at := slices.IndexFunc(r.waiting, func(s model.Shortfall) bool { return s.Gate != "" }); at >= 0 {
+			d.Description += "; group " + r.waiting[at].Group + ": " + r.waiting[at].Held
+		}
 	default:
 		d.Status, d.Description = model.DeploymentSuccessful, describeSuccessful
 		// A version of which nothing has run is not one to fall back on.

@@ -47,6 +47,11 @@ type pass struct {
 	sites   *sites // nil until something is to be placed
 	waiting []model.Shortfall
 	pending bool
+	// results has those groups that others wait for, once they have been judged.
+	results map[*model.Group]Result
+	// Once as many allocs are running as a limit above zero allows, the rest wait at the gate full.
+	limit, running int
+	full           gate
 	// requests asks nodes to get ready. preparation says how the first of those stands, and hopeless why it never will be.
 	requests              []model.PreparationRequest
 	preparation, hopeless string
@@ -97,6 +102,7 @@ func indexNodes(nodes []*model.NodeState) map[model.NodeID]*model.NodeState {
 func (r *reconciler) look() {
 	r.pass = pass{}
 	r.story.restart()
+	r.applyLimit()
 	var groups []*groupPass
 	byName := map[string]*groupPass{}
 	if r.placesAllocs() {

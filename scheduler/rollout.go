@@ -60,6 +60,9 @@ func (g *groupPass) gated() bool { return g.halted() || g.awaitsPromotion() }
 
 // versionFor returns the version that a slot's next alloc should run.
 func (g *groupPass) versionFor(s *slot) *model.Job {
+	if g.gate != (gate{}) {
+		return g.versionBehindGate(s)
+	}
 	if s.canary || !g.gated() || !g.halted() && g.systemCanariesDue() > 0 {
 		return g.Job
 	}

@@ -10,6 +10,7 @@ import (
 type shortfall struct {
 	count      int
 	held       string
+	gate       gate
 	unprepared bool
 	forData    bool
 	unmatched  bool // the group runs on every node that matches, and none does
@@ -59,6 +60,10 @@ func (g *groupPass) reportShortfall() {
 	report := model.Shortfall{
 		Group: g.group.Name, Count: found.count, Held: found.held, ForData: found.forData, Unprepared: found.unprepared,
 		Evaluated: len(found.refusals),
+	}
+	// What is short of a node or a majority says more than a gate does.
+	if found.gate != (gate{}) && found.held == "" && found.refusals == nil {
+		report.Gate, report.Held = found.gate.kind, found.gate.reason
 	}
 	for id, refusal := range found.refusals {
 		if node := g.nodes[id]; node.Liveness == model.Reachable && node.Eligible() {

@@ -43,12 +43,12 @@ func Status(job *model.Job, allocs []*model.Alloc, ledger *model.Ledger, node No
 	case job.Launches() || job.Type == model.System:
 		return JobRunning
 	}
-	queued := func(s model.Shortfall) bool { return s.Count > 0 }
+	queued := func(s model.Shortfall) bool { return s.Count > 0 && s.Gate != model.GateAbandoned }
 	unsettled := ledger == nil || ledger.Reconciled != job.Revision || ledger.Pending || slices.ContainsFunc(ledger.Waiting, queued)
 	switch {
 	case !placed && (unsettled || offered):
 		return JobPending
-	case unsettled || offered || isOwedAlloc(job, allocs, node):
+	case unsettled || offered || isOwedAlloc(job, allocs, ledger, node):
 		return JobRunning
 	default:
 		return JobDead
@@ -57,13 +57,16 @@ func Status(job *model.Job, allocs []*model.Alloc, ledger *model.Ledger, node No
 
 // isOwedAlloc reports whether an alloc that has ended or is lost will be replaced. The ledger says so too, but only
 // once the steward has seen it end.
-func isOwedAlloc(job *model.Job, allocs []*model.Alloc, node NodeLookup) bool {
+func isOwedAlloc(job *model.Job, allocs []*model.Alloc, ledger *model.Ledger, node NodeLookup) bool {
 	run := run{job}
 	if !slices.ContainsFunc(allocs, func(a *model.Alloc) bool { return !run.finished(&member{Alloc: *a}) }) {
 		return false
 	}
 	members := join(allocs, node)
 	for _, group := range job.Groups {
+		if slices.ContainsFunc(ledger.Waiting, func(s model.Shortfall) bool { return s.Group == group.Name && s.Gate == model.GateAbandoned }) {
+			continue
+		}
 		own := filter(members, func(m *member) bool { return m.Group == group.Name && !m.Canary })
 		for _, s := range sortIntoSlots(own, job.Type) {
 			wanted := job.Type != model.Batch || s.index < group.Count

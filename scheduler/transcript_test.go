@@ -142,6 +142,9 @@ func (s *scene) change(verb string, args []string) {
 		}
 	case "copy":
 		s.plantCopy(args[0], args[1])
+	case "other":
+		readiness := map[string]scheduler.Readiness{"ready": scheduler.Ready, "underway": scheduler.Underway, "failed": scheduler.Failed}[args[1]]
+		s.others[model.JobKey{Namespace: model.DefaultNamespace, ID: args[0]}] = scheduler.Result{Readiness: readiness, Reason: "is " + args[1]}
 	case "rebalance":
 		s.ledger.Rebalance = true
 	case "stall", "unstall":

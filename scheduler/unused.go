@@ -22,7 +22,7 @@ func (g *groupPass) slotsAtFirst(known []*slot) int {
 	return min(g.group.Count, highest+1+spareSlots)
 }
 
-// fillUnusedIndexes adds and fills the slots that slotsAtFirst has left out. Once no node has room, the rest are
+// fillUnusedIndexes adds and fills the slots that slotsAtFirst has left out. Once one has to wait, the rest are
 // only counted, unless a claim may hold room for one of them or a story is to tell of each.
 func (g *groupPass) fillUnusedIndexes() {
 	if g.Job.Type.PerNode() || len(g.slots) >= g.group.Count {
@@ -39,7 +39,8 @@ func (g *groupPass) fillUnusedIndexes() {
 		s := &slot{slotKey: slotKey{index: index}}
 		g.slots = append(g.slots, s)
 		g.fill(s)
-		if s.keeper == nil && g.placer != nil && g.placer.full && len(g.claims) == 0 && g.story == nil {
+		full := g.shortfall.gate != gate{} || g.placer != nil && g.placer.full
+		if s.keeper == nil && full && len(g.claims) == 0 && g.story == nil {
 			g.shortfall.count += g.group.Count - len(g.slots)
 			return
 		}

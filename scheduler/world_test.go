@@ -40,7 +40,9 @@ type world struct {
 	term     model.Term
 	minority bool
 	waived   bool
-	doubted  model.NodeID // an earlier steward that may have filled empty slots
+	// others has how the jobs stand that caravan_after may name.
+	others  map[model.JobKey]scheduler.Result
+	doubted model.NodeID // an earlier steward that may have filled empty slots
 	// stalled has the steps that are not being taken: "confirm", "answer", "start", "judge", "end" and
 	// "copy". With "room", every move fails.
 	stalled map[string]bool
@@ -58,6 +60,7 @@ func newWorld(t tester) *world {
 		placements: map[model.AllocID]*model.Placement{}, reports: map[model.AllocID]*model.Report{},
 		heard: map[model.AllocID]time.Time{}, deployments: map[model.DeploymentID]*model.Deployment{},
 		nodes: map[string]*model.NodeState{}, stalled: map[string]bool{}, squatted: map[model.NodeID]bool{},
+		others: map[model.JobKey]scheduler.Result{},
 		onPlan: func(scheduler.Input, scheduler.Plan) {},
 	}
 }
@@ -137,7 +140,7 @@ func (w *world) input() scheduler.Input {
 	in := scheduler.Input{
 		Now: w.now, Seed: uint64(*w.index), Job: w.job, Allocs: w.allocs(), Ledger: &ledger,
 		Versions: slices.Collect(maps.Values(w.versions)), Deployments: slices.Collect(maps.Values(w.deployments)),
-		OnlySystemLeft: map[model.NodeID]bool{},
+		OnlySystemLeft: map[model.NodeID]bool{}, Dependencies: w.others,
 		Authority: scheduler.Authority{
 			Term: w.term, Waived: w.waived, Predecessor: w.doubted,
 			Majority:  func(model.NodeID) bool { return !w.minority },

@@ -169,6 +169,6 @@ func (ad *Admission) PowerOff(ctx context.Context) {
 func (ad *Admission) handedOver(v *store.View) bool {
 	return !slices.ContainsFunc(v.AllocsOn(ad.Node), func(a *model.Alloc) bool {
 		return a.Report != nil && a.Report.Live() && a.Cause() == "" && a.Replicated() &&
-			!slices.ContainsFunc(v.Ledger(a.Job).Waiting, func(w model.Shortfall) bool { return w.Group == a.Group })
+			!slices.ContainsFunc(v.Ledger(a.Job).Waiting, func(w model.Shortfall) bool { return w.Group == a.Group && w.Gate == "" })
 	})
 }

@@ -84,7 +84,9 @@ func (t *transition) collect(sn *snapshot, ledger *model.Ledger, retention gc.Re
 	for _, id := range children {
 		t.write(erase, &model.Job{Key: model.JobKey{Namespace: key.Namespace, ID: id}})
 	}
-	if expired.Job {
+	if expired.Job && sn.Job.Parent == "" && sn.Job.Type.Finishes() {
+		t.then = jobExpired{sn.premise}
+	} else if expired.Job {
 		t.write(erase, sn.Job)
 	}
 	for _, id := range expired.Allocs {

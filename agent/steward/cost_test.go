@@ -36,6 +36,44 @@ func TestALargeJobRestsInProportionToItsLastPass(t *testing.T) {
 }
 
 // The cost is counted in bytes allocated, which a busy machine does not change, and which reading a list would.
+func TestADispatchCostsNoMoreInALongQueue(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
+		bytesBehind := func(queued int) uint64 {
+			c := newTestCluster(t, new(strings.Builder))
+			c.start([]string{"a"})
+			n := c.node("a")
+			n.run("submit", []string{"queue", "parameterized", "max=4"})
+			dispatch := func() {
+				clear(c.labels)
+				c.out.Reset()
+				n.run("dispatch", []string{"queue"})
+			}
+			for range queued {
+				dispatch()
+			}
+			const rounds = 25
+			var before, after runtime.MemStats
+			runtime.ReadMemStats(&before)
+			for range rounds {
+				c.run("finish", []string{"queue"})
+				for range 4 {
+					dispatch()
+				}
+			}
+			runtime.ReadMemStats(&after)
+			if waiting := len(n.machine.queues[keyOf("queue")].waiting); waiting != queued-4 {
+				t.Errorf("%d wait, of %d", waiting, queued)
+			}
+			return (after.TotalAlloc - before.TotalAlloc) / (4 * rounds)
+		}
+		short, long := bytesBehind(100), bytesBehind(10_000)
+		t.Logf("bytes for each: %d behind 100, %d behind 10,000", short, long)
+		if long > short*5/4 {
+			t.Error("a long queue makes each dispatch dearer")
+		}
+	})
+}
+
 func TestADispatchCostsNoMoreBehindThousandsThatWait(t *testing.T) {
 	bubble.Test(t, func(t *testing.T) {
 		c := newTestCluster(t, new(strings.Builder))

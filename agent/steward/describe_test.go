@@ -70,7 +70,7 @@ func (c *testCluster) describeWrite(w write) string {
 	case *model.Placement:
 		return verb + c.describePlacement(v)
 	case *model.Ledger:
-		return "ledger" + when(!v.LastTick.IsZero(), " at "+v.LastTick.UTC().Format("15:04")) + when(len(v.Waiting) > 0, " waiting") +
+		return "ledger" + when(!v.LastTick.IsZero(), " at "+v.LastTick.UTC().Format("15:04")) + when(len(v.Waiting) > 0, " waiting") + describeGates(v) +
 			when(v.TickHeld != "", " with a tick held")
 	case *model.Tick:
 		return verb + when(v.Claimed && verb == "", "claim ") + "tick " + v.At.UTC().Format("Jan 2 15:04")
@@ -87,6 +87,23 @@ func (c *testCluster) describeWrite(w write) string {
 	default:
 		return verb + typeName(v)
 	}
+}
+
+func describeGates(ledger *model.Ledger) (text string) {
+	for _, short := range ledger.Waiting {
+		text += when(short.Gate == model.GateQueue, " in the queue") + when(short.Gate != model.GateQueue && short.Gate != "", " ("+short.Held+")")
+	}
+	return text
+}
+
+// idOf returns the ID of the child that has a label, or else the word itself.
+func (c *testCluster) idOf(word string) string {
+	for id, label := range c.labels {
+		if label == word {
+			return id
+		}
+	}
+	return word
 }
 
 func typeName(value store.Value) string {

@@ -7,5 +7,6 @@
 //
 // The machine's parts each have a file: who is in charge (term.go), what needs a majority (claim.go), requests
 // (execute.go, receipt.go), which job is next (news.go, agenda.go), planning (pass.go), ticks (tick.go), yielding to
-// more important work (yield.go), throttling (throttle.go), and deleting old records (collect.go, sweep.go).
+// more important work (yield.go), waiting for other jobs (dependency.go) or for a turn (queue.go), throttling
+// (throttle.go), and deleting old records (collect.go, sweep.go).
 package steward

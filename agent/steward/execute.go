@@ -32,7 +32,7 @@ func (t *transition) create(r Request) (model.Receipt, error) {
 	if r.Submit == nil {
 		return model.Receipt{}, model.NotFound.Errorf("job %q not found", r.Job)
 	}
-	job, counts, err := r.Submit.resolve(nil)
+	job, counts, err := r.Submit.resolve(nil, t.view)
 	if err != nil {
 		return model.Receipt{}, err
 	}

@@ -15,16 +15,19 @@ type inbox struct {
 
 	mu   sync.Mutex
 	news news
+	// named has every job that a caravan_after has named since the agent started.
+	named map[model.JobKey]bool
 }
 
 func newInbox(self model.NodeID) *inbox {
-	return &inbox{self: self, ready: bell.New(), news: news{jobs: map[model.JobKey]bool{}}}
+	return &inbox{self: self, ready: bell.New(), news: news{jobs: map[model.JobKey]bool{}}, named: map[model.JobKey]bool{}}
 }
 
 // start takes all that is stored for news.
 func (in *inbox) start(v *store.View) {
 	for _, job := range v.Jobs() {
 		in.noteWaiting(job.Key, v.Ledger(job.Key))
+		in.learnNames(job)
 	}
 	in.flag(func(n *news) { n.nodes = true })
 }
@@ -45,6 +48,7 @@ func (in *inbox) take() news {
 }
 
 func (in *inbox) note(v *store.View, change store.Change) {
+	in.noteNamed(v, change)
 	switch change.Kind {
 	case store.KindNode, store.KindControl, store.KindMember, store.KindLiveness:
 		in.flag(func(n *news) { n.nodes = true })
@@ -84,6 +88,32 @@ func (in *inbox) note(v *store.View, change store.Change) {
 			in.flag(func(n *news) { n.jobs[change.Job], n.room = true, n.room || deleted })
 		}
 	default:
+	}
+}
+
+func (in *inbox) learnNames(job *model.Job) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	for _, key := range job.Dependencies() {
+		in.named[key] = true
+	}
+}
+
+// noteNamed passes on any change to a job that others wait for. Even the result of one check may make it ready.
+func (in *inbox) noteNamed(v *store.View, change store.Change) {
+	if change.Kind == store.KindJob || change.Kind == store.KindVersion {
+		if job := v.Job(change.Job); job != nil {
+			in.learnNames(job)
+		}
+	}
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	if in.named[change.Job] {
+		if in.news.named == nil {
+			in.news.named = map[model.JobKey]bool{}
+		}
+		in.news.named[change.Job] = true
+		in.ready.Ring()
 	}
 }
 
@@ -142,10 +172,10 @@ func (in *inbox) noteReport(v *store.View, change store.Change) {
 	}
 }
 
-// noteWaiting names a job if any of its ledgers, which may be nil, has work that waits.
+// noteWaiting names a job if any of its ledgers, which may be nil, has work that waits for room.
 func (in *inbox) noteWaiting(key model.JobKey, ledgers ...*model.Ledger) {
 	for _, ledger := range ledgers {
-		if ledger != nil && len(ledger.Waiting) > 0 {
+		if ledger != nil && ledger.WaitsForRoom() {
 			in.flag(func(n *news) { n.waiting = append(n.waiting, key) })
 			return
 		}

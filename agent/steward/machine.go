@@ -18,13 +18,15 @@ type machine struct {
 	retention gc.Retention
 	random    *rand.ChaCha8 // the only source of IDs and seeds
 
-	terms     map[model.JobKey]heldTerm // by family
-	agenda    agenda
-	waits     waits
-	yielding  map[model.JobKey]time.Duration // since which uptime each job has left room to others
-	throttle  throttle
-	collector collector
-	receipts  receiptAges
+	terms        map[model.JobKey]heldTerm // by family
+	agenda       agenda
+	waits        waits
+	yielding     map[model.JobKey]time.Duration // since which uptime each job has left room to others
+	dependencies dependencies
+	queues       map[model.JobKey]*launchQueue // by family
+	throttle     throttle
+	collector    collector
+	receipts     receiptAges
 }
 
 func newMachine(node model.NodeID, retention gc.Retention, seed [32]byte) *machine {
@@ -32,6 +34,7 @@ func newMachine(node model.NodeID, retention gc.Retention, seed [32]byte) *machi
 		node: node, retention: retention, random: rand.NewChaCha8(seed),
 		terms: map[model.JobKey]heldTerm{}, agenda: newAgenda(), waits: newWaits(),
 		yielding: map[model.JobKey]time.Duration{}, throttle: throttle{}, collector: newCollector(),
+		dependencies: dependencies{}, queues: map[model.JobKey]*launchQueue{},
 	}
 }
 
@@ -75,6 +78,8 @@ func (t *transition) forget(key model.JobKey) {
 	}
 	t.agenda.cancel(key)
 	t.waits.forget(key)
+	t.dependencies.forget(key)
+	t.leaveQueue(key)
 	delete(t.yielding, key)
 	delete(t.throttle, key)
 	t.collector.forget(key)

@@ -13,12 +13,13 @@ import (
 // news says that time has passed.
 type news struct {
 	jobs     map[model.JobKey]bool
-	waiting  []model.JobKey // the jobs, of any steward, that have changed while they waited for room, in that order
-	nodes    bool           // a node came, went or changed: any job may be affected, and its steward too
-	room     bool           // waiting work may fit now
-	drains   bool           // an alloc ended on a draining node
-	standing bool           // a fence has advanced, a peer has come or gone, or a clock has been set
-	receipts bool           // a request has been carried out, on any node
+	waiting  []model.JobKey        // the jobs, of any steward, that have changed while they waited for room, in that order
+	named    map[model.JobKey]bool // the jobs, of any steward, that have changed and that some caravan_after names
+	nodes    bool                  // a node came, went or changed: any job may be affected, and its steward too
+	room     bool                  // waiting work may fit now
+	drains   bool                  // an alloc ended on a draining node
+	standing bool                  // a fence has advanced, a peer has come or gone, or a clock has been set
+	receipts bool                  // a request has been carried out, on any node
 }
 
 // waits says what jobs wait for, so that the right news brings their next pass.
@@ -71,6 +72,7 @@ func (n news) happen(t *transition) {
 			t.forget(key)
 		}
 	}
+	t.reviewDependencies(n)
 	if n.receipts {
 		t.expireReceipts()
 	}
@@ -82,7 +84,7 @@ func (t *transition) updateWaitlist(changed []model.JobKey) (keys []model.JobKey
 	served := false
 	for _, key := range changed {
 		served = served || t.waits.forRoom.has(key)
-		if job := t.view.Job(key); job != nil && len(t.view.Ledger(key).Waiting) > 0 {
+		if job := t.view.Job(key); job != nil && t.view.Ledger(key).WaitsForRoom() {
 			t.waits.forRoom.add(job)
 			continue
 		}

@@ -46,6 +46,8 @@ func (e jobDue) happen(t *transition) {
 		t.then = e // The snapshot is out of date.
 		return
 	}
+	sn.Queued = t.updateQueue(job)
+	t.watchDependencies(sn)
 	read := jobRead{due: e, began: t.uptime, snapshot: sn, childRunning: t.childRunning(job)}
 	if e.withRivals {
 		read.rivals = t.readRivals(job)
@@ -103,7 +105,7 @@ func (e jobRead) happen(t *transition) {
 	default:
 		t.collect(sn, &ledger, t.retention)
 	}
-	if large {
+	if large && t.then == nil {
 		t.then = passStored{key, e.began}
 	}
 }
@@ -131,10 +133,15 @@ func (t *transition) writePlan(sn *snapshot, plan *scheduler.Plan, ledger *model
 	}
 	if !reflect.DeepEqual(ledger, sn.Ledger) {
 		t.writeUnder(sn.held.term, ledger)
+		if plan.Empty() {
+			t.reviewTurn(sn.Job)
+		}
 	}
 	for _, evaluation := range open {
 		done := *evaluation
-		done.Done, done.Deployment, done.Waiting = true, plan.Deployment, plan.Waiting
+		done.Done, done.Deployment = true, plan.Deployment
+		// Nomad's clients take what an evaluation leaves unplaced for an error, which waiting one's turn is not.
+		done.Waiting = slices.DeleteFunc(slices.Clone(plan.Waiting), func(s model.Shortfall) bool { return s.Gate.Routine() })
 		t.write(put, &done)
 	}
 	if plan.Revert != nil {

@@ -24,7 +24,7 @@ func (s *Steward) Plan(submit *Submit) (preview Preview, err error) {
 	sn := s.look(func(v *store.View) *model.Job {
 		current := v.Job(submit.Job.Key)
 		var job *model.Job
-		job, preview.Counts, err = submit.resolve(current)
+		job, preview.Counts, err = submit.resolve(current, v)
 		preview.Current = current
 		switch {
 		case err != nil:

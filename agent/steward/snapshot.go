@@ -37,6 +37,12 @@ func gather(job *model.Job, in input, seed uint64) *snapshot {
 	if len(sn.evaluations) > 0 {
 		sn.Eval = sn.evaluations[0].ID
 	}
+	if named := job.Dependencies(); len(named) > 0 && !job.Stopped && !job.Launches() {
+		sn.Dependencies = make(map[model.JobKey]scheduler.Result, len(named))
+		for _, other := range named {
+			sn.Dependencies[other] = scheduler.AsDependency(other, v)
+		}
+	}
 	if job.Type.PerNode() {
 		sn.OnlySystemLeft = map[model.NodeID]bool{}
 		for _, node := range sn.Nodes {
@@ -70,6 +76,7 @@ func (t *transition) read(job *model.Job) *snapshot {
 func presume(job *model.Job, in input, seed uint64) *snapshot {
 	sn := gather(job, in, seed)
 	sn.Authority = authority(heldTerm{}, in.waived, in.standing)
+	sn.Queued = job.Parent != "" && slices.ContainsFunc(sn.Ledger.Waiting, func(s model.Shortfall) bool { return s.Gate == model.GateQueue })
 	if held := sn.premise.stewardship; held != nil {
 		sn.Authority.Term = held.Term
 		if in.standing.Node(held.Predecessor).Gone() && slices.Contains(in.standing.Roster, held.Predecessor) {

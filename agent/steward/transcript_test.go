@@ -27,7 +27,7 @@ import (
 //	fence a b         have a fence b
 //	sync              have all that can reach each other do both, until there is nothing new
 //	split a b,c       cut a cluster into sides; heal joins them
-//	accept, finish J  have nodes accept their offers, or end a job's allocs
+//	accept, finish J  have nodes accept their offers, or end a job's allocs; fail J ends them badly
 //	wait 5s           let time pass, and sync; with &, do not sync
 func TestTranscripts(t *testing.T) {
 	transcript.Run(t, func(t *testing.T, file string) string {
@@ -71,8 +71,10 @@ func (c *testCluster) run(verb string, args []string) {
 		c.split(args)
 	case "accept":
 		c.report("", func(*model.Report) {})
+	case "fail":
+		c.report(args[0], func(r *model.Report) { r.Cause, r.Ended = model.CauseTaskFailed, time.Now() })
 	case "finish":
-		c.report(args[0], func(r *model.Report) { r.Cause, r.Ended = model.CauseFinished, time.Now() })
+		c.report(c.idOf(args[0]), func(r *model.Report) { r.Cause, r.Ended = model.CauseFinished, time.Now() })
 	case "wait":
 		c.wait(must(time.ParseDuration(args[0])), len(args) == 1)
 	default:
@@ -124,7 +126,7 @@ func (n *testNode) parseRequest(verb string, args []string) Request {
 		o[key] = value
 	}
 	c.serial++
-	r := Request{Job: keyOf(args[0]), Eval: model.EvalID("r" + strconv.Itoa(c.serial))}
+	r := Request{Job: keyOf(c.idOf(args[0])), Eval: model.EvalID("r" + strconv.Itoa(c.serial))}
 	switch verb {
 	case "resend":
 		return c.requests[args[0]]
@@ -178,6 +180,8 @@ func (o options) job(key model.JobKey) *model.Job {
 			Name: "g", Count: o.number("count", 1), Tasks: []*model.Task{task}, Disconnect: model.Disconnect{Replace: true},
 		}},
 	}
+	job.Meta = map[string]string{model.MetaAfter: o["after"], model.MetaMaxRunning: o["max"]}
+	job.Digest = model.Digest{byte(len(o["after"])), byte(o.number("max", 0))}
 	if o.has("batch") || o.has("minutely") || o.has("parameterized") {
 		job.Type = model.Batch
 	}

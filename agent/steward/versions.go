@@ -12,8 +12,11 @@ import (
 const keptScalings = 20
 
 // resolve returns the job that a submit makes of the current one, which may be nil.
-func (submit *Submit) resolve(current *model.Job) (*model.Job, []model.CountChoice, error) {
+func (submit *Submit) resolve(current *model.Job, records scheduler.Records) (*model.Job, []model.CountChoice, error) {
 	if err := checkIndex(current, submit.CheckIndex); err != nil {
+		return nil, nil, err
+	}
+	if err := scheduler.CheckCycle(submit.Job, records); err != nil {
 		return nil, nil, err
 	}
 	if current != nil {
@@ -50,7 +53,7 @@ func unchanged(current, next *model.Job) bool {
 
 func (t *transition) submit(sn *snapshot, submit *Submit) ([]model.CountChoice, error) {
 	current := sn.Job
-	job, counts, err := submit.resolve(current)
+	job, counts, err := submit.resolve(current, t.view)
 	switch {
 	case err != nil:
 		return nil, err
