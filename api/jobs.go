@@ -58,14 +58,6 @@ func (h jobHandlers) readJob(c *call.Call) error {
 	return c.ReplyLong(func(w io.Writer) error { return h.encoder.WriteJob(w, job.JobVersion, c.Caller.SeesPasswords()) })
 }
 
-func (h jobHandlers) jobSummary(c *call.Call) error {
-	job, err := h.gatherJob(c)
-	if err != nil {
-		return err
-	}
-	return c.Reply(job.Summary())
-}
-
 func (h jobHandlers) jobActions(c *call.Call) error {
 	job, err := h.findJob(c)
 	if err != nil {

@@ -22,13 +22,15 @@ func runCommand() *cli.Command {
 	return verb.Verb{
 		Name: "run", Args: "FILE", Summary: "Run a job, or update it, and follow its rollout",
 		Details: `FILE is HCL or JSON; "-" reads the standard input. The exit code is 0 once the work is placed and any
-deployment is successful, 2 if some work cannot be placed, and 1 if the deployment fails or on any other error.`,
-		Examples: []string{"job run web.nomad.hcl", "job run -var image=web:2 -preserve-counts=app web.nomad.hcl"},
+deployment is successful, 2 if some work cannot be placed, and 1 if the deployment fails or on any other error.
+With -wait it is 0 only if the work of a batch job has succeeded, now or when this version ran before.`,
+		Examples: []string{"job run web.nomad.hcl", "job run -wait migrate.nomad.hcl", "job run -var image=web:2 -preserve-counts=app web.nomad.hcl"},
 		Flags: monitor.Flags(fileFlags(append(counts.flags(),
 			verb.Number("check-index", "submit only if the job is still at this index, which job plan prints; 0 if it must be new"),
+			waitFlag(),
 			verb.Bool("preserve-resources", "keep the resources that the job's tasks have now"),
 			verb.Bool("output", "print the job as the API's JSON instead of running it; needs no agent"))...)...),
-		Exclusive:    [][]string{{"preserve-counts", "reset-counts"}},
+		Exclusive:    [][]string{{"preserve-counts", "reset-counts"}, {"wait", "detach"}},
 		AnyNamespace: true,
 		Run: func(ctx context.Context, c *verb.Call) error {
 			if c.Bool("output") {
@@ -43,7 +45,7 @@ deployment is successful, 2 if some work cannot be placed, and 1 if the deployme
 type wrapped struct{ Job *nomad.Job }
 
 func output(ctx context.Context, c *verb.Call) error {
-	if err := c.Unused("with -output, which submits nothing", "check-index", "preserve-counts", "reset-counts", "preserve-resources"); err != nil {
+	if err := c.Unused("with -output, which submits nothing", "check-index", "preserve-counts", "reset-counts", "preserve-resources", "wait"); err != nil {
 		return err
 	}
 	file, err := readFile(ctx, c)
@@ -60,6 +62,10 @@ func run(ctx context.Context, c *verb.Call, counts *preserved) error {
 	file, err := readFileToSend(ctx, c)
 	if err != nil {
 		return err
+	}
+	if job := file.Job; c.Bool("wait") && (!model.JobType(value(job.Type)).Finishes() || job.IsPeriodic() || job.IsParameterized()) {
+		return c.Misusef("-wait is for a batch or sysbatch job that runs at once; to wait for a launch, give it to `job dispatch` or " +
+			"`job periodic force`. A service's deployment is followed without it")
 	}
 	reply, err := client.Put[wire.RegisterResponse](ctx, c.API, "/v1/jobs", wire.RegisterRequest{
 		JobRegisterRequest: nomad.JobRegisterRequest{
@@ -83,13 +89,14 @@ func run(ctx context.Context, c *verb.Call, counts *preserved) error {
 		if next := nextLaunch(job); next != "" {
 			c.Out.Printf("Next launch: %s\n", next)
 		}
-	default:
-		if err := monitor.Eval(ctx, c, reply.EvalID); err != nil || c.Bool("detach") {
+	case model.JobType(*job.Type).Finishes():
+		err := followBatch(ctx, c, *job.ID, reply.EvalID)
+		if err != nil || c.Bool("detach") || c.Bool("wait") {
 			return err
 		}
-		if model.JobType(*job.Type).Finishes() {
-			return noteFinished(ctx, c, *job.ID, reply.EvalID)
-		}
+		return noteFinished(ctx, c, *job.ID, reply.EvalID)
+	default:
+		return monitor.Eval(ctx, c, reply.EvalID)
 	}
 	return nil
 }
