@@ -19,6 +19,7 @@ import (
 	"caravan/agent/data"
 	"caravan/agent/steward"
 	"caravan/alloc"
+	"caravan/alloc/credentials"
 	"caravan/cluster"
 	"caravan/drivers"
 	"caravan/gc"
@@ -35,7 +36,7 @@ import (
 type Parts struct {
 	ID     model.NodeID
 	BootID string
-	// Secret signs the tokens of tasks. It is the node's own, so that they outlast a change of the cluster key.
+	// Secret protects what the node keeps for its tasks. It is the node's own, so that this outlasts a change of the cluster key.
 	Secret []byte
 	// Known is set if the node has run before, so that it should find its own record in its state.
 	Known bool
@@ -83,12 +84,13 @@ type Agent struct {
 	meter     *health.Meter
 	collector *gc.Collector
 
-	self      *self
-	templates *templateSource
-	peerConns *connQueue
-	taskConns *connQueue
-	factsDue  bell.Bell
-	reloading sync.Mutex
+	self        *self
+	templates   *templateSource
+	credentials *credentials.Provider
+	peerConns   *connQueue
+	taskConns   *connQueue
+	factsDue    bell.Bell
+	reloading   sync.Mutex
 }
 
 // settings is what a reload replaces.
@@ -114,6 +116,11 @@ func assemble(current *atomic.Pointer[settings], parts Parts, log *slog.Logger) 
 	if err := os.MkdirAll(allocs, 0o711); err != nil {
 		return nil, err
 	}
+	provider, err := a.newCredentials()
+	if err != nil {
+		return nil, errors.Join(err, parts.Disk.Close())
+	}
+	a.credentials = provider
 	a.monitor = health.NewMonitor(parts.ID, cfg.Thresholds(), parts.Sample, a.publishHealth)
 	if err := a.openStore(); err != nil {
 		return nil, err
@@ -139,7 +146,7 @@ func assemble(current *atomic.Pointer[settings], parts Parts, log *slog.Logger) 
 	a.runners = alloc.NewNode(alloc.Config{
 		Dir: allocs, AheadDir: a.aheadDir(), BootID: parts.BootID, Drivers: parts.Drivers, Sandboxer: parts.Sandboxer,
 		MaxKillTimeout: cfg.Client.MaxKillTimeout.Value(), SecretsInMemory: parts.Root,
-		Artifacts: cfg.Client.Artifact.Limits(), Probe: parts.Probe, Host: runnerHost{a}, Log: log,
+		Artifacts: cfg.Client.Artifact.Limits(), Probe: parts.Probe, Credentials: a.credentials, Host: runnerHost{a}, Log: log,
 	})
 	a.collector = gc.New(cfg.Client.GC(), gc.Options{
 		DataDir: cfg.DataDir, Node: garbage{a}, Disk: parts.DiskUse, Behind: a.monitor.GCBehind,

@@ -40,7 +40,7 @@ func TestWhatCouldStartOnNoNodeIsRefusedAtSubmit(t *testing.T) {
 	for job, want := range map[submitted]string{
 		withTemplate(`{{ toUper "a" }}`):                                                                 `job.hcl:7: group["g"].task["t"].template[0]: `,
 		withTemplate(`{{ if }}`):                                                                         "missing value for if",
-		withTemplate(`{{ (secret "a").Data }}`):                                                          "Vault",
+		withTemplate(`{{ (secret "a" "b").Data }}`):                                                      "NAME=VALUE",
 		withTemplate(`{{ with caLeaf }}{{ end }}`):                                                       "Connect",
 		withTemplate(`{{ toUpper "a" "b" }}`):                                                            "wrong number of arguments",
 		withArtifact("file:///etc/hostname"):                                                             "artifact[0]: ",

@@ -37,7 +37,7 @@ func (a *Agent) Run(ctx context.Context) error {
 
 	work := []func(context.Context) error{
 		a.admission.Run, a.data.Run, a.steward.Run, a.monitor.Run, a.collector.Run, a.self.run, a.reportFacts,
-		a.endDrains, a.sendAlerts, a.prepareAhead, a.nameDiskUsers, a.stopWhenCutOff, a.keepNetworks,
+		a.endDrains, a.sendAlerts, a.prepareAhead, a.nameDiskUsers, a.stopWhenCutOff, a.keepNetworks, a.runVault,
 	}
 	for name, driver := range a.parts.Drivers {
 		work = append(work, func(ctx context.Context) error { return a.watchDriver(ctx, name, driver) })
@@ -144,6 +144,9 @@ func (a *Agent) Reload(next *config.Config) (waiting []string, err error) {
 	}
 	if err := a.self.describe(cfg); err != nil {
 		return nil, err
+	}
+	if cfg.Vault.Enabled {
+		keyring.SigningKey() // so that no task waits for it
 	}
 	a.settings.Store(&settings{cfg, keyring})
 	a.store.Reseal(keyring)

@@ -49,7 +49,7 @@ func (s *self) describe(cfg *config.Config) (err error) {
 		next, client := *node, cfg.Client
 		next.Name, next.Datacenter, next.Pool, next.Class, next.Meta = cfg.Name, cfg.Datacenter, client.NodePool, client.NodeClass, client.Meta
 		next.Reserved = model.Resources{CPU: client.Reserved.CPU, MemoryMB: client.Reserved.MemoryMB, DiskMB: client.Reserved.DiskMB}
-		next.Schema = model.CurrentSchema
+		next.Schema, next.HasVault = model.CurrentSchema, cfg.Vault.Enabled
 		next.ReservedPorts = client.Reserved.Ports.Value()
 		next.DynamicPorts = model.PortRange{Min: int(client.MinDynamicPort), Max: int(client.MaxDynamicPort)}
 		if err = s.parts.Describe(cfg, &next); err == nil {

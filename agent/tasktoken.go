@@ -10,7 +10,8 @@ import (
 	"caravan/store"
 )
 
-// A task's token is its alloc, its name and a code for both, so it needs no record and ends with the alloc.
+// The first release gave a task, for its identity, its alloc, its name and a code for both. Tasks that it started still
+// hold that, and it also keys the digests of their templates.
 const taskTokenPrefix = "task."
 
 func (h runnerHost) TaskToken(a *model.Alloc, task string) string {
@@ -28,20 +29,29 @@ func (a *Agent) taskMAC(subject string) []byte {
 	return mac.Sum(nil)
 }
 
-// TaskOf returns the task that a token was made for, as long as its alloc is live on this node.
-func (a *Agent) TaskOf(token string) (live *model.Alloc, task string, ok bool) {
+func (a *Agent) verifyTaskToken(token string) (id model.AllocID, task string, ok bool) {
 	parts := strings.Split(strings.TrimPrefix(token, taskTokenPrefix), ".")
 	if len(parts) != 3 {
-		return nil, "", false
+		return "", "", false
 	}
-	id := model.AllocID(parts[0])
+	id = model.AllocID(parts[0])
 	name, err := base64.RawURLEncoding.DecodeString(parts[1])
-	if err != nil || !hmac.Equal([]byte(token), []byte(a.taskToken(id, string(name)))) {
+	return id, string(name), err == nil && hmac.Equal([]byte(token), []byte(a.taskToken(id, string(name))))
+}
+
+// TaskOf returns the task that a token was made for, as long as its alloc is live on this node.
+func (a *Agent) TaskOf(token string) (live *model.Alloc, task string, ok bool) {
+	verify := a.verifyIdentity
+	if strings.HasPrefix(token, taskTokenPrefix) {
+		verify = a.verifyTaskToken
+	}
+	id, task, ok := verify(token)
+	if !ok {
 		return nil, "", false
 	}
 	live = store.Get(a.store, func(v *store.View) *model.Alloc { return v.Alloc(id) })
-	if live == nil || live.Report == nil || !live.Report.Live() {
+	if live == nil || live.Node != a.ID() || live.Report == nil || !live.Report.Live() {
 		return nil, "", false
 	}
-	return live, string(name), true
+	return live, task, true
 }

@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -27,6 +28,10 @@ func (s *templateSource) watch() {
 					s.VariableChanged(variable.Key)
 				}
 			}
+		case store.KindShare:
+			if share, ok := cmp.Or(change.New, change.Old).(*model.Share); ok {
+				s.SharesChanged(share.Job.Namespace)
+			}
 		case store.KindCatalog:
 			for _, service := range change.Services {
 				s.ServiceChanged(change.Job.Namespace, service)
@@ -34,7 +39,7 @@ func (s *templateSource) watch() {
 		default:
 			s.NodesChanged()
 		}
-	}, store.KindVariable.Topic(), store.KindCatalog.Topic(), store.KindNode.Topic(), store.KindLiveness.Topic())
+	}, store.KindVariable.Topic(), store.KindShare.Topic(), store.KindCatalog.Topic(), store.KindNode.Topic(), store.KindLiveness.Topic())
 }
 
 func (s *templateSource) Variable(key model.VariableKey) *model.Variable {
@@ -45,6 +50,10 @@ func (s *templateSource) Variables(namespace, prefix string) []*model.Variable {
 	return slices.DeleteFunc(store.Get(s.store, (*store.View).Variables), func(v *model.Variable) bool {
 		return v.Key.Namespace != namespace || !strings.HasPrefix(v.Key.Path, prefix)
 	})
+}
+
+func (s *templateSource) SharedWith(job model.JobKey) []string {
+	return store.Get(s.store, func(v *store.View) []string { return v.SharedWith(job) })
 }
 
 func (s *templateSource) Nodes() (nodes []*model.Node) {

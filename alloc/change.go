@@ -11,23 +11,45 @@ import (
 	"caravan/model"
 )
 
-// pendingChanges is what a task is owed because its templates have changed. Changes that come while it waits out
-// the splay are dealt with together.
+// change is a template or a token that has changed under a running task, and how the task wants to be told.
+type change struct {
+	key     string // tells it from the task's others, in the note
+	subject string // for events
+	mode    model.ChangeMode
+	signal  string
+	script  *model.Script
+	splay   time.Duration
+}
+
+func templateChange(spec model.Template) change {
+	return change{spec.Destination, "A template", spec.ChangeMode, spec.ChangeSignal, spec.ChangeScript, spec.Splay}
+}
+
+func templateChanges(specs []model.Template) (changes []change) {
+	for _, spec := range specs {
+		changes = append(changes, templateChange(spec))
+	}
+	return changes
+}
+
+// pendingChanges is what a task is owed because its templates or tokens have changed. Changes that come while it waits
+// out the splay are dealt with together.
 type pendingChanges struct {
 	at      time.Time // zero if nothing is owed
+	subject string    // of the change that restarts the task, or else of the first
 	restart bool
 	signals []string
 	scripts []model.Script
 }
 
-// with adds the change of one template. Chance is a random number from 0 to 1.
-func (p pendingChanges) with(changed model.Template, now time.Time, chance float64) pendingChanges {
-	switch mode, script := changed.ChangeMode, changed.ChangeScript; {
+// with adds one change. Chance is a random number from 0 to 1.
+func (p pendingChanges) with(changed change, now time.Time, chance float64) pendingChanges {
+	switch mode, script := changed.mode, changed.script; {
 	case mode == model.ChangeRestart:
-		p.restart = true
+		p.restart, p.subject = true, changed.subject
 	case mode == model.ChangeSignal:
-		if !slices.Contains(p.signals, changed.ChangeSignal) {
-			p.signals = append(p.signals, changed.ChangeSignal)
+		if !slices.Contains(p.signals, changed.signal) {
+			p.signals = append(p.signals, changed.signal)
 		}
 	case mode == model.ChangeScript && script != nil:
 		same := func(other model.Script) bool {
@@ -40,12 +62,12 @@ func (p pendingChanges) with(changed model.Template, now time.Time, chance float
 		return p
 	}
 	if p.at.IsZero() {
-		p.at = now.Add(time.Duration(chance * float64(changed.Splay)))
+		p.at, p.subject = now.Add(time.Duration(chance*float64(changed.splay))), changed.subject
 	}
 	return p
 }
 
-// changeHandler applies change_mode: it tells tasks that their templates have changed.
+// changeHandler applies change_mode: it tells tasks that their templates or tokens have changed.
 type changeHandler struct {
 	*state
 
@@ -58,13 +80,7 @@ func (c changeHandler) follow(t *task, setup *taskSetup) {
 	for setup.templates.Live() {
 		announced := 0
 		changed, err := setup.templates.Next(setup.ctx, func(changing model.Template) error {
-			noted := make(chan struct{})
-			if !c.workers.post(func() { t.changesUnderWay++; c.noteChange(t, changing); close(noted) }) {
-				return c.workers.ctx.Err()
-			}
-			<-noted
-			announced++
-			return nil
+			return c.announce(t, templateChange(changing), &announced)
 		})
 		if c.workers.ctx.Err() != nil {
 			return
@@ -72,7 +88,7 @@ func (c changeHandler) follow(t *task, setup *taskSetup) {
 		c.workers.post(func() {
 			t.changesUnderWay -= announced
 			if setup.isKept() {
-				c.rendered(t, changed, err)
+				c.changed(t, templateChanges(changed), err)
 			}
 		})
 		if err != nil {
@@ -81,20 +97,32 @@ func (c changeHandler) follow(t *task, setup *taskSetup) {
 	}
 }
 
+// announce has a worker's change noted before it is made, and counts it. The worker takes its count off changesUnderWay
+// when it reports the result.
+func (c changeHandler) announce(t *task, changing change, count *int) error {
+	noted := make(chan struct{})
+	if !c.workers.post(func() { t.changesUnderWay++; c.noteChange(t, changing); close(noted) }) {
+		return c.workers.ctx.Err()
+	}
+	<-noted
+	*count++
+	return nil
+}
+
 // catchUp renders the templates of a task that an earlier runner started, and notes those that change.
 func (c changeHandler) catchUp(t *task, setup *taskSetup) error {
 	if setup.templates == nil {
 		return nil
 	}
 	_, err := setup.templates.Resume(c.workers.ctx, func(changing model.Template) error {
-		c.noteChange(t, changing)
+		c.noteChange(t, templateChange(changing))
 		return nil
 	})
 	return err
 }
 
 // noteChange writes down that a file is about to change, so that its change_mode outlives a crash of the agent.
-func (c changeHandler) noteChange(t *task, changing model.Template) {
+func (c changeHandler) noteChange(t *task, changing change) {
 	c.note.addPending(t, changing)
 	c.note.save()
 }
@@ -106,8 +134,8 @@ func (c changeHandler) clearIfApplied(t *task) {
 	}
 }
 
-// rendered takes in the result of rendering a task's templates anew.
-func (c changeHandler) rendered(t *task, changed []model.Template, err error) {
+// changed takes in the result of rendering a task's templates anew, or of replacing its tokens.
+func (c changeHandler) changed(t *task, changes []change, err error) {
 	if !c.isWanted(t) {
 		return
 	}
@@ -115,8 +143,8 @@ func (c changeHandler) rendered(t *task, changed []model.Template, err error) {
 		c.fail(t, model.CauseTaskFailed, EventTemplate, err.Error())
 		return
 	}
-	for _, spec := range changed {
-		t.pending = t.pending.with(spec, c.now, rand.Float64())
+	for _, one := range changes {
+		t.pending = t.pending.with(one, c.now, rand.Float64())
 	}
 }
 
@@ -141,7 +169,7 @@ func (c changeHandler) apply(t *task) {
 	owed := t.pending
 	t.pending = pendingChanges{}
 	if owed.restart {
-		c.addEvent(t, EventRestartSignaled, "A template with change_mode restart has changed")
+		c.addEvent(t, EventRestartSignaled, "%s with change_mode restart has changed", owed.subject)
 		c.killer.beginKill(t, killedForTemplates)
 		return
 	}
@@ -151,7 +179,7 @@ func (c changeHandler) apply(t *task) {
 			c.fail(t, model.CauseTaskFailed, EventTemplate, err.Error())
 			return
 		}
-		c.record(t, model.TaskEvent{Type: EventSignaling, Message: "A template has changed; sending " + name, Signal: name})
+		c.record(t, model.TaskEvent{Type: EventSignaling, Message: owed.subject + " has changed; sending " + name, Signal: name})
 		c.deliver(t, c.killer.signaller(t, signal))
 	}
 	for _, script := range owed.scripts {

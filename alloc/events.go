@@ -21,6 +21,7 @@ const (
 	EventDownloading     model.EventType = "Downloading Artifacts"
 	EventDownloadFailed  model.EventType = "Failed Artifact Download"
 	EventTemplate        model.EventType = "Template"
+	EventVault           model.EventType = "Vault"
 	EventDriver          model.EventType = "Driver"
 	EventDriverFailure   model.EventType = "Driver Failure"
 	EventStarted         model.EventType = "Started"
@@ -60,10 +61,7 @@ func (s *state) addEvent(t *task, kind model.EventType, format string, args ...a
 
 // record adds an event, unless it repeats the last one. Published events are shared, so they are never changed.
 func (s *state) record(t *task, event model.TaskEvent) {
-	event.Message = redact.Text(event.Message) // every token reads events, and an error may quote a URL
-	if len(event.Message) > maxEventBytes {
-		event.Message = strings.ToValidUTF8(event.Message[:maxEventBytes], "") + "..."
-	}
+	event.Message = shorten(redact.Text(event.Message), maxEventBytes) // every token reads events, and an error may quote a URL
 	events := t.state.Events
 	if n := len(events); n > 0 && events[n-1].Type == event.Type && events[n-1].Message == event.Message {
 		return
@@ -72,6 +70,13 @@ func (s *state) record(t *task, event model.TaskEvent) {
 		event.Time = s.now
 	}
 	t.state.Events = slices.Concat(events[max(0, len(events)-maxEvents+1):], []model.TaskEvent{event})
+}
+
+func shorten(text string, limit int) string {
+	if len(text) <= limit {
+		return text
+	}
+	return strings.ToValidUTF8(text[:limit], "") + "..."
 }
 
 func describeExit(exit model.Exit) string {

@@ -2,6 +2,8 @@ package alloc
 
 import (
 	"context"
+	"crypto/rand"
+	"crypto/rsa"
 	"io"
 	"net"
 	"net/netip"
@@ -169,3 +171,16 @@ func spec(description string) *model.Task {
 }
 
 var grant = model.Grant{Ports: []model.PortBinding{{Label: "http", IP: nodeIP, Port: 20001, To: 80}}}
+
+func (h *host) SharedWith(model.JobKey) []string { return nil }
+
+// signingKey makes a key only for a test that signs something.
+func signingKey() func() *rsa.PrivateKey {
+	return sync.OnceValue(func() *rsa.PrivateKey {
+		key, err := rsa.GenerateKey(rand.Reader, 1024)
+		if err != nil {
+			panic(err)
+		}
+		return key
+	})
+}

@@ -9,6 +9,7 @@ import (
 
 	"caravan/alloc/taskenv"
 	"caravan/drivers"
+	"caravan/internal/redact"
 	"caravan/model"
 )
 
@@ -93,8 +94,12 @@ func driverFailure(kind model.EventType, err error) *startFailure {
 
 // addEvent adds an event to the task.
 func (l *launch) addEvent(kind model.EventType, message string) {
+	message = l.redact(message)
 	l.runner.workers.post(func() { l.runner.addEvent(l.task, kind, "%s", message) })
 }
+
+// redact hides the task's secrets in what a driver or a download has to say, which may quote settings made from them.
+func (l *launch) redact(message string) string { return redact.Values(message, sensitive(l.scope)) }
 
 func (l *launch) taskSpec() (drivers.TaskSpec, error) {
 	a, task, env := l.scope.Alloc, l.scope.Task, taskenv.New(l.scope)

@@ -30,6 +30,7 @@ import (
 
 	"caravan/alloc/allocdir"
 	"caravan/alloc/artifact"
+	"caravan/alloc/credentials"
 	"caravan/alloc/template"
 	"caravan/drivers"
 	"caravan/drivers/builtin"
@@ -53,7 +54,7 @@ type Host interface {
 	OpenStorage(ctx context.Context, request StorageRequest) (OpenedStorage, error)
 	// CloseStorage lets go of the storage of an alloc that has no process left.
 	CloseStorage(id model.AllocID, cause model.Cause)
-	// TaskToken returns a task's API token, which must be the same after the agent has restarted.
+	// TaskToken returns a secret of a task's own, which must be the same after the agent has restarted.
 	TaskToken(a *model.Alloc, task string) string
 	// ServeTaskAPI serves the API on a task's socket until ctx ends.
 	ServeTaskAPI(ctx context.Context, listener net.Listener)
@@ -80,6 +81,9 @@ type Config struct {
 	// Probe tries a service check. Nil stands for check.Probe.
 	Probe check.Prober
 
+	// Credentials may be nil if no task has any.
+	Credentials *credentials.Provider
+
 	Host Host
 	Log  *slog.Logger
 }
@@ -100,6 +104,9 @@ type Node struct {
 
 // NewNode returns a node.
 func NewNode(config Config) *Node {
+	if config.Credentials == nil {
+		config.Credentials = &credentials.Provider{Log: config.Log}
+	}
 	if config.Probe == nil {
 		config.Probe = check.Probe
 	}

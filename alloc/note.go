@@ -19,7 +19,7 @@ type note struct {
 type noteContent struct {
 	Cause model.Cause          `json:",omitempty"`
 	Tasks map[string]*taskNote `json:",omitempty"`
-	// Pending holds, by task, the destinations of the templates whose change_mode has yet to be applied in full.
+	// Pending holds, by task, the keys of the changes whose change_mode has yet to be applied in full.
 	Pending map[string][]string `json:"Owed,omitempty"`
 }
 
@@ -53,21 +53,21 @@ func (n *note) editTask(t *task) *taskNote {
 	return &noted
 }
 
-// addPending notes that one of a task's templates changes.
-func (n *note) addPending(t *task, changing model.Template) {
+// addPending notes that one of a task's templates or tokens changes.
+func (n *note) addPending(t *task, changing change) {
 	pending := n.Pending[t.id.Name]
-	if slices.Contains(pending, changing.Destination) {
+	if slices.Contains(pending, changing.key) {
 		return
 	}
 	if n.Pending == nil {
 		n.Pending = map[string][]string{}
 	}
-	n.edit().Pending[t.id.Name] = append(pending, changing.Destination)
+	n.edit().Pending[t.id.Name] = append(pending, changing.key)
 }
 
-// pendingOf picks those of a task's templates whose change it has yet to be told of.
-func (n *note) pendingOf(t *task, templates []model.Template) []model.Template {
-	return slices.DeleteFunc(templates, func(spec model.Template) bool { return !slices.Contains(n.Pending[t.id.Name], spec.Destination) })
+// pendingOf picks those of a task's possible changes that it has yet to be told of.
+func (n *note) pendingOf(t *task, possible []change) []change {
+	return slices.DeleteFunc(possible, func(one change) bool { return !slices.Contains(n.Pending[t.id.Name], one.key) })
 }
 
 // clearPending notes that a task has been told of all changes.

@@ -1,11 +1,8 @@
 package alloc
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"io/fs"
 	"path"
 	"slices"
 	"strings"
@@ -13,10 +10,10 @@ import (
 
 	"caravan/alloc/allocdir"
 	"caravan/alloc/artifact"
+	"caravan/alloc/credentials"
 	"caravan/alloc/taskenv"
 	"caravan/alloc/template"
 	"caravan/drivers"
-	"caravan/drivers/builtin"
 	"caravan/model"
 )
 
@@ -36,7 +33,8 @@ func prepareSteps() []prepareStep {
 	return []prepareStep{
 		{do: (*launch).openStorage},
 		{do: (*launch).enterSandbox},
-		{do: (*launch).writeToken, setsUp: func(t *model.Task) bool { return t.Identity.File }},
+		{do: (*launch).issueCredentials, setsUp: credentials.Needed},
+		{do: (*launch).readSecrets, setsUp: func(t *model.Task) bool { return len(t.Secrets) > 0 }},
 		{do: (*launch).writePayload, setsUp: func(t *model.Task) bool { return t.PayloadFile != "" }},
 		{do: (*launch).download, setsUp: func(t *model.Task) bool { return len(t.Artifacts) > 0 }},
 		{do: (*launch).loadTemplates, setsUp: hasTemplates},
@@ -101,32 +99,18 @@ func (l *launch) enterSandbox(ctx context.Context) error {
 	return nil
 }
 
-func (l *launch) writeToken(context.Context) error {
-	// A container's users are not known here, and its task's folder shuts out those of the host.
-	mode := fs.FileMode(0o600)
-	if builtin.Traits(l.scope.Task.Driver).OwnUsers {
-		mode = 0o644
-	}
-	name := cmp.Or(l.scope.Task.Identity.Filepath, allocdir.Secrets+"/nomad_token")
-	return l.writeFile("the task's token", name, []byte(l.scope.Token), mode)
-}
-
 // writePayload writes the payload of a dispatch, before the task's first run.
 func (l *launch) writePayload(context.Context) error {
 	dispatch := l.scope.Alloc.Spec.Dispatch
 	if dispatch == nil || len(dispatch.Payload) == 0 || l.number > 1 {
 		return nil
 	}
-	return l.writeFile("the dispatch's payload", allocdir.Local+"/"+l.scope.Task.PayloadFile, dispatch.Payload, 0o644)
-}
-
-func (l *launch) writeFile(what, name string, content []byte, mode fs.FileMode) error {
 	owner, err := allocdir.OwnerOf(l.scope.Task)
 	if err == nil {
-		err = l.runner.dir.WriteFile(l.scope.Task.Name, name, content, mode, owner)
+		err = l.runner.dir.WriteFile(l.scope.Task.Name, allocdir.Local+"/"+l.scope.Task.PayloadFile, dispatch.Payload, 0o644, owner)
 	}
 	if err != nil {
-		return fmt.Errorf("writing %s: %w", what, err)
+		return fmt.Errorf("writing the dispatch's payload: %w", err)
 	}
 	return nil
 }
@@ -171,32 +155,40 @@ func (l *launch) loadTemplates(context.Context) error {
 		spec := &l.templates[i]
 		spec.Source, spec.Destination = env.ExpandPath(spec.Source), env.ExpandPath(spec.Destination)
 	}
-	reader := template.Task{
-		Workload: model.Workload{Job: a.Job, Group: a.Group, Task: task.Name},
-		AllocDir: l.scope.AllocDir,
-		Env:      env.WithProperties(),
-		Secret:   []byte(host.TaskToken(a, task.Name)),
-		Watch:    l.runner.dir.Watch,
-	}
+	reader := l.reader(env)
 	owner, err := allocdir.OwnerOf(task)
 	reader.UID, reader.GID = owner.IDs()
 	l.setup.templates = template.New(reader, l.templates, host.Templates(a.Job))
 	return err
 }
 
-// poststopPatience is how long the templates of a poststop task wait for a value, and so keep the alloc from ending.
+// reader describes the task to package template.
+func (l *launch) reader(env taskenv.Env) template.Task {
+	a, name := l.scope.Alloc, l.scope.Task.Name
+	reader := template.Task{
+		Workload:    model.Workload{Job: a.Job, Group: a.Group, Task: name},
+		AllocDir:    l.scope.AllocDir,
+		Env:         env.WithProperties(),
+		Sensitive:   sensitive(l.scope),
+		Credentials: l.setup.credentials,
+		Waiting:     func(waits []model.Wait) { l.reportWaits(ofTemplates, waits) },
+		Secret:      []byte(l.runner.host.TaskToken(a, name)),
+		Watch:       l.runner.dir.Watch,
+	}
+	if reader.Credentials != nil {
+		reader.Vault = reader.Credentials.Session()
+	}
+	return reader
+}
+
+// poststopPatience is how long a poststop task waits for Vault or for a value, and so keeps the alloc from ending.
 const poststopPatience = time.Minute
 
 func (l *launch) renderTemplates(ctx context.Context) error {
-	if l.scope.Task.Hook == model.Poststop {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, poststopPatience)
-		defer cancel()
-	}
-	_, err := l.setup.templates.Render(ctx, func(missing []string) { l.addEvent(EventTemplate, "Missing: "+strings.Join(missing, ", ")) })
-	if errors.Is(err, context.DeadlineExceeded) {
-		err = fmt.Errorf("a value was still missing after %v, which is as long as a poststop task waits", poststopPatience)
-	}
+	err := l.await(ctx, func(ctx context.Context) error {
+		_, err := l.setup.templates.Render(ctx)
+		return err
+	})
 	if err != nil {
 		return &startFailure{kind: EventTemplate, err: err}
 	}

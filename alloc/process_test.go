@@ -1,6 +1,7 @@
 package alloc
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -22,6 +23,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"caravan/alloc/allocdir"
+	"caravan/alloc/credentials"
 	"caravan/drivers"
 	"caravan/drivers/logs"
 	"caravan/drivers/plugin"
@@ -72,6 +74,7 @@ func newMachine(tb testing.TB, a *model.Alloc) *machine {
 	m := &machine{tb: tb, ctx: ctx, host: &host{}, alloc: a, stop: func() {}}
 	m.node = NewNode(Config{
 		Dir: tb.TempDir(), BootID: "boot", Drivers: map[model.DriverName]drivers.Driver{model.RawExec: driver}, Host: m.host, Log: log,
+		Credentials: &credentials.Provider{SigningKey: signingKey(), Log: log},
 	})
 	tb.Cleanup(func() {
 		m.stop()
@@ -223,12 +226,15 @@ func TestRealIdentity(t *testing.T) {
 	main.Identity, main.KillSignal = model.Identity{Env: true, File: true}, "SIGTERM"
 	m := newMachine(t, newAlloc(model.Service, main))
 	secrets := filepath.Join(m.node.Dir(m.alloc.ID).Path(), "main/secrets")
+	var first string
 	for range 2 {
 		m.run()
 		var pid, env, file, address string
 		_, err := fmt.Fscan(m.follow(), &pid, &env, &file, &address)
 		m.must(err)
-		equal(t, "what the task has", []string{env, file, address}, []string{"token-of-main", "token-of-main", "unix://" + secrets + "/api.sock"})
+		first = cmp.Or(first, env)
+		equal(t, "parts of the token", strings.Count(first, "."), 2)
+		equal(t, "what the task has", []string{env, file, address}, []string{first, first, "unix://" + secrets + "/api.sock"})
 
 		t.Chdir(secrets) // the whole path is too long for a socket's
 		conn, err := net.Dial("unix", allocdir.APISocket)

@@ -68,6 +68,7 @@ func (r *serviceRegistry) listNew() {
 func (r *serviceRegistry) locator(spec *model.ServiceSpec) locator {
 	t := r.task(spec.Task)
 	place := locator{scope: r.scopeOf(t), spec: spec}
+	place.scope.Tokens, place.scope.Secrets = nil, nil // a service is in the report, which every token reads
 	if t != nil {
 		place.run = t.run
 	}

@@ -5,6 +5,8 @@ import (
 	"net"
 	"sync"
 
+	"caravan/alloc/credentials"
+	"caravan/alloc/taskenv"
 	"caravan/alloc/template"
 	"caravan/model"
 )
@@ -12,8 +14,9 @@ import (
 // taskSetup is what was prepared for a task and needs looking after while the task lives. It lasts across restarts.
 // A plain task has none, and the methods accept nil.
 type taskSetup struct {
-	templates *template.Set // nil if the task has none
-	listener  net.Listener  // nil if the task has no identity
+	credentials *credentials.Set // nil if the task has none
+	templates   *template.Set    // nil if the task has none
+	listener    net.Listener     // nil if the task has no identity
 	// firstScripts are to run once the task has started.
 	firstScripts []model.Script
 
@@ -31,6 +34,13 @@ func (s *taskSetup) env() map[string]string {
 		return nil
 	}
 	return s.templates.Env()
+}
+
+// addTo puts the task's present tokens, and the values of its secret blocks, in a scope.
+func (s *taskSetup) addTo(scope *taskenv.Scope) {
+	if s != nil && s.credentials != nil {
+		scope.Tokens, scope.Secrets = s.credentials.Env(), s.credentials.Secrets()
+	}
 }
 
 // drop has the setup's workers close it.
@@ -54,6 +64,9 @@ func (s *taskSetup) discard() {
 	}
 	if s.templates != nil {
 		s.templates.Close()
+	}
+	if s.credentials != nil {
+		s.credentials.Close()
 	}
 	if s.listener != nil {
 		s.listener.Close()

@@ -102,6 +102,9 @@ func (s *starter) start(t *task) {
 	if t.spec.Restart.RenderTemplates {
 		t.setup.drop()
 	}
+	if !t.setup.isKept() {
+		t.clearWaits()
+	}
 	t.pending = pendingChanges{} // the new run reads its files afresh
 	s.changes.clearIfApplied(t)
 	s.note.save()
@@ -134,6 +137,9 @@ func (s *starter) launched(l *launch, run drivers.Run, err error) {
 	}
 
 	t.inDriver = t.driver != nil
+	if !t.setup.isKept() {
+		t.clearWaits()
+	}
 	if s.halting || !s.isWanted(t) {
 		t.enter(waiting) // the launch was interrupted, which is no fault of the task's
 		return
@@ -143,7 +149,7 @@ func (s *starter) launched(l *launch, run drivers.Run, err error) {
 		failure = &startFailure{kind: EventSetupFailure, err: err}
 	}
 	diskFull := errors.Is(s.folderErr, syscall.ENOSPC)
-	s.record(t, model.TaskEvent{Type: failure.kind, Message: failure.Error(), Unrecoverable: !failure.retry && !diskFull})
+	s.record(t, model.TaskEvent{Type: failure.kind, Message: l.redact(failure.Error()), Unrecoverable: !failure.retry && !diskFull})
 	switch {
 	case diskFull:
 		// The disk filled up before the node could notice and refuse the alloc, which is no fault of the task's.
@@ -156,7 +162,7 @@ func (s *starter) launched(l *launch, run drivers.Run, err error) {
 	}
 }
 
-// keepSetup serves a task's socket and follows its templates, until the setup is dropped.
+// keepSetup serves a task's socket and follows its tokens and templates, until the setup is dropped.
 func (s *starter) keepSetup(t *task, setup *taskSetup) {
 	t.setup = setup
 	setup.ctx, setup.cancel = context.WithCancel(s.workers.ctx)
@@ -172,6 +178,10 @@ func (s *starter) keepSetup(t *task, setup *taskSetup) {
 			defer setup.listener.Close()
 			s.host.ServeTaskAPI(setup.ctx, setup.listener)
 		})
+	}
+	if setup.credentials != nil {
+		t.state.SigningKeys = setup.credentials.SigningKeys()
+		keep(func() { s.changes.followCredentials(t, setup) })
 	}
 	if setup.templates != nil {
 		keep(func() { s.changes.follow(t, setup) })
@@ -192,13 +202,17 @@ func (s *starter) resume(t *task) {
 		return
 	}
 	l.setup = new(taskSetup)
-	if err := errors.Join(l.loadTemplates(ctx), l.listen(ctx)); err != nil {
+	if err := errors.Join(l.resumeCredentials(), l.loadTemplates(ctx), l.listen(ctx)); err != nil {
 		s.node.warn(s.id, "cannot restore all that a running task was given", err)
 	}
 	err := s.changes.catchUp(t, l.setup)
 	s.keepSetup(t, l.setup)
 	if ctx.Err() == nil {
 		// The task is owed what changed while no runner was there, and what the last one did not get to tell it.
-		s.changes.rendered(t, s.note.pendingOf(t, l.templates), err)
+		possible := templateChanges(l.templates)
+		if set := l.setup.credentials; set != nil {
+			possible = append(possible, tokenChanges(set.Changes())...)
+		}
+		s.changes.changed(t, s.note.pendingOf(t, possible), err)
 	}
 }

@@ -84,9 +84,7 @@ func (s *state) scopeOf(t *task) taskenv.Scope {
 		if driver, ok := t.driver.(drivers.Inheritor); ok {
 			scope.Inherited = driver.Inherited
 		}
-		if t.spec.Identity != (model.Identity{}) {
-			scope.Token = s.host.TaskToken(s.alloc, t.id.Name)
-		}
+		t.setup.addTo(&scope)
 	}
 	return scope
 }

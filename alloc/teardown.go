@@ -52,7 +52,9 @@ func (n *Node) tearDown(ctx context.Context, id model.AllocID, tasks []driverTas
 	}
 	cleanUp(1, "cannot remove the alloc's secrets", func(context.Context) error {
 		// It has no time limit: a slow disk may keep it from its turn, and nothing else would undo the mounts.
-		return n.inTurn(ctx, n.Dir(id).DropSecrets)
+		return n.inTurn(ctx, func() error {
+			return errors.Join(n.config.Credentials.Release(n.Dir(id).Path()), n.Dir(id).DropSecrets())
+		})
 	})
 	for _, sandboxer := range sandboxers {
 		cleanUp(cleanupTries, "cannot remove the alloc's network", func(ctx context.Context) error {

@@ -16,6 +16,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"caravan/alloc/credentials"
 	"caravan/drivers"
 	"caravan/health/check"
 	"caravan/internal/bubble"
@@ -66,6 +67,8 @@ func newWorld(t tester, dir string, a *model.Alloc) *world {
 		world: w, acts: map[string][]act{}, processes: map[drivers.TaskID]*process{}, specs: map[string]drivers.TaskSpec{},
 	}
 	w.config = Config{
+		Credentials: &credentials.Provider{SigningKey: signingKey(), Log: slog.New(slog.DiscardHandler)},
+
 		Dir: dir, BootID: "boot", Host: w.host, Log: slog.New(slog.DiscardHandler), Sandboxer: w.driver,
 		Drivers: map[model.DriverName]drivers.Driver{model.RawExec: w.driver, model.Docker: w.driver},
 		Probe: func(ctx context.Context, spec model.Check, target check.Target) check.Outcome {

@@ -50,6 +50,7 @@ func (s *Server) Listen() error {
 	})
 	dashboard := newDashboard(s.backend, auth, s.tcp)
 	s.router = newRouter(auth, dashboard, routes(s.backend, s.tcp, dashboard, s.log), s.log)
+	s.router.public = publicRoutes(s.backend)
 	return nil
 }
 

@@ -35,6 +35,8 @@ type router struct {
 	auth      *access.Authenticator
 	dashboard *dashboard
 	log       *slog.Logger
+	// public has, by path, the handlers that need no token.
+	public    map[string]handler
 	index     route.Index
 	endpoints map[route.Pattern]map[string]*endpoint // by method
 }
@@ -112,6 +114,9 @@ func (r *router) dispatch(via access.Listener, c *call.Call) (err error) {
 	if path := c.Request.URL.Path; via == access.Network && (path == "/" || strings.HasPrefix(path+"/", dashboardPath)) {
 		r.dashboard.serve(c)
 		return nil
+	}
+	if handle := r.public[c.Request.URL.Path]; handle != nil && c.Request.Method == http.MethodGet {
+		return handle(c)
 	}
 	c.Caller, err = r.auth.Identify(via, c.Request)
 	if err != nil {

@@ -44,6 +44,7 @@ func routes(b *backend, tcp *tcpListener, dashboard *dashboard, log *slog.Logger
 		scaling     = scalingHandlers{b}
 		search      = searchHandlers{b}
 		services    = serviceHandlers{b}
+		shares      = shareHandlers{b}
 		snapshots   = snapshotHandlers{b}
 		status      = statusHandlers{b, meter}
 		submit      = submitHandlers{b, semaphore.NewWeighted(maxParsing)}
@@ -143,6 +144,9 @@ func routes(b *backend, tcp *tcpListener, dashboard *dashboard, log *slog.Logger
 		{get, "/v1/var/{id}", access.ReadVariables, named, variables.readVariable},
 		{put, "/v1/var/{id}", access.ChangeVariables, inBody(call.MaxBody), variables.putVariable},
 		{del, "/v1/var/{id}", access.ChangeVariables, named, variables.deleteVariable},
+		{get, wire.SharesPath, access.ReadVariables, listed, shares.listShares},
+		{put, wire.SharePath, access.ChangeVariables, named, shares.putShare},
+		{del, wire.SharePath, access.ChangeVariables, named, shares.deleteShare},
 		{get, "/v1/namespaces", access.ReadJobs, everywhere, namespaces.listNamespaces},
 		{get, "/v1/namespace/{id}", access.ReadJobs, inPath, namespaces.readNamespace},
 		{put, "/v1/namespace", access.ManageNamespaces, global, namespaces.applyNamespace},

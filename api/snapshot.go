@@ -49,6 +49,7 @@ func (h snapshotHandlers) restoreSnapshot(c *call.Call) error {
 	reply := wire.Restored{Taken: saved.Taken, Items: make([]wire.RestoredItem, len(items))}
 	counts := map[snapshot.Kind]*int{
 		snapshot.Job: &reply.Jobs, snapshot.Variable: &reply.Variables, snapshot.Token: &reply.Tokens, snapshot.Namespace: &reply.Namespaces,
+		snapshot.Share: &reply.Shares,
 	}
 	for i, item := range items {
 		reply.Items[i] = wire.RestoredItem{

@@ -9,7 +9,6 @@ import (
 	nomad "github.com/hashicorp/nomad/api"
 	"golang.org/x/sync/semaphore"
 
-	"caravan/agent"
 	"caravan/agent/steward"
 	"caravan/api/internal/call"
 	"caravan/api/internal/render"
@@ -88,8 +87,11 @@ func (h submitHandlers) compile(c *call.Call, r *jobRequest, resourcesOf *model.
 	if region := cmp.Or(c.Text("region"), r.Region); region != "" && region != model.Region {
 		job.Region = &region
 	}
-	compiled, warnings, err := jobspec.Compile(job, agent.DriverChecks())
+	compiled, warnings, err := jobspec.Compile(job, h.agent.DriverChecks())
 	if err != nil {
+		return nil, nil, err
+	}
+	if err := h.agent.CheckUpgraded(compiled); err != nil {
 		return nil, nil, err
 	}
 	if c.ID != "" && c.ID != compiled.Key.ID {

@@ -95,7 +95,7 @@ func (h variableHandlers) changeVariable(c *call.Call, change agent.VariableChan
 }
 
 func checkVariablePath(path string) error {
-	if !model.IsWord(path, "-_~/") {
+	if !model.IsWord(path, model.PathMarks) {
 		return model.Invalid.Errorf("a variable's path is 1 to %d letters, digits and the marks - _ ~ /, not %q", model.MaxWord, path)
 	}
 	under := func(folder string) bool { return strings.HasPrefix(path+"/", folder+"/") }

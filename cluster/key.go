@@ -5,12 +5,15 @@ import (
 	"crypto/cipher"
 	"crypto/hkdf"
 	"crypto/rand"
+	"crypto/rsa"
 	"crypto/sha256"
 	"encoding/base64"
 	"errors"
 	"fmt"
 	"strings"
 	"sync"
+
+	"filippo.io/keygen"
 )
 
 const keySize = 32
@@ -30,6 +33,7 @@ type key struct {
 	secret    []byte
 	sealer    cipher.AEAD
 	authority func() *Authority
+	signer    func() *rsa.PrivateKey
 }
 
 // ParseKeyring reads the text of a key file: one key a line.
@@ -50,6 +54,7 @@ func ParseKeyring(text string) (*Keyring, error) {
 			return nil, err
 		}
 		k.authority = sync.OnceValue(func() *Authority { return newAuthority(k) })
+		k.signer = sync.OnceValue(func() *rsa.PrivateKey { return must(keygen.RSA(2048, k.derive("workload identity"))) })
 		ring.keys = append(ring.keys, k)
 	}
 	if len(ring.keys) == 0 {
@@ -81,6 +86,18 @@ func (r *Keyring) Unseal(sealed []byte) (plain []byte, current bool, err error) 
 
 // Authority returns the cluster's certificate authority.
 func (r *Keyring) Authority() *Authority { return r.keys[0].authority() }
+
+// SigningKey returns the key that signs workload identities. The first call searches for its primes, which takes some
+// tenths of a second. That search is specified, so every release finds the same.
+func (r *Keyring) SigningKey() *rsa.PrivateKey { return r.keys[0].signer() }
+
+// SigningKeys returns the signing key of each cluster key.
+func (r *Keyring) SigningKeys() (keys []*rsa.PrivateKey) {
+	for _, k := range r.keys {
+		keys = append(keys, k.signer())
+	}
+	return keys
+}
 
 // must unwraps the result of a cryptographic call that fails only on malformed arguments.
 func must[T any](value T, err error) T {

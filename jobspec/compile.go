@@ -126,7 +126,7 @@ func checkJobFeatures(in *api.Job, at place) {
 	at.moot(*in.Region != model.Region, "region", "a cluster is one region, and the job runs in the one it is sent to")
 	at.moot(*in.AllAtOnce, "all_at_once", "each node accepts its own allocs")
 	at.moot(*in.ConsulNamespace != "", "ConsulNamespace", noConsul)
-	at.moot(*in.VaultNamespace != "", "VaultNamespace", "there is no Vault")
+	at.moot(*in.VaultNamespace != "", "VaultNamespace", "name it in the vault block")
 }
 
 // seal gives a job its Source and Digest. Both leave out the counts and Stop, which change without a new file.

@@ -25,6 +25,7 @@ func runDigest(g *model.Group, jobMeta model.Digest) model.Digest {
 		fixed.Tasks = append(fixed.Tasks, &model.Task{
 			Name: t.Name, Driver: t.Driver, Config: t.Config, User: t.User, Env: t.Env, Meta: t.Meta,
 			Hook: t.Hook, Sidecar: t.Sidecar, Resources: t.Resources, Identity: t.Identity,
+			Identities: t.FurtherIdentities(), Vault: t.Vault, Secrets: t.Secrets,
 			Artifacts: t.Artifacts, Templates: t.Templates, VolumeMounts: t.VolumeMounts,
 			Logs:    model.Logs{Disabled: t.Logs.Disabled},
 			Restart: model.Restart{RenderTemplates: t.Restart.RenderTemplates},

@@ -33,6 +33,16 @@ func checkName(at place, setting, name string) {
 	}
 }
 
+// CheckJobID says why no job can have an ID.
+func CheckJobID(id string) error {
+	at := new(findings).root()
+	checkName(at, "id", id)
+	if len(at.findings.errors) > 0 {
+		return at.findings.errors
+	}
+	return nil
+}
+
 // nameFits reports a name that is too long, and says whether it is not.
 func nameFits(at place, setting, name string) bool {
 	if len(name) > maxName {

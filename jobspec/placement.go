@@ -192,7 +192,7 @@ func isProperty(operand string) bool {
 // exported from there and would rule out every node here.
 func describesBuiltIn(attribute string) bool {
 	switch attribute {
-	case "${attr.consul.version}", "${attr.nomad.service_discovery}", "${attr.os.signals}":
+	case "${attr.consul.version}", "${attr.nomad.service_discovery}", "${attr.os.signals}", "${attr.vault.version}":
 		return true
 	}
 	return strings.HasPrefix(attribute, "${attr.plugins.cni.version.")

@@ -43,7 +43,7 @@ func compileTemplate(in *api.Template, at place) model.Template {
 		at.errorf("", "needs data or source")
 	}
 	at.moot(t.Source != "" && t.Data != "", "source", "data is set too, and is used")
-	at.moot(*in.VaultGrace != 0, "vault_grace", "there is no Vault")
+	at.moot(*in.VaultGrace != 0, "vault_grace", "a lease is renewed or replaced in good time by itself")
 	if in.Wait != nil {
 		t.WaitMin = atLeast(at, "wait.min", valueOf(in.Wait.Min), 0)
 		t.WaitMax = atLeast(at, "wait.max", cmp.Or(valueOf(in.Wait.Max), 4*t.WaitMin), t.WaitMin)

@@ -102,14 +102,14 @@ func TestASignalMayBeNamedWithoutItsPrefix(t *testing.T) {
 
 func TestProblemsPointAtTheirLines(t *testing.T) {
 	source := parts{
-		job:   `vault {}|update {|canary = -1|}`,
+		job:   `vault { cluster = "other" }|update {|canary = -1|}`,
 		group: `network {|mbits = 10|}`,
 		task:  `service {}|service {|name = "b"|port = "nope"|}|logs { max_files = 99 }`,
 	}.source()
 	_, warnings, err := parse(t, source, jobspec.Options{}).Compile(drivers())
 	mentions(t, warnings, `job.hcl:9: group["g"].network[0].mbits: has no effect`)
 	mentions(t, err,
-		`job.hcl:3: group["g"].task["t"].vault: Vault is not supported`,
+		`job.hcl:3: group["g"].task["t"].vault.cluster: a second Vault is not supported`,
 		`job.hcl:5: group["g"].update.canary: `,
 		`job.hcl:16: group["g"].task["t"].service[1].port: `,
 		`job.hcl:18: group["g"].task["t"].logs: `)

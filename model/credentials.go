@@ -15,6 +15,9 @@ const (
 	VaultIdentity = "vault_default"
 )
 
+// DefaultAudience is that of a default identity which names none.
+const DefaultAudience = "nomadproject.io"
+
 // WorkloadIdentity describes a signed token that says which task its bearer is.
 type WorkloadIdentity struct {
 	Name     string
@@ -37,6 +40,12 @@ func (t *Task) AllIdentities() []WorkloadIdentity {
 	}
 	given := t.Identity
 	return append(slices.Clone(t.Identities), WorkloadIdentity{Name: DefaultIdentity, Env: given.Env, File: given.File, Filepath: given.Filepath})
+}
+
+// FurtherIdentities leaves out a default identity that never expires. The first release accepted that one with any
+// audience, so a file that has it must keep its digest.
+func (t *Task) FurtherIdentities() []WorkloadIdentity {
+	return slices.DeleteFunc(slices.Clone(t.Identities), func(id WorkloadIdentity) bool { return id.Name == DefaultIdentity && id.TTL == 0 })
 }
 
 // Vault says how a task logs in to Vault, and is given its token.

@@ -37,6 +37,8 @@ type Node struct {
 	Phase      Phase
 	BootID     string
 	Started    time.Time
+	// HasVault is set if the node's config names a Vault.
+	HasVault bool
 	// Schema says which records and requests the node's release understands.
 	Schema Schema
 }

@@ -34,6 +34,7 @@ const (
 // The schemas that a steward needs of other nodes.
 const (
 	ReceiptsSchema Schema = 1 // has receipts, and a steward of the variables
+	SecretsSchema  Schema = 1 // knows shares, and a task's vault, secret and further identity blocks
 	CountsSchema   Schema = 1 // reads versions that are stored as their counts
 )
 

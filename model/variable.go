@@ -2,6 +2,9 @@ package model
 
 import "time"
 
+// PathMarks are what a variable's path may hold beside letters and digits.
+const PathMarks = "-_~/"
+
 // VariableKey names a variable.
 type VariableKey struct {
 	Namespace string

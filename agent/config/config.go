@@ -35,6 +35,8 @@ type Config struct {
 	TLS       *TLS           `hcl:"tls,block"`
 	Cluster   *Cluster       `hcl:"cluster,block"`
 	Client    *Client        `hcl:"client,block"`
+	Server    *Server        `hcl:"server,block"`
+	Vault     *Vault         `hcl:"vault,block"`
 	Health    *health.Config `hcl:"health,block"`
 	Plugins   []pluginBlock  `hcl:"plugin,block"`
 
@@ -99,6 +101,7 @@ func Default() *Config {
 			GCDiskThreshold: collect.DiskThreshold, GCInodeThreshold: collect.InodeThreshold,
 			GCInterval: Duration(collect.Interval.String()), GCParallel: collect.Parallel,
 		},
+		Server: &Server{}, Vault: defaultVault(),
 		Health: new(health.DefaultConfig()), Drivers: drivers,
 	}
 }

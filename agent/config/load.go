@@ -36,7 +36,10 @@ func Load(path string) (*Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	for _, p := range []*string{&config.DataDir, &config.Cluster.KeyFile, &config.TLS.CertFile, &config.TLS.KeyFile} {
+	for _, p := range []*string{
+		&config.DataDir, &config.Cluster.KeyFile, &config.TLS.CertFile, &config.TLS.KeyFile,
+		&config.Vault.CAFile, &config.Vault.CAPath, &config.Vault.CertFile, &config.Vault.KeyFile,
+	} {
 		if *p != "" && !filepath.IsAbs(*p) {
 			*p, err = filepath.Abs(filepath.Join(filepath.Dir(path), *p))
 			if err != nil {
@@ -55,7 +58,7 @@ func Parse(name string, source []byte) (*Config, error) {
 	}
 	config := Default()
 	diagnostics := gohcl.DecodeBody(body, nil, config)
-	diagnostics = diagnostics.Extend(config.decodePlugins()).Extend(config.Client.decodeMeta())
+	diagnostics = diagnostics.Extend(config.decodePlugins()).Extend(config.Client.decodeMeta()).Extend(config.Vault.Identity.decodeClaims())
 	if diagnostics.HasErrors() {
 		return nil, errors.Join(diagnostics.Errs()...)
 	}

@@ -19,6 +19,8 @@ func (c *Config) Reload(next *Config) (live *Config, waiting []string) {
 	hold(&waiting, "addresses", &live.Addresses, c.Addresses)
 	hold(&waiting, "ports", &live.Ports, c.Ports)
 	hold(&waiting, "tls", &live.TLS, c.TLS)
+	hold(&waiting, "server", &live.Server, c.Server)
+	hold(&waiting, "vault", &live.Vault, c.Vault)
 	hold(&waiting, "client.max_kill_timeout", &live.Client.MaxKillTimeout, c.Client.MaxKillTimeout)
 	hold(&waiting, "client.artifact", &live.Client.Artifact, c.Client.Artifact)
 	live.Drivers = c.Drivers

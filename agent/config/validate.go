@@ -77,6 +77,8 @@ func (c *Config) Validate() error {
 	p.require((c.TLS.CertFile == "") == (c.TLS.KeyFile == ""), "tls", "cert_file and key_file go together")
 	c.Cluster.validate(&p)
 	c.Client.validate(&p)
+	c.Server.validate(&p)
+	c.Vault.validate(&p)
 	p.add("health", c.Thresholds().Validate())
 	for _, name := range slices.Sorted(maps.Keys(c.Drivers)) {
 		p.add(fmt.Sprintf("plugin %q", name), c.Drivers[name].Validate())

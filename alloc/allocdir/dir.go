@@ -4,7 +4,7 @@
 //
 //	alloc/        shared by the tasks, with data/, logs/ and tmp/
 //	TASK/         one for each task, with local/, secrets/ and tmp/
-//	.caravan      the runner's note to its future self; the digests of templates are beside it
+//	.caravan      the runner's note to its future self; the digests of templates and the tasks' credentials are beside it
 //
 // Tasks can plant links anywhere in their folders, so every access goes through an os.Root.
 package allocdir

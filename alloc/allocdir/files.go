@@ -86,7 +86,7 @@ func handle(file *os.File) string { return "/proc/self/fd/" + strconv.Itoa(int(f
 
 // isCaravans reports whether a path from the alloc's root is the note, scratch, or a template's digest.
 func isCaravans(name string) bool {
-	return name == NoteFile || strings.HasPrefix(name, scratchPrefix) || strings.HasPrefix(name, digestPrefix)
+	return name == NoteFile || strings.HasPrefix(name, scratchPrefix) || strings.HasPrefix(name, NoteFile+".")
 }
 
 // isPrivate reports whether the entry is Caravan's own, a task's secrets folder, or inside one.

@@ -26,8 +26,10 @@ type Scope struct {
 	AllocDir string
 	// Address is that of the alloc's network namespace, if it has one.
 	Address netip.Addr
-	// Token is the task's API token, if it has one.
-	Token string
+	// Tokens holds the variables that carry the task's identities and its Vault token.
+	Tokens map[string]string
+	// Secrets holds the values of the task's secret blocks, as secret.NAME.KEY. They are not variables.
+	Secrets map[string]string
 	// Rendered holds the variables that the task's templates define.
 	Rendered map[string]string
 	// Inherited, if set, returns the variables that the task's driver adds, as NAME=value.
@@ -36,8 +38,9 @@ type Scope struct {
 
 // Env is a task's environment.
 type Env struct {
-	vars map[string]string
-	node *model.NodeState
+	vars    map[string]string
+	secrets map[string]string
+	node    *model.NodeState
 	// inherited is asked only for a name that nothing else has, since it may have to read the node's list of users.
 	inherited func() map[string]string
 	err       error
@@ -46,7 +49,7 @@ type Env struct {
 // New returns the environment of a scope. Each of these overrides those before it, and may refer to them: what the
 // driver adds, what Caravan sets, meta, and the env block. What templates define overrides them all.
 func New(s Scope) Env {
-	e := Env{vars: make(map[string]string, 32), node: s.Node, inherited: inheritedBy(s)}
+	e := Env{vars: make(map[string]string, 32), secrets: s.Secrets, node: s.Node, inherited: inheritedBy(s)}
 	e.describeAlloc(s)
 	e.describePorts(s)
 	if s.Task != nil {
@@ -133,9 +136,7 @@ func (e Env) describeTask(s Scope) {
 	if task.Identity != (model.Identity{}) {
 		e.vars["NOMAD_UNIX_ADDR"] = "unix://" + taskDir + "/secrets/api.sock"
 	}
-	if task.Identity.Env {
-		e.vars["NOMAD_TOKEN"] = s.Token
-	}
+	maps.Copy(e.vars, s.Tokens)
 }
 
 func (e Env) describePorts(s Scope) {

@@ -53,10 +53,10 @@ func TestPlainTask(t *testing.T) {
 
 func TestContainerWithAnIdentity(t *testing.T) {
 	s := newScope()
-	s.Task.Driver, s.Token = model.Docker, "token"
+	s.Task.Driver = model.Docker
 	s.Task.Identity = model.Identity{File: true}
 	expectVars(t, s, "NOMAD_ALLOC_DIR=/alloc", "NOMAD_TASK_DIR=/local", "NOMAD_UNIX_ADDR=unix:///secrets/api.sock", "NOMAD_TOKEN=")
-	s.Task.Identity.Env = true
+	s.Tokens = map[string]string{"NOMAD_TOKEN": "token"}
 	expectVars(t, s, "NOMAD_TOKEN=token")
 }
 

@@ -72,6 +72,9 @@ func (e Env) lookup(name string) (string, bool) {
 	if value, ok := e.vars[name]; ok {
 		return value, true
 	}
+	if value, ok := e.secrets[name]; ok {
+		return value, true
+	}
 	if strings.HasPrefix(name, "NOMAD_") { // ${NOMAD_PORT_my-port} is NOMAD_PORT_my_port
 		value, ok := e.vars[cleanName(name)]
 		return value, ok

@@ -13,6 +13,7 @@ import (
 	"text/template/parse"
 
 	"caravan/alloc/confine"
+	"caravan/alloc/vault"
 	"caravan/model"
 )
 
@@ -20,8 +21,8 @@ import (
 // the template as the job has it. It renders nothing, so its time is in proportion to the length of the text.
 //
 // A call that fails whenever it is reached is an error. A variable that the task may not read is only a warning, since
-// the call may be in a branch that this task never takes.
-func Check(spec model.Template, task model.Workload) (warnings []string, err error) {
+// it may yet be shared.
+func Check(spec model.Template, task model.Workload, vaults Vaults) (warnings []string, err error) {
 	if err := confine.Check(task.Task, spec.Destination, true); err != nil {
 		return nil, err
 	}
@@ -32,12 +33,19 @@ func Check(spec model.Template, task model.Workload) (warnings []string, err err
 		_, err := parseEnv([]byte(spec.Data))
 		return nil, err
 	}
-	r := &rendering{task: &Task{Workload: task}, budget: newBudget(context.Background())}
-	c := checker{rendering: r, warnings: map[string]bool{}}
+	c := newChecker(task, vaults)
 	if err := c.check(spec); err != nil {
 		return nil, err
 	}
-	return slices.Sorted(maps.Keys(c.warnings)), nil
+	return c.sortedWarnings(), nil
+}
+
+// Vaults is what a check knows of where a task's secrets will come from. The zero value is for an unknown cluster.
+type Vaults struct {
+	// WhyStandIns is empty unless variables stand in for the task's secrets, on some node or all.
+	WhyStandIns string
+	// Unexpected is set if the cluster has a Vault all the same, so that the job's author may be counting on it.
+	Unexpected bool
 }
 
 func byName(a, b *template.Template) int { return cmp.Compare(a.Name(), b.Name()) }
@@ -46,10 +54,18 @@ func byName(a, b *template.Template) int { return cmp.Compare(a.Name(), b.Name()
 type checker struct {
 	*rendering
 	functions template.FuncMap
+	vaults    Vaults
 	warnings  map[string]bool
 	// onCall, unless it is nil, is shown each call. A value that is piped in is the last argument.
 	onCall func(function string, args []parse.Node)
 }
+
+func newChecker(task model.Workload, vaults Vaults) *checker {
+	r := &rendering{task: &Task{Workload: task}, budget: newBudget(context.Background())}
+	return &checker{rendering: r, vaults: vaults, warnings: map[string]bool{}}
+}
+
+func (c *checker) sortedWarnings() []string { return slices.Sorted(maps.Keys(c.warnings)) }
 
 func (c *checker) check(spec model.Template) (err error) {
 	c.functions, err = c.parse(spec.Data, &spec)
@@ -170,6 +186,9 @@ func (c *checker) checkLiteral(function string, args []parse.Node) (err error) {
 	}
 	literal, ok := arg.(*parse.StringNode)
 	if !ok {
+		if writes := function == "pkiCert" || function == "secret" && len(args) > 1; writes && c.vaults.WhyStandIns != "" {
+			c.warnings[fmt.Sprintf("%s with arguments needs a real Vault, but %s: nothing is written, issued or renewed", function, c.vaults.WhyStandIns)] = true
+		}
 		return nil
 	}
 	switch function {
@@ -184,11 +203,56 @@ func (c *checker) checkLiteral(function string, args []parse.Node) (err error) {
 	case "file":
 		err = confine.Check(c.task.Task, literal.Text, true)
 	case "nomadVar", "nomadVarExists":
-		if _, refusal := c.readableKey(literal.Text); refusal != nil {
-			c.warnings[refusal.Error()] = true
+		c.checkVariable(literal.Text)
+	case "secret", "secrets", "pkiCert":
+		var query vault.Query
+		query, err = queryOf(function, literal.Text, args[1:])
+		if err == nil {
+			c.checkSecret(query)
 		}
 	}
 	return err
+}
+
+// queryOf returns the query that a call makes, as far as its arguments are written out.
+func queryOf(function, path string, args []parse.Node) (vault.Query, error) {
+	arguments := convert(args, func(arg parse.Node) string {
+		if literal, ok := arg.(*parse.StringNode); ok {
+			return literal.Text
+		}
+		return ""
+	})
+	query, err := vault.NewQuery(path, arguments...)
+	switch function {
+	case "secrets":
+		query.Operation = vault.List
+	case "pkiCert":
+		query.Operation = vault.Write
+	}
+	return query, err
+}
+
+func (c *checker) checkVariable(query string) {
+	if key, refusal := c.exactKey(query); refusal != nil {
+		c.warnings[refusal.Error()] = true
+	} else if !c.task.MayRead(key) {
+		c.warnings[fmt.Sprintf("the task may not read the variable %s unless that is shared with its job, and waits until it is: run `%s`",
+			key.Path, model.ShareCommand(c.task.Job, key.Path))] = true
+	}
+}
+
+func (c *checker) checkSecret(query vault.Query) {
+	if c.vaults.WhyStandIns == "" {
+		return
+	}
+	path, _ := standInPath(query)
+	if lack := needsRealVault(query); lack != "" {
+		c.warnings[fmt.Sprintf("%s needs a real Vault, but %s: %s, and the variable %s is read as it is",
+			query.Path, c.vaults.WhyStandIns, lack, path)] = true
+	} else if c.vaults.Unexpected {
+		c.warnings[fmt.Sprintf("%s is read from the variable %s and not from Vault, since %s", query.Path, path, c.vaults.WhyStandIns)] = true
+	}
+	c.checkVariable(path)
 }
 
 func (c *checker) errorAt(node parse.Node, err error) error {

@@ -11,7 +11,7 @@ func TestCheckRefusesWhatWouldFail(t *testing.T) {
 	c := populated(t)
 	for text, want := range map[string]string{
 		`{{toUper "a"}}`:                         `function "toUper" not defined`,
-		`{{secret "a"}}`:                         "Vault is not supported",
+		`{{secret "a" "b"}}`:                     "NAME=VALUE",
 		"\n{{if}}":                               "text:2: missing value for if",
 		"\n{{with 1}}{{env}}{{end}}":             "text:2:12: env: wrong number of arguments: want 1, got 0",
 		`{{"a" | toUpper "b"}}`:                  "want 1, got 2",
@@ -25,7 +25,7 @@ func TestCheckRefusesWhatWouldFail(t *testing.T) {
 		`{{file "../other/local/a"}}`:            "outside the task's folder",
 		strings.Repeat("{{if 1}}", 2*maxActions): "more than 20000 actions",
 	} {
-		_, err := Check(model.Template{Data: text, Destination: "local/out"}, c.task.Workload)
+		_, err := Check(model.Template{Data: text, Destination: "local/out"}, c.task.Workload, Vaults{})
 		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%.80s\n got %v\nwant %q", text, err, want)
 		}
@@ -47,7 +47,7 @@ func TestCheckOfSettings(t *testing.T) {
 		{model.Template{Source: "../other/in", Destination: "out"}, "outside the task's folder"},
 		{model.Template{Data: "A=1\nB", Env: true, Destination: "out"}, "line 2 of the output"},
 	} {
-		_, err := Check(c.spec, model.Workload{Task: "t"})
+		_, err := Check(c.spec, model.Workload{Task: "t"}, Vaults{})
 		if (err == nil) != (c.want == "") || err != nil && !strings.Contains(err.Error(), c.want) {
 			t.Errorf("%+v: got %v, want %q", c.spec, err, c.want)
 		}
@@ -56,7 +56,7 @@ func TestCheckOfSettings(t *testing.T) {
 
 func TestCheckWarnsOfAVariableThatTheTaskMayNotRead(t *testing.T) {
 	const text = `{{nomadVar "nomad/jobs/shop"}}{{nomadVar "other"}}{{nomadVarExists "other"}}{{nomadVar (env "A")}}`
-	warnings, err := Check(model.Template{Data: text, Destination: "out"}, newCluster(t).task.Workload)
+	warnings, err := Check(model.Template{Data: text, Destination: "out"}, newCluster(t).task.Workload, Vaults{})
 	if err != nil || len(warnings) != 1 || !strings.Contains(warnings[0], "may not read the variable other") {
 		t.Errorf("got %q, %v", warnings, err)
 	}

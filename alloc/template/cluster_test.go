@@ -24,6 +24,7 @@ type cluster struct {
 	state     sync.Mutex
 	variables map[model.VariableKey]*model.Variable
 	endpoints map[string][]model.Endpoint
+	shared    []string
 	lookups   int
 }
 
@@ -62,9 +63,9 @@ func (c *cluster) set(specs ...model.Template) *Set {
 
 // render returns the output of a template that misses nothing.
 func (c *cluster) render(text string) (string, error) {
-	_, err := c.set(model.Template{Data: text, Destination: "local/out"}).Render(c.tb.Context(), func(missing []string) {
-		c.tb.Fatalf("%s misses %v", text, missing)
-	})
+	c.task.Waiting = func(missing []model.Wait) { c.tb.Fatalf("%s misses %v", text, missing) }
+	_, err := c.set(model.Template{Data: text, Destination: "local/out"}).Render(c.tb.Context())
+	c.task.Waiting = nil
 	output, _ := os.ReadFile(c.path("local/out"))
 	return string(output), err
 }
@@ -118,6 +119,20 @@ func (c *cluster) Variables(namespace, prefix string) []*model.Variable {
 	return slices.DeleteFunc(slices.Collect(maps.Values(c.variables)), func(v *model.Variable) bool {
 		return v.Key.Namespace != namespace || !strings.HasPrefix(v.Key.Path, prefix)
 	})
+}
+
+// share replaces the job's shares.
+func (c *cluster) share(prefixes ...string) {
+	c.state.Lock()
+	c.shared = prefixes
+	c.state.Unlock()
+	c.SharesChanged("default")
+}
+
+func (c *cluster) SharedWith(model.JobKey) []string {
+	c.state.Lock()
+	defer c.state.Unlock()
+	return c.shared
 }
 
 func (c *cluster) Endpoints(_, service string) []model.Endpoint {

@@ -1,7 +1,6 @@
 package template
 
 import (
-	"context"
 	"strings"
 	"text/template/parse"
 
@@ -17,11 +16,8 @@ func DependsOn(spec model.Template, task model.Workload, key model.VariableKey) 
 	if spec.Data == "" {
 		return true
 	}
-	r := &rendering{task: &Task{Workload: task}, budget: newBudget(context.Background())}
-	depends := false
-	c := checker{rendering: r, warnings: map[string]bool{}, onCall: func(function string, args []parse.Node) {
-		depends = depends || r.callReads(function, args, key.Path)
-	}}
+	c, depends := newChecker(task, Vaults{}), false
+	c.onCall = func(function string, args []parse.Node) { depends = depends || c.callReads(function, args, key.Path) }
 	err := c.check(spec)
 	return depends || err != nil
 }
@@ -37,16 +33,20 @@ func (r *rendering) callReads(function string, args []parse.Node, path string) b
 		}
 		computed = !ok
 	}
-	under := func(folder string) bool { return strings.HasPrefix(path+"/", folder+"/") }
+	under := func(folder string) bool { return model.IsUnder(path, folder) }
 	switch function {
 	case "nomadVar", "nomadVarExists":
-		key, _ := r.readableKey(query)
+		key, _ := r.exactKey(query)
 		return computed || key.Path == path
 	case "nomadVarList", "nomadVarListSafe":
 		return computed || strings.HasPrefix(path, r.variableKey(query).Path)
 	case "key", "keyExists", "keyOrDefault":
 		variable, _ := locate(query)
 		return computed && under(model.KeysPath) || variable == path
+	case "secret", "secrets", "pkiCert":
+		asked, _ := queryOf(function, query, nil)
+		standIn, _ := standInPath(asked)
+		return computed && under(model.VaultPath) || standIn == path || function == "secrets" && under(standIn)
 	case "ls", "safeLs":
 		return computed && under(model.KeysPath) || keysFolder(query) == path
 	case "tree", "safeTree":

@@ -34,7 +34,8 @@ type file struct {
 	env     atomic.Pointer[map[string]string]
 
 	rendered bool
-	missing  []string
+	// missing and outdated are those of the last rendering.
+	missing, outdated []model.Wait
 	// While a change waits to be rendered, these say when it will be, and how far further changes can put that off.
 	due, latest time.Time
 }
@@ -93,7 +94,7 @@ func (f *file) render(ctx context.Context, when moment) ([]byte, error) {
 	defer f.reads.end()
 	r := &rendering{task: f.task, reads: f.reads, when: when, budget: newBudget(ctx)}
 	content, err := r.render(data, &f.spec)
-	f.missing = r.missing
+	f.missing, f.outdated = r.missing, r.outdated
 	return content, err
 }
 

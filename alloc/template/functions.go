@@ -45,6 +45,10 @@ func (r *rendering) clusterFunctions() template.FuncMap {
 		"nomadVarList":     r.nomadVarList,
 		"nomadVarListSafe": r.nomadVarListSafe,
 
+		"secret":  r.secret,
+		"secrets": r.listSecrets,
+		"pkiCert": r.pkiCert,
+
 		"key":          r.key,
 		"keyExists":    r.keyExists,
 		"keyOrDefault": r.keyOrDefault,

@@ -82,7 +82,7 @@ func TestLanguage(t *testing.T) {
 		if got, err := c.render(text); got != want || err != nil {
 			t.Errorf("%s\n got %q, %v\nwant %q", text, got, err, want)
 		}
-		if warnings, err := Check(model.Template{Data: text, Destination: "out"}, c.task.Workload); err != nil || len(warnings) > 0 {
+		if warnings, err := Check(model.Template{Data: text, Destination: "out"}, c.task.Workload, Vaults{}); err != nil || len(warnings) > 0 {
 			t.Errorf("%s is rendered, but Check gives %q, %v", text, warnings, err)
 		}
 	}
@@ -95,7 +95,7 @@ func TestErrorsNameTheCauseAndNoSecret(t *testing.T) {
 	c.must(syscall.Mkfifo(c.path("local/pipe"), 0o600))
 	for text, want := range map[string]string{
 		"\n{{if}}":                             "template for local/out: text:2: missing value for if",
-		`{{secret "x"}}`:                       "Vault is not supported",
+		`{{secret "/"}}`:                       "a secret's path is such as",
 		`{{plugin "sh"}}`:                      "may not run programs",
 		`{{"a" | upper}}`:                      "did you mean sprig_upper?",
 		`{{sprig_env "PATH"}}`:                 `"sprig_env" not defined`,
@@ -103,7 +103,6 @@ func TestErrorsNameTheCauseAndNoSecret(t *testing.T) {
 		`{{parseInt "x"}}`:                     "invalid syntax",
 		`{{divide 0 1}}`:                       "divide by zero",
 		`{{service "web?peer=a"}}`:             "is not of the form",
-		`{{nomadVar "nomad/jobs/shopping"}}`:   "may not read the variable nomad/jobs/shopping: in its namespace it may read nomad/jobs, nomad/jobs/shop, that with /g or /g/t added, and what is under consul/",
 		`{{nomadVarExists "consul/app@prod"}}`: "may not read",
 		`{{file "../../x"}}`:                   "outside the task's folder",
 		`{{file "local/link"}}`:                "escapes",
@@ -112,7 +111,7 @@ func TestErrorsNameTheCauseAndNoSecret(t *testing.T) {
 		secret + `{{parseInt $s}}`:                      "at <parseInt $s>: it failed on the value",
 		secret + `{{range $s}}{{end}}`:                  "withheld",
 		secret + `{{sprig_fail (sprig_substr 0 6 $s)}}`: "withheld",
-		secret + `{{nomadVar $s}}`:                      "variable [redacted]",
+		secret + `{{nomadVar (print $s "@prod")}}`:      "variable <redacted>",
 		secret + `{{$s.Value}}`:                         "can't evaluate field Value in type string",
 
 		`{{range 1000000000000}}{{end}}`:                                           "endless loop",
@@ -142,7 +141,7 @@ func BenchmarkRender(b *testing.B) {
 	const text = `{{with nomadVar "nomad/jobs/shop"}}A={{.a}}{{end}}{{range nomadService "web"}}{{.Address}}{{end}}`
 	set := populated(b).set(model.Template{Data: text, Destination: "local/out"})
 	for b.Loop() {
-		if _, err := set.Render(b.Context(), nil); err != nil {
+		if _, err := set.Render(b.Context()); err != nil {
 			b.Fatal(err)
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"text/template"
 
@@ -22,7 +23,9 @@ type rendering struct {
 	parsed  *template.Template
 	scratch scratch
 	secrets secrets
-	missing []string
+	text    string
+	// missing is what it could not read, and outdated what it read though that can no longer be kept up to date.
+	missing, outdated []model.Wait
 }
 
 // parse makes a template's text ready to be executed, and returns the functions that it names.
@@ -34,6 +37,7 @@ func (r *rendering) parse(text string, spec *model.Template) (functions template
 	if spec.ErrMissingKey {
 		onMissingKey = "missingkey=error"
 	}
+	r.text = text
 	functions = r.functionsFor(text)
 	r.parsed, err = template.New(rootName).Delims(spec.LeftDelim, spec.RightDelim).Option(onMissingKey).
 		Funcs(r.budget.allBounded(functions)).Parse(text)
@@ -73,11 +77,14 @@ func (r *rendering) executeTemplate(name string, data ...any) (string, error) {
 	return string(output), err
 }
 
-func (r *rendering) miss(what string) { r.missing = append(r.missing, r.secrets.redact(what)) }
-
 func (r *rendering) env(name string) string {
-	value := r.task.Env[name]
-	if name == "NOMAD_TOKEN" {
+	value, given := r.task.Env[name], r.task.Credentials
+	if given != nil && given.Replaceable(name) {
+		value = follow(r.reads, Topic{kind: allTokens}, func() func() { return given.Watch(r.reads.touched) },
+			func() string { return given.Env()[name] })
+	}
+	isSecret := func(secret string) bool { return secret != "" && strings.Contains(value, secret) }
+	if name == "VAULT_TOKEN" || strings.HasPrefix(name, "NOMAD_TOKEN") || slices.ContainsFunc(r.task.Sensitive, isSecret) {
 		r.secrets.add(value)
 	}
 	return value
@@ -106,8 +113,6 @@ func explainParse(err error) error {
 		return errors.New(message)
 	}
 	switch name {
-	case "secret", "secrets", "pkiCert":
-		return fmt.Errorf("%s: Vault is not supported; keep the value in a variable and read it with nomadVar", message)
 	case "connect", "caLeaf", "caRoots":
 		return fmt.Errorf("%s: Consul Connect is not supported", message)
 	case "partitions", "peerings", "exportedServices", "importedServices":

@@ -14,6 +14,8 @@ import (
 	"time"
 
 	"caravan/alloc/allocdir"
+	"caravan/alloc/credentials"
+	"caravan/alloc/vault"
 	"caravan/internal/bell"
 	"caravan/model"
 )
@@ -26,6 +28,14 @@ type Task struct {
 	// Env is what the env function reads: the task's environment, and the node's properties under the names
 	// that interpolation uses, such as attr.cpu.arch.
 	Env map[string]string
+	// Sensitive lists the values of the task's secret blocks, which Env may hold.
+	Sensitive []string
+	// Credentials, unless it is nil, has the present values of the tokens in Env.
+	Credentials *credentials.Set
+	// Vault is nil for a task that reads variables in place of secrets.
+	Vault *vault.Session
+	// Waiting, unless it is nil, is told by Render and Next whenever there is a change in what the templates lack.
+	Waiting func([]model.Wait)
 	// UID and GID own the files whose templates name no owner. Nil leaves them to the agent's user.
 	UID, GID *int
 	// Secret keys the digests of what the templates have read, which would otherwise let anyone with a copy of the
@@ -44,11 +54,12 @@ type BeforeWrite func(changing model.Template) error
 type Set struct {
 	files []*file
 	wake  bell.Bell
+	waits waitReporter
 }
 
 // New returns the set of a task's templates. Their Source and Destination must be interpolated already.
 func New(task Task, specs []model.Template, source Source) *Set {
-	s := &Set{wake: bell.New()}
+	s := &Set{wake: bell.New(), waits: waitReporter{task: &task}}
 	for i, spec := range specs {
 		f := &file{spec: spec, task: &task, digest: digestFile(allocdir.TemplateDigest(task.AllocDir, task.Task, i))}
 		f.reads = newReads(source, func() { s.touch(&f.touched) })
@@ -63,12 +74,11 @@ func (s *Set) touch(flag *atomic.Bool) {
 }
 
 // Render brings every file up to date, and returns the templates whose files it had to write. While values
-// are missing it blocks, and calls waiting whenever the list of them changes.
-func (s *Set) Render(ctx context.Context, waiting func(missing []string)) ([]model.Template, error) {
+// are missing it blocks.
+func (s *Set) Render(ctx context.Context) ([]model.Template, error) {
 	written := map[*file]bool{}
-	var told []string
 	for first := true; ; first = false {
-		var missing []string
+		var missing []model.Wait
 		for _, f := range s.files {
 			if f.settled() || !first && !f.stale() {
 				missing = append(missing, f.missing...)
@@ -81,14 +91,9 @@ func (s *Set) Render(ctx context.Context, waiting func(missing []string)) ([]mod
 			written[f] = written[f] || wrote
 			missing = append(missing, f.missing...)
 		}
+		s.waits.report(missing)
 		if len(missing) == 0 {
 			return s.specs(written), nil
-		}
-		slices.Sort(missing)
-		missing = slices.Compact(missing)
-		if !slices.Equal(missing, told) {
-			told = missing
-			waiting(missing)
 		}
 		select {
 		case <-ctx.Done():
@@ -121,6 +126,11 @@ func (s *Set) Next(ctx context.Context, beforeWrite BeforeWrite) ([]model.Templa
 		if len(changed) > 0 || err != nil {
 			return changed, err
 		}
+		var waits []model.Wait
+		for _, f := range s.files {
+			waits = slices.Concat(waits, f.missing, f.outdated)
+		}
+		s.waits.report(waits)
 		select {
 		case <-ctx.Done():
 		case <-s.wake:

@@ -25,7 +25,7 @@ func greeting() model.Template {
 
 // keepUpToDate renders a set and keeps it up to date. It returns a function that counts the changes so far.
 func keepUpToDate(c *cluster, set *Set) func() int {
-	_, err := set.Render(c.tb.Context(), nil)
+	_, err := set.Render(c.tb.Context())
 	c.must(err)
 	changes, done := make(chan struct{}, 100), make(chan struct{})
 	c.tb.Cleanup(func() { <-done })
@@ -47,11 +47,12 @@ func keepUpToDate(c *cluster, set *Set) func() int {
 func TestFirstRenderWaitsAndSaysForWhat(t *testing.T) {
 	bubble.Test(t, func(t *testing.T) {
 		c := newCluster(t)
-		set := c.set(greeting(), model.Template{Data: `[[ key "app/port" | parseInt ]]{{}}`, Destination: "local/port", LeftDelim: "[[", RightDelim: "]]"})
 		var told []string
+		c.task.Waiting = func(waits []model.Wait) { told = append(told, strings.Join(convert(waits, model.Wait.String), "; ")) }
+		set := c.set(greeting(), model.Template{Data: `[[ key "app/port" | parseInt ]]{{}}`, Destination: "local/port", LeftDelim: "[[", RightDelim: "]]"})
 		done := make(chan []model.Template)
 		go func() {
-			written, _ := set.Render(t.Context(), func(missing []string) { told = append(told, strings.Join(missing, "; ")) })
+			written, _ := set.Render(t.Context())
 			done <- written
 		}()
 		for _, put := range [][]string{{"consul/app", "other=1"}, {"consul/app", "port=80"}, {"nomad/jobs/shop", "a=1"}} {
@@ -61,7 +62,7 @@ func TestFirstRenderWaitsAndSaysForWhat(t *testing.T) {
 		if written := <-done; len(written) != 2 || set.Env()["A"] != "1" {
 			t.Errorf("wrote %v, with the environment %v", written, set.Env())
 		}
-		want := []string{"key app/port (item port of variable consul/app); variable nomad/jobs/shop", "variable nomad/jobs/shop"}
+		want := []string{"key app/port (item port of variable consul/app); variable nomad/jobs/shop", "variable nomad/jobs/shop", ""}
 		if !slices.Equal(told, want) {
 			t.Errorf("told %q, want %q", told, want)
 		}
@@ -71,7 +72,9 @@ func TestFirstRenderWaitsAndSaysForWhat(t *testing.T) {
 
 func TestStopEndsAWait(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
-	if _, err := newCluster(t).set(greeting()).Render(ctx, func([]string) { cancel() }); !errors.Is(err, context.Canceled) {
+	c := newCluster(t)
+	c.task.Waiting = func([]model.Wait) { cancel() }
+	if _, err := c.set(greeting()).Render(ctx); !errors.Is(err, context.Canceled) {
 		t.Errorf("got %v", err)
 	}
 }
@@ -131,7 +134,7 @@ func TestAgentRestartReportsAChangeOnceOrNotAtAll(t *testing.T) {
 	c := newCluster(t)
 	once := model.Template{Data: `B={{(nomadVar "nomad/jobs/shop").a}}`, Destination: "local/once", Env: true, Once: true}
 	c.put("nomad/jobs/shop", "a=1")
-	_, err := c.set(greeting(), once).Render(t.Context(), nil)
+	_, err := c.set(greeting(), once).Render(t.Context())
 	c.must(err)
 	for i, step := range []struct {
 		items   []string
@@ -161,7 +164,7 @@ func TestAgentRestartDisturbsNoTaskWhoseValuesAreTheSame(t *testing.T) {
 			{Data: "{{sprig_uuidv4}}", Destination: "local/password"},
 			{Data: greeting().Data + "\nB={{sprig_uuidv4}}{{len (service `web`)}}{{key `app/port`}}", Destination: "local/env", Env: true},
 		}
-		_, err := c.set(specs...).Render(t.Context(), nil)
+		_, err := c.set(specs...).Render(t.Context())
 		c.must(errors.Join(err, meddle(c.path("local/password")), meddle(c.path("local/env"))))
 		for i, change := range []func(){
 			func() { c.put("consul/app", "port=81") },
@@ -185,7 +188,7 @@ func TestASourceThatTheTaskRemovedMattersOnlyIfThereAreValuesToFollow(t *testing
 		c := newCluster(t)
 		c.must(os.WriteFile(c.path("local/in"), []byte(text), 0o600))
 		spec := model.Template{Source: "local/in", Destination: "local/out"}
-		_, err := c.set(spec).Render(t.Context(), nil)
+		_, err := c.set(spec).Render(t.Context())
 		c.must(errors.Join(err, os.Remove(c.path("local/in"))))
 		if changed, err := c.set(spec).Resume(t.Context(), nil); len(changed) > 0 || (err != nil) != fails {
 			t.Errorf("%s: changed %v, %v", text, changed, err)
@@ -199,7 +202,7 @@ func TestAFileThatATemplateReadsIsFollowed(t *testing.T) {
 	c.must(os.WriteFile(c.path("local/in"), []byte("1"), 0o600))
 	spec := model.Template{Data: `<{{file "local/in"}}>`, Destination: "local/out"}
 	set := c.set(spec)
-	_, err := set.Render(t.Context(), nil)
+	_, err := set.Render(t.Context())
 	c.must(errors.Join(err, os.Remove(c.path("local/in"))))
 	if changed, err := c.set(spec).Resume(t.Context(), nil); err != nil || len(changed) > 0 {
 		t.Errorf("with the file gone, changed %v, %v", changed, err)
@@ -217,7 +220,7 @@ func TestTemplatesThatCannotChangeHoldNoSubscription(t *testing.T) {
 	once := greeting()
 	once.Once = true
 	set := c.set(once, model.Template{Source: "local/source", Destination: "local/run", Perms: 0o750})
-	_, err := set.Render(t.Context(), nil)
+	_, err := set.Render(t.Context())
 	c.must(err)
 	c.expectFile("local/run", "t")
 	if info, _ := os.Stat(c.path("local/run")); info.Mode() != 0o750 || set.Live() || len(c.watchers) > 0 {
@@ -242,7 +245,7 @@ func TestOwnerAndModeAreAppliedThoughTheTextIsTheSame(t *testing.T) {
 		{perms: 0o600, want: "0:0 600"},
 	} {
 		c.task.UID, c.task.GID = step.user, step.user
-		_, err := c.set(model.Template{Data: "x", Destination: "local/out", UID: step.uid, GID: step.gid, Perms: step.perms}).Render(t.Context(), nil)
+		_, err := c.set(model.Template{Data: "x", Destination: "local/out", UID: step.uid, GID: step.gid, Perms: step.perms}).Render(t.Context())
 		var stat syscall.Stat_t
 		c.must(errors.Join(err, syscall.Stat(c.path("local/out"), &stat)))
 		if got := fmt.Sprintf("%d:%d %o", stat.Uid, stat.Gid, stat.Mode&0o7777); got != step.want {
@@ -261,7 +264,7 @@ func TestBadSettings(t *testing.T) {
 		"outside the task's folder":  {Data: "x", Destination: "local/../../../out"},
 		"special file is in the way": {Data: "x", Destination: "local"},
 	} {
-		_, err := c.set(spec).Render(t.Context(), nil)
+		_, err := c.set(spec).Render(t.Context())
 		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter") {
 			t.Errorf("got %v, want %q", err, want)
 		}
@@ -275,7 +278,7 @@ func TestAnEnvTemplateMayBeSavedByAnyEditor(t *testing.T) {
 		c := newCluster(t)
 		c.must(os.WriteFile(c.path("local/in"), []byte(source), 0o600))
 		set := c.set(model.Template{Source: "local/in", Destination: "local/out", Env: true})
-		_, err := set.Render(t.Context(), nil)
+		_, err := set.Render(t.Context())
 		if isLatin1 := strings.HasSuffix(source, "\xe4"); isLatin1 {
 			if err == nil || !strings.Contains(err.Error(), "local/in:2: this line is not UTF-8") {
 				t.Errorf("for Latin-1, got %v", err)

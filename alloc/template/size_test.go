@@ -12,7 +12,7 @@ func TestOnlyTheTextInActionsIsLimited(t *testing.T) {
 	words := strings.Repeat("1 ", 300_000)
 	for _, start := range []string{`{{ print `, `{{ print "}}" `, `{{ print "\"}}" '"' `, "{{ print `\\` `}}` ", `{{/* it's }} */}}{{ print `} {
 		check := func(data string) error {
-			_, err := template.Check(model.Template{Destination: "local/a", Data: data}, model.Workload{Task: "t"})
+			_, err := template.Check(model.Template{Destination: "local/a", Data: data}, model.Workload{Task: "t"}, template.Vaults{})
 			return err
 		}
 		if err := check(start + words + "}}"); err == nil || !strings.Contains(err.Error(), "more than 512 KiB") {

@@ -13,6 +13,8 @@ type Source interface {
 	Variable(key model.VariableKey) *model.Variable
 	// Variables returns the variables whose paths start with prefix.
 	Variables(namespace, prefix string) []*model.Variable
+	// SharedWith returns the prefixes of the variables that are shared with a job.
+	SharedWith(job model.JobKey) []string
 	// Endpoints returns the catalog's entries for a service, of both providers, healthy or not.
 	Endpoints(namespace, service string) []model.Endpoint
 	// Catalog returns those of every service.
@@ -39,6 +41,8 @@ const (
 	allServices
 	allNodes
 	oneFile
+	oneSecret
+	allTokens
 )
 
 // Say that each of a group's n allocs has a template that lists the group's service. As the group starts, the list
@@ -85,6 +89,17 @@ func (h *Hub) VariableChanged(key model.VariableKey) {
 	h.notify(Topic{oneVariable, key.Namespace, key.Path})
 	for end := range len(key.Path) + 1 {
 		h.notify(Topic{variablePrefix, key.Namespace, key.Path[:end]})
+	}
+}
+
+// SharesChanged is called once a change to a namespace's shares can be read from the Source.
+func (h *Hub) SharesChanged(namespace string) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for topic := range h.watchers {
+		if topic.namespace == namespace && (topic.kind == oneVariable || topic.kind == variablePrefix) {
+			h.notify(topic)
+		}
 	}
 }
 

@@ -94,46 +94,77 @@ func (r *rendering) variableKey(query string) model.VariableKey {
 	return model.VariableKey{Namespace: cmp.Or(namespace, r.task.Job.Namespace), Path: strings.TrimPrefix(path, "/")}
 }
 
-func (r *rendering) readableKey(query string) (model.VariableKey, error) {
+// exactKey is variableKey for one variable, which must be in the task's own namespace.
+func (r *rendering) exactKey(query string) (model.VariableKey, error) {
 	key := r.variableKey(query)
 	key.Path = strings.TrimSuffix(key.Path, "/")
-	if !r.task.MayRead(key) {
-		return key, refusef("the task may not read the variable %s: in its namespace it may read %s, %s, "+
-			"that with /%s or /%[4]s/%s added, and what is under %s/",
-			query, model.JobsPath, r.task.JobPath(), r.task.Group, r.task.Task, model.KeysPath)
+	if key.Namespace != r.task.Job.Namespace {
+		return key, refusef("the task may not read the variable %s, which is in another namespace", query)
 	}
 	return key, nil
 }
 
-func (r *rendering) readVariable(query string) (*model.Variable, error) {
-	key, err := r.readableKey(query)
-	if err != nil {
-		return nil, err
+// withShares returns the task as a reader of variables, with what is shared with its job at this moment.
+func withShares(reader model.Workload, s Source) model.Workload {
+	reader.Shared = s.SharedWith(reader.Job)
+	return reader
+}
+
+// mayRead reports whether the task may read a variable, and otherwise notes a wait for the share.
+func (r *rendering) mayRead(key model.VariableKey) bool {
+	reader := r.task.Workload
+	if reader.MayRead(key) || read(r.reads, Topic{oneVariable, key.Namespace, key.Path}, func(s Source) bool {
+		return withShares(reader, s).MayRead(key)
+	}) {
+		return true
+	}
+	path := r.secrets.redact(key.Path)
+	r.missing = append(r.missing, model.Wait{
+		Kind: model.WaitForShare, For: "a share of variable " + path, Remedy: "run `" + model.ShareCommand(reader.Job, path) + "`",
+	})
+	return false
+}
+
+// readVariable returns nil if there is no such variable, or the task may not read it.
+func (r *rendering) readVariable(query string) (stored *model.Variable, allowed bool, err error) {
+	key, err := r.exactKey(query)
+	if err != nil || !r.mayRead(key) {
+		return nil, false, err
 	}
 	return read(r.reads, Topic{oneVariable, key.Namespace, key.Path}, func(s Source) *model.Variable {
 		return s.Variable(key)
-	}), nil
+	}), true, nil
+}
+
+// needVariable is readVariable for a variable that the task waits for.
+func (r *rendering) needVariable(query string) (*model.Variable, error) {
+	stored, allowed, err := r.readVariable(query)
+	if stored == nil {
+		if allowed {
+			r.miss("variable " + query)
+		}
+		return nil, err
+	}
+	for _, value := range stored.Items {
+		r.secrets.add(value)
+	}
+	return stored, nil
 }
 
 func (r *rendering) nomadVar(query string) (items, error) {
-	stored, err := r.readVariable(query)
-	if err != nil {
-		return nil, err
-	}
+	stored, err := r.needVariable(query)
 	if stored == nil {
-		r.miss("variable " + query)
-		return nil, nil
+		return nil, err
 	}
 	v := &variable{metaOf(stored), make(items, len(stored.Items))}
 	for key, value := range stored.Items {
 		v.Items[key] = item{key, value, v}
-		r.secrets.add(value)
 	}
 	return v.Items, nil
 }
 
 func (r *rendering) nomadVarExists(query string) (bool, error) {
-	stored, err := r.readVariable(query)
+	stored, _, err := r.readVariable(query)
 	return stored != nil, err
 }
 
@@ -144,7 +175,7 @@ func (r *rendering) nomadVarList(query ...string) ([]variableMeta, error) {
 	}
 	prefix, reader := r.variableKey(strings.Join(query, "")), r.task.Workload
 	return read(r.reads, Topic{variablePrefix, prefix.Namespace, prefix.Path}, func(s Source) []variableMeta {
-		metas := []variableMeta{}
+		metas, reader := []variableMeta{}, withShares(reader, s)
 		for _, v := range s.Variables(prefix.Namespace, prefix.Path) {
 			if reader.MayRead(v.Key) {
 				metas = append(metas, metaOf(v))

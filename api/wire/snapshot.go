@@ -10,6 +10,7 @@ type Restored struct {
 	// These count what was added or overwritten.
 	Jobs       int
 	Variables  int
+	Shares     int
 	Tokens     int
 	Namespaces int
 	// Taken is zero if the snapshot does not say.
@@ -17,7 +18,7 @@ type Restored struct {
 	Items []RestoredItem
 }
 
-// RestoredItem is one job, variable, token or namespace of a snapshot.
+// RestoredItem is one job, variable, share, token or namespace of a snapshot.
 type RestoredItem struct {
 	Kind      string
 	Namespace string

@@ -73,7 +73,7 @@ func knownDifferences() []difference {
 		},
 		{
 			nomad:   "Without ACLs, a template may read any variable.",
-			caravan: "It reads [its own, and those under `consul/`](templates.md#which-variables-a-task-may-read).",
+			caravan: "It reads [its own, those under `consul/` and those shared with its job](templates.md#which-variables-a-task-may-read).",
 			reason:  "That is Nomad's rule with ACLs, which are always on here.",
 			cases:   templateCases("differ-access"),
 		},
@@ -96,7 +96,7 @@ func knownDifferences() []difference {
 			cases:   templateCases("differ-works-only-here"),
 		},
 		{
-			nomad:   "Templates can name the functions of Vault, Connect and Consul's peers, `plugin`, `writeToFile`, `spew_dump` and `spew_printf`.",
+			nomad:   "Templates can name the functions of Connect and Consul's peers, `plugin`, `writeToFile`, `spew_dump` and `spew_printf`.",
 			caravan: "They are refused at submit.",
 			reason:  "There is no such server, and a template may not act as the agent or write to its log.",
 			cases:   templateCases("differ-refused"),

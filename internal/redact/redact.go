@@ -1,10 +1,12 @@
-// Package redact hides the credentials in URLs, wherever in a text or a value they stand.
+// Package redact hides the credentials in URLs, wherever in a text or a value they stand, and secrets that are known.
 package redact
 
 import (
 	"encoding/json"
 	"reflect"
 	"regexp"
+	"slices"
+	"strconv"
 	"strings"
 	"sync"
 )
@@ -28,6 +30,20 @@ func Text(text string) string {
 	}
 	text = patterns().user.ReplaceAllLiteralString(text, "://"+Mark+"@")
 	return patterns().parameter.ReplaceAllString(text, "${1}"+Mark)
+}
+
+// shortestValue keeps a value such as "1" from blotting out half of a message.
+const shortestValue = 4
+
+// Values hides some known secrets in a text, both as they are and as %q writes them.
+func Values(text string, secrets []string) string {
+	// The longest go first, or one that is a part of another would leave the rest of that in view.
+	for _, secret := range slices.SortedFunc(slices.Values(secrets), func(a, b string) int { return len(b) - len(a) }) {
+		if quoted := strconv.Quote(secret); len(secret) >= shortestValue {
+			text = strings.ReplaceAll(strings.ReplaceAll(text, secret, Mark), quoted[1:len(quoted)-1], Mark)
+		}
+	}
+	return text
 }
 
 // Copy returns a deep copy of a value, with [Text] applied to every string that its JSON would show.

@@ -3,6 +3,7 @@ package access
 import (
 	"context"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 
@@ -95,7 +96,8 @@ func (a *Authenticator) bySecret(secret string) (Caller, error) {
 		return Caller{Role: token.Role, RawExec: rawExec, Expires: token.Expires, Token: token}, nil
 	}
 	if alloc, task, ok := a.taskOf(secret); ok {
-		return Caller{Task: &Task{model.Workload{Job: alloc.Job, Group: alloc.Group, Task: task}, alloc.ID}}, nil
+		shared := store.Get(a.store, func(v *store.View) []string { return v.SharedWith(alloc.Job) })
+		return Caller{Task: &Task{model.Workload{Job: alloc.Job, Group: alloc.Group, Task: task, Shared: shared}, alloc.ID}}, nil
 	}
 	return Caller{}, denied("the token is not known: it is mistyped or revoked, or is another node's admin.token")
 }
@@ -120,9 +122,9 @@ func (a *Authenticator) While(parent context.Context, caller Caller) (context.Co
 		stop := context.AfterFunc(caller.session, cancel)
 		context.AfterFunc(ctx, func() { stop() })
 	}
-	cancelOnce := func(over func(*store.View) bool, topic store.Topic) {
+	cancelOnce := func(over func(*store.View) bool, topics ...store.Topic) {
 		defer cancel()
-		a.store.Until(ctx, over, topic) //nolint:errcheck // Either way the context is to end.
+		a.store.Until(ctx, over, topics...) //nolint:errcheck // Either way the context is to end.
 	}
 	switch token, task := caller.Token, caller.Task; {
 	case token != nil:
@@ -130,8 +132,9 @@ func (a *Authenticator) While(parent context.Context, caller Caller) (context.Co
 	case task != nil:
 		go cancelOnce(func(v *store.View) bool {
 			report := v.Report(task.Alloc)
-			return report == nil || !report.Live()
-		}, store.JobTopic(task.Job))
+			unshared := slices.ContainsFunc(task.Shared, func(prefix string) bool { return v.Share(task.Job.Family(), prefix) == nil })
+			return report == nil || !report.Live() || unshared
+		}, store.JobTopic(task.Job), store.KindShare.Topic())
 	}
 	return ctx, cancel
 }

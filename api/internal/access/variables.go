@@ -28,16 +28,19 @@ func (c Caller) NeedToChange(s *store.Store, key model.VariableKey) error {
 	if c.RawExec {
 		return nil
 	}
+	sharedWith := func(job model.JobKey) []string {
+		return store.Get(s, func(v *store.View) []string { return v.SharedWith(job) })
+	}
 	// Templates are parsed only once the store has been let go, since writers wait for it.
 	for _, job := range store.Get(s, versionsInPlay) {
-		if slices.ContainsFunc(job.Groups, func(group *model.Group) bool { return reachesRoot(job.Key, group, key) }) {
+		if slices.ContainsFunc(job.Groups, func(group *model.Group) bool { return reachesRoot(job.Key, sharedWith(job.Key), group, key) }) {
 			return noRawExec("job "+job.Key.ID, "changing a variable that its templates read")
 		}
 	}
 	// The templates of a purged job are gone with it. Until its tasks have ended, all that they may read is guarded.
 	for _, report := range store.Get(s, (*store.View).Remnants) {
 		if readers := report.Readers; readers != nil && slices.ContainsFunc(readers.Tasks, func(task string) bool {
-			return model.Workload{Job: report.Job, Group: readers.Group, Task: task}.MayRead(key)
+			return model.Workload{Job: report.Job, Group: readers.Group, Task: task, Shared: sharedWith(report.Job)}.MayRead(key)
 		}) {
 			return noRawExec("the purged job "+report.Job.ID, "changing a variable that it can read until its tasks end")
 		}
@@ -45,14 +48,35 @@ func (c Caller) NeedToChange(s *store.Store, key model.VariableKey) error {
 	return nil
 }
 
-// reachesRoot reports whether a variable can affect a template in a group that has a task which is root on its node.
-func reachesRoot(job model.JobKey, group *model.Group, key model.VariableKey) bool {
+// NeedToShare guards the shares of a job that has a raw_exec task. Otherwise a caller could write a variable while no
+// such task may read it, which NeedToChange allows, and then share it. Taking a share away changes what a task sees too.
+func (c Caller) NeedToShare(s *store.Store, job model.JobKey) error {
+	if c.RawExec {
+		return nil
+	}
+	for _, version := range store.Get(s, versionsInPlay) {
+		isRoot := func(group *model.Group) bool { return group.RawExecReaders(builtin.Traits) != nil }
+		if version.Key.Family() == job && slices.ContainsFunc(version.Groups, isRoot) {
+			return noRawExec("job "+job.ID, "changing its shares")
+		}
+	}
+	for _, report := range store.Get(s, (*store.View).Remnants) {
+		if report.Job.Family() == job && report.Readers != nil {
+			return noRawExec("the purged job "+job.ID, "changing its shares before its tasks end")
+		}
+	}
+	return nil
+}
+
+// reachesRoot reports whether a variable can affect a template or secret block in a group that has a task which is root on its node.
+func reachesRoot(job model.JobKey, shared []string, group *model.Group, key model.VariableKey) bool {
 	if group.RawExecReaders(builtin.Traits) == nil {
 		return false
 	}
 	return slices.ContainsFunc(group.Tasks, func(task *model.Task) bool {
-		reader := model.Workload{Job: job, Group: group.Name, Task: task.Name}
-		return slices.ContainsFunc(task.Templates, func(t model.Template) bool { return template.DependsOn(t, reader, key) })
+		reader := model.Workload{Job: job, Group: group.Name, Task: task.Name, Shared: shared}
+		return template.BlocksDependOn(task.Secrets, reader, key) ||
+			slices.ContainsFunc(task.Templates, func(t model.Template) bool { return template.DependsOn(t, reader, key) })
 	})
 }
 

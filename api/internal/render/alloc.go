@@ -158,11 +158,25 @@ func (a Alloc) description() string {
 		return "Its node cannot be reached"
 	case a.Report != nil && a.Report.Waiting != "":
 		return "Waiting for its data: " + a.Report.Waiting
+	case taskWait(a.Report) != "":
+		return taskWait(a.Report)
 	case a.State == model.AllocRunning:
 		return "Tasks are running"
 	default:
 		return "No task has started yet"
 	}
+}
+
+// taskWait says what the first task that lacks something does lack. The report may be nil.
+func taskWait(report *model.Report) string {
+	if report != nil {
+		for _, task := range report.Tasks {
+			if len(task.Waits) > 0 {
+				return "Task " + task.Name + " waits for " + task.Waits[0].String()
+			}
+		}
+	}
+	return ""
 }
 
 func (a Alloc) transition() (t nomad.DesiredTransition) {

@@ -119,16 +119,24 @@ func fromArgs(ctx context.Context, c *verb.Call) (v *nomad.Variable, err error) 
 	}
 	maps.Copy(v.Items, items)
 	v.Path = strings.Trim(cmp.Or(path, v.Path), "/")
-	switch {
-	case v.Path == "":
-		return nil, c.Misusef("the variable has no path")
-	case client.InPath(v.Path) != v.Path || strings.Contains(v.Path, "="):
-		// The path is not quoted back: it may be a KEY=VALUE whose PATH was left out.
-		return nil, c.Misusef(`the first argument is the variable's path, of letters, digits, "-", "_", "~" and "/"`)
-	case len(v.Items) == 0:
+	if err := checkPath(c, v.Path); err != nil {
+		return nil, err
+	}
+	if len(v.Items) == 0 {
 		return nil, c.Misusef("the variable has no items")
 	}
 	return v, nil
+}
+
+func checkPath(c *verb.Call, path string) error {
+	switch {
+	case path == "":
+		return c.Misusef("the variable has no path")
+	case client.InPath(path) != path || strings.Contains(path, "="):
+		// The path is not quoted back: it may be a KEY=VALUE whose PATH was left out.
+		return c.Misusef(`the first argument is the variable's path, of letters, digits, "-", "_", "~" and "/"`)
+	}
+	return nil
 }
 
 // fileNamed returns the file that a word refers to, if it refers to one.

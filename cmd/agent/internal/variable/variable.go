@@ -22,6 +22,7 @@ import (
 func Command() *cli.Command {
 	return verb.Group("var", "Keep secrets and settings for templates",
 		putCommand(),
+		patchCommand(),
 		verb.Verb{
 			Name: "get", Args: "PATH", Summary: "Print a variable",
 			Examples:  []string{"var get nomad/jobs/web", "var get -item password nomad/jobs/web"},
@@ -41,7 +42,8 @@ func Command() *cli.Command {
 			Examples: []string{"var purge nomad/jobs/web"},
 			Flags:    []cli.Flag{verb.Number("check-index", "delete it only if it is still at this index")},
 			Run:      purge,
-		}.Command())
+		}.Command(),
+		shareCommand(), unshareCommand(), sharesCommand())
 }
 
 func get(ctx context.Context, c *verb.Call) error {
@@ -124,7 +126,7 @@ func explainConflict(path string, err error) error {
 	case conflict.Conflict.ModifyIndex == 0:
 		return fmt.Errorf("variable %q does not exist, so it is not at index %d", path, conflict.CheckIndex)
 	case conflict.CheckIndex == 0:
-		return fmt.Errorf("variable %q exists already: to replace all its items, pass -force or -check-index %d", path, conflict.Conflict.ModifyIndex)
+		return fmt.Errorf("variable %q exists already: to replace all its items, pass -force or -check-index %d; \"var patch\" changes some", path, conflict.Conflict.ModifyIndex)
 	default:
 		return fmt.Errorf("variable %q has changed: it is at index %d, not %d", path, conflict.Conflict.ModifyIndex, conflict.CheckIndex)
 	}

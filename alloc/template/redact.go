@@ -5,25 +5,33 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
-)
 
-// shortestRedacted keeps values such as "1" from blotting out half of a message.
-const shortestRedacted = 4
+	"caravan/internal/redact"
+)
 
 // secrets is the values that a rendering has read and no message may show.
 type secrets struct{ values []string }
 
 func (s *secrets) add(value string) { s.values = append(s.values, value) }
 
-// redact is for the names of what a template asks for, which it may have made from a value.
-func (s *secrets) redact(message string) string {
-	for _, value := range s.values {
-		if len(value) >= shortestRedacted {
-			message = strings.ReplaceAll(message, value, "[redacted]")
+// addAll adds every text in a value that was decoded from JSON.
+func (s *secrets) addAll(value any) {
+	switch value := value.(type) {
+	case map[string]any:
+		for _, inner := range value {
+			s.addAll(inner)
 		}
+	case []any:
+		for _, inner := range value {
+			s.addAll(inner)
+		}
+	default:
+		s.add(fmt.Sprint(value))
 	}
-	return message
 }
+
+// redact is for the names of what a template asks for, which it may have made from a value.
+func (s *secrets) redact(message string) string { return redact.Values(message, s.values) }
 
 // refusal is an error of this package's own, which quotes no value other than a name that was asked for.
 type refusal string
