@@ -118,3 +118,19 @@ func TestWorkWaitsWhileItsPathIsNotMounted(t *testing.T) {
 	awaitData(t, n)
 	mount(`test -s "$2/diary"`)
 }
+
+func TestADrainShowsHowFarAMoveHasComeAndWhatStays(t *testing.T) {
+	t.Parallel()
+	c := harness.Hosts(t, 2).Start()
+	n := c.Nodes[0]
+	for _, id := range []string{"idle", "db"} {
+		script := "[ $NODE$NOMAD_JOB_ID != n1db ] || head -c 4000000 /dev/urandom > " + onStickyDisk + "/big; " + harness.Idle
+		n.RunJob(harness.Job{ID: id, Script: script, Group: stickyDisk + harness.Affinity(n, 100)}.String())
+		awaitIdle(t, c, id, 1)
+	}
+	n.Run("job", "stop", "idle")
+	harness.Must(t, n.Host.Shell("tc qdisc add dev eth0 root tbf rate 8mbit burst 64k latency 50ms"))
+	expectText(t, n.Try("node", "drain", "-enable", n.Name).String(),
+		"the sticky disk of idle.g[0]: its job idle is stopped", "its successor on n2 waits for the data", "of 3.8 MiB)", "is drained")
+	awaitData(t, n, "db.g[0] on n2: in use", "idle.g[0] on n1: not in use")
+}

@@ -230,3 +230,47 @@ func TestAPausedTaskIsThawedWhateverHappens(t *testing.T) {
 	expectSameTasks(t, c, "db", tasks)
 	interrupt(func(*os.Process) { n.Run("job", "stop", "-detach", "db") })
 }
+
+const usesRows = "volume \"v\" {\ntype = \"host\"\nsource = \"rows\"\n}\n"
+
+func TestAJobGoesOnFromABackupWhenItsNodeIsGone(t *testing.T) {
+	t.Parallel()
+	c := harness.Loopback(t, 3).Start()
+	n, lost := c.Nodes[0], c.Nodes[2]
+	harness.Must(t, createVolume(c, `name = "rows"`, "-node", lost.Name).Err())
+	n.RunJob(harness.Job{ID: "db", Group: usesRows}.String())
+	awaitData(t, n, "rows on n3: in use")
+	lost.Crash()
+	awaitOutput(t, n, "volume status", "n3 (unreachable)")
+	expectRefusal(t, n.Try("volume", "delete", "rows"), "in use", "agent node forget n3")
+
+	n.Run("node", "forget", "-yes", lost.Name)
+	n.Run("job", "stop", "db")
+	n.Run("volume", "delete", "rows")
+	harness.Must(t, createVolume(c, `name = "rows"`).Err())
+	n.Run("volume", "import", "rows", tarOf(t, c, "table", "saved"))
+	n.Run("job", "start", "db")
+	awaitData(t, n, "rows on n1: in use")
+	expect(t, "the table", filesIn(t, n.Run("volume", "export", "-pause", "rows"))["table"], "saved")
+}
+
+func TestStatusIsNotGreenWhileDataIsInDoubt(t *testing.T) {
+	t.Parallel()
+	c := harness.Hosts(t, 2).Start()
+	first, second := c.Nodes[0], c.Nodes[1]
+	c.Partition(c.Nodes[:1], c.Nodes[1:])
+	for _, n := range c.Nodes {
+		awaitOutput(t, n, "status", "has not answered")
+		n.RunJob(harness.Job{ID: "db", Group: stickyDisk}.String())
+	}
+	c.Partition()
+	rival := awaitData(t, first, "db.g[0] on n1: in use", "db.g[0] on n2: outranked")[1]
+	awaitOutput(t, first, "status -strict", "a second copy of the sticky disk of db.g[0]", "[exit 2]")
+	harness.Until(t, "the rival's deletion", func() error { return first.Try("volume", "delete", string(rival.ID)).Err() })
+	harness.Until(t, "a green status", func() error { return first.Try("status", "-strict").Err() })
+
+	second.Stop()
+	harness.Must(t, os.MkdirAll(second.Path("data/nameless/files"), 0o700))
+	second.Start()
+	awaitOutput(t, first, "status -strict", "node n2", "cannot be accounted for", "[exit 2]")
+}

@@ -38,3 +38,17 @@ func TestDataMigratesOnADrain(t *testing.T) {
 	s.must(harness.Equal(second.NodeName == from, false))
 	s.awaitLog(second.ID, "main", first+"\n"+second.ID)
 }
+
+func TestAContainerIsPausedForAnExport(t *testing.T) {
+	t.Parallel()
+	s := dockerSite(t, 1, "").start()
+	id := s.launch(job{name: "busy", disk: "sticky = true", tasks: []task{{
+		// The file never stops changing, and an export refuses a file that changes under it.
+		image: busybox, script: "cd /alloc/data; head -c 20000000 /dev/urandom > big; echo writing; " +
+			"while :; do echo x >> big; done & " + idle,
+	}}}, "running")
+	s.awaitLog(id, "main", "writing")
+	s.Run("volume", "export", "-pause", "busy.g[0]", "busy.tar")
+	s.must(harness.Contains(s.Run("alloc", "exec", id, "echo", "thawed"), "thawed"))
+	s.Run("job", "stop", "busy")
+}

@@ -24,10 +24,8 @@ func uninstall(ctx context.Context, c *verb.Call) error {
 	if c.Duration("deadline") <= 0 {
 		return c.Misusef("-deadline must be above zero")
 	}
-	if !c.Bool("purge") {
-		if err := c.Unused("without -purge", "delete-data"); err != nil {
-			return err
-		}
+	if c.Bool("delete-data") && !c.Bool("purge") {
+		return c.Misusef("-delete-data needs -purge")
 	}
 	unit, err := inspect(ctx, c)
 	if err != nil {
@@ -50,7 +48,7 @@ func uninstall(ctx context.Context, c *verb.Call) error {
 	}
 	steps = append(steps, andRestartResolved(removal(resolvedDropIn))...)
 	if c.Bool("purge") {
-		if err := checkPurge(c, cfg, unit.Ready && !c.Bool("force")); err != nil {
+		if err := checkPurge(c, cfg, unit.Ready && !c.Bool("force") && !c.Bool("leave-data")); err != nil {
 			return err
 		}
 		steps = append(steps, purgeSteps(cfg)...)
