@@ -114,6 +114,15 @@ func TestWorkWaitsWhileItsPathIsNotMounted(t *testing.T) {
 
 	n.Run("job", "stop", "db")
 	awaitData(t, n, "srv on n1: not in use")
+	mount(`umount "$2"`)
+	n.Run("job", "start", "-detach", "db")
+	awaitOutput(t, n, "job status db", "mount it again")
+	expectText(t, n.Run("job", "move", "-without-data", "-yes", "-node", n.Name, "db"), "on whatever is there", "runs on node n1")
+	expectDiary(t, c, 3, "n1")
+
+	n.Run("job", "stop", "db")
+	id := string(awaitData(t, n, "srv on n1: not in use")[0].ID)
+	expectText(t, n.Try("volume", "delete", id[:2]).String(), "no piece of data matches")
 	expectText(t, n.Run("volume", "delete", "srv"), "files are still there")
 	awaitData(t, n)
 	mount(`test -s "$2/diary"`)

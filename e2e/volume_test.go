@@ -244,7 +244,7 @@ func TestAJobGoesOnFromABackupWhenItsNodeIsGone(t *testing.T) {
 	awaitOutput(t, n, "volume status", "n3 (unreachable)")
 	expectRefusal(t, n.Try("volume", "delete", "rows"), "in use", "agent node forget n3")
 
-	n.Run("node", "forget", "-yes", lost.Name)
+	n.Run("node", "forget", lost.Name)
 	n.Run("job", "stop", "db")
 	n.Run("volume", "delete", "rows")
 	harness.Must(t, createVolume(c, `name = "rows"`).Err())
@@ -260,7 +260,7 @@ func TestStatusIsNotGreenWhileDataIsInDoubt(t *testing.T) {
 	first, second := c.Nodes[0], c.Nodes[1]
 	c.Partition(c.Nodes[:1], c.Nodes[1:])
 	for _, n := range c.Nodes {
-		awaitOutput(t, n, "status", "has not answered")
+		awaitOutput(t, n, "status", "1 of 2 nodes reachable", "unreachable")
 		n.RunJob(harness.Job{ID: "db", Group: stickyDisk}.String())
 	}
 	c.Partition()

@@ -15,6 +15,7 @@ import (
 	"caravan/cmd/agent/internal/screen"
 	"caravan/cmd/agent/internal/verb"
 	"caravan/cmd/agent/internal/view"
+	"caravan/model"
 )
 
 // placementPatience is how long a step may go without a successor before the agent is asked whether it can have one.
@@ -25,10 +26,9 @@ const placementPatience = 3 * time.Second
 func Moved(ctx context.Context, c *verb.Call, jobID string, steps []wire.MoveStep, before []*wire.AllocStub) error {
 	tracker := NewTracker(c)
 	tracker.Changes(before)
-	earlier := map[string]bool{}
+	earlier := map[string]*wire.AllocStub{}
 	for _, a := range before {
-		// One that is fetching the data already, as for a drain, may be the one that this move ends with.
-		earlier[a.ID] = !client.Live(a) || a.Waiting == nil || a.Waiting.Transfer == nil
+		earlier[a.ID] = a
 	}
 	var failures error
 	query, began := client.Query(ctx), time.Now()
@@ -45,7 +45,7 @@ func Moved(ctx context.Context, c *verb.Call, jobID string, steps []wire.MoveSte
 			switch {
 			case next == nil:
 				open, unplaced = append(open, step), append(unplaced, step)
-			case next.ClientStatus == nomad.AllocClientStatusRunning:
+			case next.ClientStatus == nomad.AllocClientStatusRunning && next.Waiting == nil:
 				c.Out.Printf("%s runs on node %s\n", step.Name, next.NodeName)
 			case client.Live(next):
 				open = append(open, step)
@@ -63,10 +63,13 @@ func Moved(ctx context.Context, c *verb.Call, jobID string, steps []wire.MoveSte
 	return failures
 }
 
-// successor returns the latest alloc of a step that is not among the earlier ones, or nil.
-func successor(step wire.MoveStep, allocs []*wire.AllocStub, earlier map[string]bool) (next *wire.AllocStub) {
+// successor returns the latest alloc that may carry a step out, or nil. One from before the move may too, if it was
+// waiting for its data: it may be fetching that already, or be let go on without.
+func successor(step wire.MoveStep, allocs []*wire.AllocStub, earlier map[string]*wire.AllocStub) (next *wire.AllocStub) {
 	for _, a := range allocs {
-		if a.Name == step.Name && !earlier[a.ID] && (next == nil || a.CreateIndex > next.CreateIndex) {
+		was := earlier[a.ID]
+		mayGoOn := was == nil || client.Live(was) && was.Waiting != nil && (a.Cause == "" || a.Cause == model.CauseNoData)
+		if a.Name == step.Name && mayGoOn && (next == nil || a.CreateIndex > next.CreateIndex) {
 			next = a
 		}
 	}

@@ -24,7 +24,10 @@ func Command() *cli.Command {
 }
 
 // namingData says what the argument DATA of a command may be.
-const namingData = "DATA is a name as `agent volume status` lists it, or the start of a volume's or a copy's ID."
+const namingData = "DATA is a name as `agent volume status` lists it, or at least 8 characters of a volume's or a copy's ID."
+
+// shortestID is how much of an ID must be given. It is as much as lists show.
+const shortestID = 8
 
 // typeFlag returns the flag that Nomad's commands need to tell a host volume from one of CSI.
 func typeFlag() cli.Flag {
@@ -61,7 +64,11 @@ func pick(typed string, all []wire.Data) (wire.Data, error) {
 		return wire.Data{}, fmt.Errorf("no copy of %q is in charge; to mean the one on node %s, which is %s, give its ID: %s",
 			typed, all[at].NodeName, all[at].State, model.Short(all[at].ID))
 	}
-	return client.Pick("piece of data", typed, all, func(d wire.Data) client.Candidate {
+	// A few letters that are meant as a name, such as "db", may happen to begin the ID of some other data.
+	if len(typed) < shortestID {
+		all = slices.DeleteFunc(all, func(d wire.Data) bool { return !inCharge(d) })
+	}
+	found, err := client.Pick("piece of data", typed, all, func(d wire.Data) client.Candidate {
 		candidate := client.Candidate{ID: string(d.ID), Note: view.DataName(d) + " on " + d.NodeName + ", " + string(d.State)}
 		if d.InCharge {
 			candidate.Name = d.Name
@@ -71,6 +78,10 @@ func pick(typed string, all []wire.Data) (wire.Data, error) {
 		}
 		return candidate
 	})
+	if err != nil {
+		return found, fmt.Errorf("%w\n  To see all data:  agent volume status", err)
+	}
+	return found, nil
 }
 
 func deleteCommand() *cli.Command {
