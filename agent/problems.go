@@ -49,3 +49,18 @@ func (a *Agent) sendAlerts(ctx context.Context) error {
 	sender := alert.Sender{Node: a.ID(), Store: a.store, Problems: a.Problems, Post: alert.Post, Now: a.parts.Now, Log: a.log}
 	return sender.Run(ctx)
 }
+
+// reportDroppedOutput asks what each running task has lost, whenever a spell of a full disk has ended. While that lasts,
+// the full disk is the problem.
+func (a *Agent) reportDroppedOutput(ctx context.Context) error {
+	isFull := func(v *store.View) bool { return problem.DiskIsFull(v.Node(a.ID())) }
+	hasRoom := func(v *store.View) bool { return !isFull(v) }
+	for a.store.Until(ctx, isFull, store.KindHealth.Topic()) == nil && a.store.Until(ctx, hasRoom, store.KindHealth.Topic()) == nil {
+		for _, report := range store.Get(a.store, func(v *store.View) []*model.Report { return v.Reports(a.ID()) }) {
+			if runner := a.Runner(ctx, report.Alloc); runner != nil {
+				_ = runner.NoteDroppedOutput(ctx) // it fails only for an alloc that has ended, which has noted it then
+			}
+		}
+	}
+	return nil
+}

@@ -37,7 +37,7 @@ func (a *Agent) Run(ctx context.Context) error {
 
 	work := []func(context.Context) error{
 		a.admission.Run, a.data.Run, a.steward.Run, a.monitor.Run, a.collector.Run, a.self.run, a.reportFacts,
-		a.endDrains, a.sendAlerts, a.prepareAhead, a.nameDiskUsers, a.stopWhenCutOff, a.keepNetworks, a.runVault,
+		a.endDrains, a.sendAlerts, a.reportDroppedOutput, a.prepareAhead, a.nameDiskUsers, a.stopWhenCutOff, a.keepNetworks, a.runVault,
 	}
 	for name, driver := range a.parts.Drivers {
 		work = append(work, func(ctx context.Context) error { return a.watchDriver(ctx, name, driver) })

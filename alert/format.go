@@ -53,16 +53,9 @@ func inJSON[T any](body T) message {
 	return message{http.MethodPost, http.Header{"Content-Type": {"application/json"}}, encoded}
 }
 
-func severity(p model.Problem) string {
-	if p.Critical {
-		return "critical"
-	}
-	return "warning"
-}
-
 // line makes users' text safe to show. A line break in the output of a check could otherwise pass for another problem.
 func line(text string) string {
-	words := strings.FieldsFunc(redact.Text(text), func(r rune) bool { return unicode.IsSpace(r) || !unicode.IsPrint(r) })
+	words := strings.FieldsFunc(strings.ToValidUTF8(redact.Text(text), "\ufffd"), func(r rune) bool { return unicode.IsSpace(r) || !unicode.IsPrint(r) })
 	text = strings.Join(words, " ")
 	if len(text) > lineBytes {
 		return strings.ToValidUTF8(text[:lineBytes], "") + "..."
@@ -88,7 +81,7 @@ func title(news News) string {
 func text(news News, limit int) string {
 	var entries []string
 	for _, p := range news.Started {
-		entries = append(entries, fmt.Sprintf("[%s] %s: %s\n    %s\n", severity(p), line(p.Subject.Name), line(p.Cause), line(p.Remedy)))
+		entries = append(entries, fmt.Sprintf("[%s] %s: %s\n    %s\n", p.Severity(), line(p.Subject.Name), line(p.Cause), line(p.Remedy)))
 	}
 	for _, p := range news.Cleared {
 		entries = append(entries, fmt.Sprintf("[cleared] %s: %s\n", line(p.Subject.Name), p.Code))
@@ -118,7 +111,7 @@ func plainJSON(news News) message {
 		items := []item{}
 		for _, p := range problems {
 			s := p.Subject
-			items = append(items, item{p.ID, p.Code, severity(p), s.Name, s.Namespace, s.Job, string(s.Node), line(p.Cause), p.Remedy, p.Since.UTC()})
+			items = append(items, item{p.ID, p.Code, p.Severity(), s.Name, s.Namespace, s.Job, string(s.Node), line(p.Cause), p.Remedy, p.Since.UTC()})
 		}
 		return items
 	}
@@ -175,7 +168,7 @@ func alertmanager(news News, now time.Time) message {
 	add := func(problems []model.Problem, ends time.Time) {
 		for _, p := range problems {
 			labels := map[string]string{
-				"alertname": string(p.Code), "source": "caravan", "problem": string(p.ID), "severity": severity(p), "subject": line(p.Subject.Name),
+				"alertname": string(p.Code), "source": "caravan", "problem": string(p.ID), "severity": p.Severity(), "subject": line(p.Subject.Name),
 			}
 			if p.Subject.Namespace != "" {
 				labels["namespace"] = p.Subject.Namespace

@@ -47,6 +47,16 @@ func (r *Runner) RestartAll(ctx context.Context) error {
 	})
 }
 
+// NoteDroppedOutput puts into the report how much output could not be stored. The end of a run does that by itself.
+func (r *Runner) NoteDroppedOutput(ctx context.Context) error {
+	return r.ask(ctx, func() error {
+		for _, t := range r.tasks {
+			r.noteDroppedOutput(t)
+		}
+		return nil
+	})
+}
+
 // Signal sends a signal, such as SIGHUP, to the task of that name or, for an empty name, to all that are running.
 func (r *Runner) Signal(ctx context.Context, name, signalName string) error {
 	signal, err := parseSignal(signalName)

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"caravan/drivers"
+	"caravan/drivers/logs"
 	"caravan/model"
 )
 
@@ -61,6 +62,10 @@ func lostRun(number int) drivers.Run {
 func (s *supervisor) exited(t *task, run drivers.Run) {
 	exit := *run.Exit
 	s.record(t, model.TaskEvent{Type: EventTerminated, Time: run.Ended, Message: describeExit(exit), Exit: &exit, PeakMemory: run.PeakMemory})
+	s.noteDroppedOutput(t)
+	if exit.OOMKilled {
+		t.state.OOMKills++
+	}
 	switch reason := t.kill.reason; {
 	case reason == killedForGood:
 		s.addEvent(t, EventKilled, "Task stopped")
@@ -84,6 +89,10 @@ func (s *supervisor) exited(t *task, run drivers.Run) {
 	default:
 		s.failed(t, model.CauseTaskFailed)
 	}
+}
+
+func (s *state) noteDroppedOutput(t *task) {
+	t.state.DroppedOutput = max(t.state.DroppedOutput, logs.Dropped(s.dir.Path(), t.spec.Name))
 }
 
 // failed applies the restart policy to a task that has ended or has not started.

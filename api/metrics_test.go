@@ -39,6 +39,8 @@ func TestMetrics(t *testing.T) {
 		`caravan_job_allocs\{.*status="running",.*job="we\\"b",task_group="g"\} 1`,
 		`nomad_client_allocs_memory_allocated\{.*task="t"\} 3.3554432e\+07`,
 		`caravan_node_condition\{.*code="disk-full",severity="critical"\} 1`,
+		`caravan_problem\{.*code="disk-full",severity="critical",subject="node n1".*\} 1`,
+		`nomad_client_allocs_restart\{.*task="t"\} 0`,
 		`caravan_node_pressure\{.*\} 2`,
 	} {
 		if !regexp.MustCompile(`(?m)^` + line + `$`).MatchString(text) {

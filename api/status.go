@@ -58,6 +58,7 @@ func (h statusHandlers) metrics(c *call.Call) error {
 	if err != nil {
 		return err
 	}
+	h.store.Read(o.AddLastSuccesses)
 	// Both may have to watch for a while, so they do it at the same time.
 	var host *health.HostStats
 	var watching sync.WaitGroup

@@ -156,8 +156,9 @@ func TestManualListsEveryCondition(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
+	_, section, _ := strings.Cut(string(manual), "\n## Conditions\n")
 	for _, c := range &conditions {
-		_, row, _ := strings.Cut(string(manual), "\n| `"+string(c.code)+"` | ")
+		_, row, _ := strings.Cut(section, "\n| `"+string(c.code)+"` | ")
 		row, _, _ = strings.Cut(row, " |\n")
 		cells := strings.Split(row, " | ")
 		if len(cells) != 5 || cells[1] == "" {

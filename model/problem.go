@@ -32,6 +32,14 @@ type Problem struct {
 	Acknowledged bool
 }
 
+// Severity returns "critical" or "warning".
+func (p Problem) Severity() string {
+	if p.Critical {
+		return "critical"
+	}
+	return "warning"
+}
+
 // Subject is what a problem is about.
 type Subject struct {
 	// Name is for people, as in "job web", "node n2" or "cluster".

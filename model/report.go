@@ -141,6 +141,8 @@ type TaskState struct {
 
 	// Failures is nil unless the task has failed in this alloc.
 	Failures *Failures `codec:",omitempty"`
+	// OOMKills counts the runs that were killed for memory.
+	OOMKills int `codec:",omitempty"`
 	// DroppedOutput is how many bytes of its output could not be stored.
 	DroppedOutput int64 `codec:",omitempty"`
 

@@ -270,7 +270,7 @@ func (f *finder) droppedOutput(job *model.Job, a *model.Alloc) {
 		return
 	}
 	for i := range a.Report.Tasks {
-		if task := &a.Report.Tasks[i]; task.DroppedOutput > 0 {
+		if task := &a.Report.Tasks[i]; task.DroppedOutput > 0 && !DiskIsFull(f.state.Node(a.Node)) {
 			f.add(string(a.Node), model.Problem{
 				Code: OutputDropped, Subject: f.subjectOf(job), Since: a.Created, Occurrence: fmt.Sprint(a.ID, task.DroppedOutput),
 				Cause: fmt.Sprintf("%d bytes of the output of task %s of %s could not be stored", task.DroppedOutput, task.Name, f.where(a)),

@@ -70,6 +70,31 @@ func LastSuccess(state State, parent *model.Job, now time.Time) time.Time {
 	return time.Time{}
 }
 
+// Telling reports whether a launch is one that its periodic parent is judged by: the latest with a result, or the latest
+// success. Collecting those would make a weekly backup's failure clear by itself after two days.
+func Telling(state State, launch model.JobKey, now time.Time) bool {
+	job := state.Job(launch)
+	if job == nil || job.Parent == "" {
+		return false
+	}
+	if parent := state.Job(job.ParentKey()); parent == nil || !parent.Scheduled() {
+		return false
+	}
+	f, judged := newFinder(state, now), false
+	for _, child := range newestFirst(state.Children(job.ParentKey())) {
+		if !succeeded(state, child, now).IsZero() {
+			return child.Key == launch
+		}
+		if !judged && !child.Stopped && f.batchOutcome(child, model.Subject{}) {
+			if child.Key == launch {
+				return true
+			}
+			judged = true
+		}
+	}
+	return false
+}
+
 // succeeded returns when a batch job ended with all its work done, or zero.
 func succeeded(state State, job *model.Job, now time.Time) (ended time.Time) {
 	allocs := state.Allocs(job.Key)

@@ -92,6 +92,13 @@ func (f *finder) conditions(nodes []*model.NodeState) {
 	}
 }
 
+// DiskIsFull reports whether a node, which may be nil, has a condition that explains why output is dropped.
+func DiskIsFull(node *model.NodeState) bool {
+	return node != nil && slices.ContainsFunc(node.Health.Conditions, func(c model.Condition) bool {
+		return c.Code == health.DiskFull || c.Code == health.InodesFull
+	})
+}
+
 func (f *finder) outrankedCopies(node *model.NodeState) {
 	for _, c := range node.Copies {
 		if c.Outranked && c.State == model.CopyLeftBehind && c.Kind.HasHome() {

@@ -77,7 +77,7 @@ var declarations = [...]declaration{
 	{ShareAwaited, false, time.Minute, "Let the job read the variable with `agent var share`."},
 	{VaultAwaited, false, time.Minute, "Unseal Vault, or mend the role that the task logs in with."},
 	{NoEligibleNode, false, 5 * time.Minute, "Run `agent node eligibility -enable` for a node, or end a drain."},
-	{OutputDropped, false, 0, "Free space on that node's disk, and run `agent problem ack PROBLEM`."},
+	{OutputDropped, false, 0, "See that the node's disk keeps some room, and run `agent problem ack PROBLEM`."},
 	{ReceiverFailing, false, time.Minute, "Try it with `agent alert test NAME`, and add it again if its URL has changed."},
 }
 

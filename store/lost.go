@@ -54,9 +54,11 @@ func (s *Store) keepLosers(losers []decoded) {
 	}
 	tx := &Tx{View: s.view, store: s}
 	for _, loser := range losers {
-		if lost := s.view.lostWrite(loser.value); lost != nil {
-			dot := loser.record.Dot
-			lost.ID, lost.Written = fmt.Sprintf("%x-%x", dot.Writer, dot.Index), time.UnixMicro(int64(dot.Index))
+		// A record that was salvaged from a damaged file is covered by no vector, so it may come again and again.
+		dot := loser.record.Dot
+		id := fmt.Sprintf("%x-%x", dot.Writer, dot.Index)
+		if lost := s.view.lostWrite(loser.value); lost != nil && s.view.problems.lostWrites[id] == nil {
+			lost.ID, lost.Written = id, time.UnixMicro(int64(dot.Index))
 			tx.Put(lost)
 		}
 	}

@@ -20,6 +20,7 @@ const (
 	Job       Kind = "job"
 	Variable  Kind = "variable"
 	Share     Kind = "share"
+	Receiver  Kind = "receiver"
 	Token     Kind = "token"
 	Namespace Kind = "namespace"
 )
@@ -97,6 +98,21 @@ func (c comparison) share(v *store.View, saved *model.Share) Item {
 		return c.existing(item, "it has been unshared")
 	}
 	return item
+}
+
+// receiver matters most on a fresh cluster, which would otherwise run all its jobs again and tell nobody of their failures.
+func (c comparison) receiver(v *store.View, saved *model.Receiver) Item {
+	item := Item{Kind: Receiver, Name: saved.Name, Outcome: Added}
+	switch live := v.Receiver(saved.Name); {
+	case live == nil && c.own:
+		return c.existing(item, "it has been removed")
+	case live == nil:
+		return item
+	case live.URL != saved.URL || live.Format != saved.Format:
+		return c.existing(item, "its URL or format has changed")
+	default:
+		return item.with(Same, "")
+	}
 }
 
 func (c comparison) namespace(v *store.View, saved *model.Namespace) Item {

@@ -32,7 +32,7 @@ type part struct {
 
 // Write writes the snapshot, encrypted.
 func (s *Snapshot) Write(w io.Writer, sealer store.Sealer) error {
-	parts := []Snapshot{{Tokens: s.Tokens, Revocations: s.Revocations, Namespaces: s.Namespaces, Shares: s.Shares}}
+	parts := []Snapshot{{Tokens: s.Tokens, Revocations: s.Revocations, Namespaces: s.Namespaces, Shares: s.Shares, Receivers: s.Receivers}}
 	for variables := range slices.Chunk(s.Variables, valuesInPart) {
 		parts = append(parts, Snapshot{Variables: variables})
 	}
@@ -126,6 +126,7 @@ func (s *Snapshot) add(more *Snapshot) {
 	s.Taken, s.Origin = more.Taken, more.Origin
 	s.Jobs = append(s.Jobs, more.Jobs...)
 	s.Variables = append(s.Variables, more.Variables...)
+	s.Receivers = append(s.Receivers, more.Receivers...)
 	s.Shares = append(s.Shares, more.Shares...)
 	s.Tokens = append(s.Tokens, more.Tokens...)
 	s.Revocations = append(s.Revocations, more.Revocations...)

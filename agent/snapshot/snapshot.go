@@ -19,6 +19,7 @@ type Snapshot struct {
 	Jobs        []*model.Job
 	Variables   []*model.Variable
 	Shares      []*model.Share
+	Receivers   []*model.Receiver
 	Tokens      []*model.Token
 	Revocations []*model.Revocation
 	Namespaces  []*model.Namespace
@@ -30,7 +31,7 @@ func Take(from *store.Store, now time.Time) *Snapshot {
 	from.Read(func(v *store.View) {
 		s.Variables, s.Tokens, s.Revocations, s.Namespaces = v.Variables(), v.Tokens(), v.Revocations(), v.Namespaces()
 		s.Namespaces = slices.DeleteFunc(s.Namespaces, func(n *model.Namespace) bool { return n.Deleted })
-		s.Shares = v.Shares()
+		s.Shares, s.Receivers = v.Shares(), v.Receivers()
 		for _, job := range v.Jobs() {
 			allocs, ledger := v.Allocs(job.Key), v.Ledger(job.Key)
 			// A child that is over matters only if it keeps a repeated dispatch from running again.

@@ -158,4 +158,7 @@ func TestTaskGoesOnWhenTheDiskIsFull(t *testing.T) {
 	if kept := len(before) + bytes.Count(after, []byte{0}); kept+dropped != 4<<20 || !bytes.HasSuffix(after, []byte("room again")) {
 		t.Fatalf("kept %d bytes, and owned up to dropping %d", kept, dropped)
 	}
+	if counted := Dropped(alloc, "web"); counted != int64(dropped) {
+		t.Errorf("the log says that %d bytes were dropped, and the count %d", dropped, counted)
+	}
 }

@@ -56,12 +56,15 @@ type Writer struct {
 func NewWriter(allocDir, task string, stream Stream, limits model.Logs) *Writer {
 	return &Writer{
 		allocDir: allocDir,
-		prefix:   task + "." + string(stream) + ".",
+		prefix:   prefixOf(task, stream),
 		disabled: limits.Disabled,
 		maxFiles: max(limits.MaxFiles, 1),
 		maxSize:  int64(max(limits.MaxFileSizeMB, 1)) << 20,
 	}
 }
+
+// prefixOf returns the name of a stream's files, without their number.
+func prefixOf(task string, stream Stream) string { return task + "." + string(stream) + "." }
 
 // Write appends p, and starts a new file at the end of a line where it can. It never fails: what cannot be
 // stored, as on a full disk, is dropped, so that the task goes on. Once there is room again, a line marks the gap.
@@ -72,6 +75,9 @@ func (w *Writer) Write(p []byte) (int, error) {
 		lost = w.store(p)
 	}
 	w.dropped += int64(lost)
+	if lost > 0 && !w.disabled {
+		w.countDropped(lost)
+	}
 	return len(p), nil
 }
 

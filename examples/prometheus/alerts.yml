@@ -62,3 +62,17 @@ groups:
           severity: warning
         annotations:
           summary: "Job {{ $labels.exported_job }} has allocs that fit on no node; see agent job why"
+
+      # A crash loop, a kill for memory, a failing check, a failed rollout, backup or tick, a lost write, and the rest.
+      # The codes that are left out have rules of their own above. `agent problem list` gives each cause.
+      - alert: CaravanJobProblem
+        expr: max by (code, severity, subject, problem) (caravan_problem{namespace!="", code!~"unplaced|work-held|tick-held|data-awaited"}) == 1
+        for: 1m
+        annotations:
+          summary: "{{ $labels.subject }}: {{ $labels.code }}"
+
+      - alert: CaravanClusterProblem
+        expr: max by (code, severity, subject, problem) (caravan_problem{code=~"node-unreachable|no-eligible-node|data-outranked|receiver-failing"}) == 1
+        for: 2m
+        annotations:
+          summary: "{{ $labels.subject }}: {{ $labels.code }}"

@@ -36,3 +36,28 @@ tests:
           - exp_labels: {namespace: default, exported_job: web, task_group: g, severity: warning}
             exp_annotations:
               summary: "Job web has allocs that fit on no node; see agent job why"
+
+  - name: A failed backup that two nodes report is one alert, and a node's condition is left to its own rule
+    interval: 1m
+    input_series:
+      - series: caravan_problem{host="n1", code="batch-failed", severity="warning", subject="job backup", problem="a1", namespace="default"}
+        values: 1+0x20
+      - series: caravan_problem{host="n2", code="batch-failed", severity="warning", subject="job backup", problem="a1", namespace="default"}
+        values: 1+0x20
+      - series: caravan_problem{host="n1", code="disk-high", severity="warning", subject="node n2", problem="b2"}
+        values: 1+0x20
+      - series: caravan_problem{host="n1", code="node-unreachable", severity="warning", subject="node n3", problem="c3"}
+        values: 1+0x20
+    alert_rule_test:
+      - eval_time: 3m
+        alertname: CaravanJobProblem
+        exp_alerts:
+          - exp_labels: {code: batch-failed, severity: warning, subject: job backup, problem: a1}
+            exp_annotations:
+              summary: "job backup: batch-failed"
+      - eval_time: 3m
+        alertname: CaravanClusterProblem
+        exp_alerts:
+          - exp_labels: {code: node-unreachable, severity: warning, subject: node n3, problem: c3}
+            exp_annotations:
+              summary: "node n3: node-unreachable"

@@ -39,7 +39,9 @@ type Job struct {
 
 	Ledger     *model.Ledger
 	Deployment model.DeploymentStatus // of the current version
-	orphan     bool
+	// LastSuccess is set only by [Overview.AddLastSuccesses].
+	LastSuccess time.Time
+	orphan      bool
 }
 
 // Orphan reports whether a job was launched by one that has since been purged.
@@ -60,6 +62,15 @@ func Gather(v *store.View, standing *cluster.Standing, self model.NodeID, now ti
 	o.Jobs = render.Each(v.Jobs(), func(job *model.Job) Job { return gatherJob(v, job, now) })
 	o.waitingForData = gatherWaitingForData(v, o.Nodes)
 	return o
+}
+
+// AddLastSuccesses fills in when each job that launches others last succeeded, which only the metrics show.
+func (o *Overview) AddLastSuccesses(v *store.View) {
+	for i, job := range o.Jobs {
+		if current := v.Job(job.Key); current != nil && current.Launches() {
+			o.Jobs[i].LastSuccess = problem.LastSuccess(v, current, o.Now)
+		}
+	}
 }
 
 // Roster counts the roster, and the part of it that this node reaches.
