@@ -123,7 +123,11 @@ func hostParts(cfg *config.Config, log *slog.Logger) (Parts, error) {
 	if err != nil {
 		return parts, err
 	}
-	node := plugin.Node{ID: parts.ID, CoreMHz: machine.Total.CPU / max(machine.Total.Cores, 1)}
+	node := plugin.Node{ID: parts.ID, CoreMHz: machine.Total.CPU / max(machine.Total.Cores, 1), ChrootEnv: cfg.Client.ChrootEnv}
+	node.Private, err = cfg.PrivatePaths()
+	if err != nil {
+		return parts, err
+	}
 	for name, settings := range cfg.Drivers {
 		launch := settings.Plugin(node)
 		launch.Name, launch.Dir, launch.Log = name, filepath.Join(cfg.DataDir, "plugins", string(name)), log

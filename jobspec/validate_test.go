@@ -54,7 +54,7 @@ func TestRefusals(t *testing.T) {
 		{group: `service {|connect {}|}`}:                                                  "Consul Connect is not supported",
 		{group: check + `type = "http"|}|}`}:                                               "check[0].path: ",
 		{group: check + `type = "script"|command = "a"|}|}`}:                               "check[0].task: is required",
-		{driver: "exec"}:                                                                   `the driver "exec" is not supported`,
+		{driver: "java"}:                                                                   `the driver "java" is not supported`,
 		{driver: "raw_exec", task: `volume_mount {}`}:                                      "raw_exec cannot mount volumes",
 		{task: `config { faulty = true }`}:                                                 "config: a faulty option",
 		{job: `constraint {|attribute = "$attr.kernel.name"|value = "linux"|}`}:            "not a property of a node",

@@ -7,6 +7,8 @@ type DriverTraits struct {
 	OwnFiles bool
 	// OwnUsers is set if a task's user is one of its image's, which the host does not know.
 	OwnUsers bool
+	// DefaultUser is the host's user that a task runs as if it names none. If it is empty, that is the agent's.
+	DefaultUser string
 	// OwnNetwork is set if a task can join only a network namespace that its driver has made. Such a driver also
 	// sets the task's host name and resolvers.
 	OwnNetwork bool

@@ -12,6 +12,7 @@ type DriverName string
 // The drivers.
 const (
 	RawExec DriverName = "raw_exec"
+	Exec    DriverName = "exec"
 	Docker  DriverName = "docker"
 )
 

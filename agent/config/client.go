@@ -20,7 +20,10 @@ type Client struct {
 	NetworkInterface string `hcl:"network_interface,optional"`
 	// Meta may also be written as a block.
 	Meta       map[string]string `hcl:"meta,optional"`
-	MetaBlocks []metaBlock       `hcl:"meta,block"`
+	MetaBlocks []mapBlock        `hcl:"meta,block"`
+	// ChrootEnv maps the host's paths to where exec tasks see them. It too may be written as a block.
+	ChrootEnv       map[string]string `hcl:"chroot_env,optional"`
+	ChrootEnvBlocks []mapBlock        `hcl:"chroot_env,block"`
 
 	// Zero leaves these to detection.
 	CPUTotal      int `hcl:"cpu_total_compute,optional"`
@@ -44,7 +47,8 @@ type Client struct {
 	GCParallel       int      `hcl:"gc_parallel_destroys,optional"`
 }
 
-type metaBlock struct {
+// mapBlock is a block of any keys, which is decoded later.
+type mapBlock struct {
 	Body hcl.Body `hcl:",remain"`
 }
 

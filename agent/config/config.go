@@ -4,6 +4,7 @@ package config
 import (
 	"net/netip"
 	"os"
+	"path/filepath"
 	"time"
 
 	"caravan/drivers/builtin"
@@ -114,6 +115,21 @@ func (c *Config) HTTPAddr() netip.AddrPort {
 // DNSAddr returns where DNS is served.
 func (c *Config) DNSAddr() netip.AddrPort {
 	return netip.AddrPortFrom(c.Addresses.DNS.Value(), c.Ports.DNS)
+}
+
+// PrivatePaths returns the absolute paths of the files and folders that no isolated task may see.
+func (c *Config) PrivatePaths() (paths []string, err error) {
+	for _, path := range []string{c.DataDir, c.Cluster.KeyFile, c.TLS.KeyFile, c.Vault.KeyFile, filepath.Dir(DefaultPath)} {
+		if path == "" {
+			continue
+		}
+		absolute, err := filepath.Abs(path)
+		if err != nil {
+			return nil, err
+		}
+		paths = append(paths, absolute)
+	}
+	return paths, nil
 }
 
 // Thresholds returns the thresholds of the health conditions, including those that GC's settings imply.

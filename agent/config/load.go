@@ -21,9 +21,9 @@ import (
 const maxSize = 256 << 10
 
 type pluginBlock struct {
-	Name   string     `hcl:"name,label"`
-	Range  hcl.Range  `hcl:"name,label_range"`
-	Config *metaBlock `hcl:"config,block"`
+	Name   string    `hcl:"name,label"`
+	Range  hcl.Range `hcl:"name,label_range"`
+	Config *mapBlock `hcl:"config,block"`
 }
 
 // Load reads and checks a configuration file. Relative paths in it are taken from the file's folder.
@@ -58,7 +58,7 @@ func Parse(name string, source []byte) (*Config, error) {
 	}
 	config := Default()
 	diagnostics := gohcl.DecodeBody(body, nil, config)
-	diagnostics = diagnostics.Extend(config.decodePlugins()).Extend(config.Client.decodeMeta()).Extend(config.Vault.Identity.decodeClaims())
+	diagnostics = diagnostics.Extend(config.decodePlugins()).Extend(config.Client.decodeMaps()).Extend(config.Vault.Identity.decodeClaims())
 	if diagnostics.HasErrors() {
 		return nil, errors.Join(diagnostics.Errs()...)
 	}
@@ -110,13 +110,18 @@ func (c *Config) decodePlugins() (diagnostics hcl.Diagnostics) {
 	return diagnostics
 }
 
-func (c *Client) decodeMeta() (diagnostics hcl.Diagnostics) {
-	for _, block := range c.MetaBlocks {
-		meta := map[string]string{}
-		diagnostics = diagnostics.Extend(gohcl.DecodeBody(block.Body, nil, &meta))
-		maps.Copy(meta, c.Meta)
-		c.Meta = meta
+func (c *Client) decodeMaps() hcl.Diagnostics {
+	return mergeBlocks(&c.Meta, &c.MetaBlocks).Extend(mergeBlocks(&c.ChrootEnv, &c.ChrootEnvBlocks))
+}
+
+// mergeBlocks moves the entries of blocks into a map. Those that it has already stay as they are.
+func mergeBlocks(into *map[string]string, blocks *[]mapBlock) (diagnostics hcl.Diagnostics) {
+	for _, block := range *blocks {
+		entries := map[string]string{}
+		diagnostics = diagnostics.Extend(gohcl.DecodeBody(block.Body, nil, &entries))
+		maps.Copy(entries, *into)
+		*into = entries
 	}
-	c.MetaBlocks = nil
+	*blocks = nil
 	return diagnostics
 }

@@ -23,6 +23,7 @@ func (c *Config) Reload(next *Config) (live *Config, waiting []string) {
 	hold(&waiting, "vault", &live.Vault, c.Vault)
 	hold(&waiting, "client.max_kill_timeout", &live.Client.MaxKillTimeout, c.Client.MaxKillTimeout)
 	hold(&waiting, "client.artifact", &live.Client.Artifact, c.Client.Artifact)
+	hold(&waiting, "client.chroot_env", &live.Client.ChrootEnv, c.Client.ChrootEnv)
 	live.Drivers = c.Drivers
 	for _, name := range slices.Sorted(maps.Keys(c.Drivers)) {
 		hold(&waiting, fmt.Sprintf("plugin %q", name), new(next.Drivers[name]), c.Drivers[name])

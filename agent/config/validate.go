@@ -127,6 +127,11 @@ func (c *Client) validate(p *problems) {
 	if len(*p) == before {
 		p.add("client", c.GC().Validate())
 	}
+	for _, source := range slices.Sorted(maps.Keys(c.ChrootEnv)) {
+		target := c.ChrootEnv[source]
+		p.require(filepath.IsAbs(source) && filepath.Join("/", target) != "/", "client.chroot_env",
+			"%q = %q must map an absolute path of the host to a path below the task's root", source, target)
+	}
 	c.validateHostResources(p)
 	c.Artifact.validate(p)
 }

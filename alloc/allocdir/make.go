@@ -1,6 +1,7 @@
 package allocdir
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -30,16 +31,17 @@ func (o *Owner) IDs() (uid, gid *int) {
 // OwnerOf returns the host's user that a task runs as. It is nil for a task that runs as the agent's user, and
 // for a container, whose users are its image's.
 func OwnerOf(task *model.Task) (*Owner, error) {
-	if !hasHostUser(task) {
+	name := hostUser(task)
+	if name == "" {
 		return nil, nil
 	}
 	lookup := user.Lookup
-	if _, err := strconv.Atoi(task.User); err == nil {
+	if _, err := strconv.Atoi(name); err == nil {
 		lookup = user.LookupId
 	}
-	found, err := lookup(task.User)
+	found, err := lookup(name)
 	if err != nil {
-		return nil, fmt.Errorf("task %q is to run as %q, who is not a user of this node: %w", task.Name, task.User, err)
+		return nil, fmt.Errorf("task %q is to run as %q, who is not a user of this node: %w", task.Name, name, err)
 	}
 	uid, uidErr := strconv.Atoi(found.Uid)
 	gid, gidErr := strconv.Atoi(found.Gid)
@@ -79,22 +81,26 @@ func (d Dir) Make(tasks []*model.Task) (isNew bool, err error) {
 	})
 }
 
-// hasHostUser reports whether a task names one of the host's users to run as.
-func hasHostUser(task *model.Task) bool {
-	return task.User != "" && !builtin.Traits(task.Driver).OwnUsers
+// hostUser names the host's user that a task runs as. It is empty for the agent's own, and for a user of an image.
+func hostUser(task *model.Task) string {
+	traits := builtin.Traits(task.Driver)
+	if traits.OwnUsers {
+		return ""
+	}
+	return cmp.Or(task.User, traits.DefaultUser)
 }
 
 // mixedUsers reports whether any of the tasks may run as another user than the agent's.
 func mixedUsers(tasks []*model.Task) bool {
-	return slices.ContainsFunc(tasks, func(t *model.Task) bool { return t.User != "" || builtin.Traits(t.Driver).OwnUsers })
+	return slices.ContainsFunc(tasks, func(t *model.Task) bool { return hostUser(t) != "" || builtin.Traits(t.Driver).OwnUsers })
 }
 
 func makeShared(root *os.Root, tasks []*model.Task) error {
 	if err := makeFolders(root, Shared, "data", "logs", "tmp"); err != nil || !mixedUsers(tasks) {
 		return err
 	}
-	// Containers get their folders mounted, so only the host's other users need a way in from the top.
-	if slices.ContainsFunc(tasks, hasHostUser) {
+	// A task with a root of its own gets its folders mounted, so only the others need a way in from the top.
+	if slices.ContainsFunc(tasks, func(t *model.Task) bool { return hostUser(t) != "" && !builtin.Traits(t.Driver).OwnFiles }) {
 		if err := root.Chmod(".", 0o711); err != nil {
 			return err
 		}
@@ -117,7 +123,7 @@ func makeTask(root *os.Root, task *model.Task) error {
 	}
 	for _, name := range append(inner, task.Name) {
 		if err := root.Lchown(name, owner.UID, owner.GID); err != nil {
-			return fmt.Errorf("giving the task's folder to %q, which takes root: %w", task.User, err)
+			return fmt.Errorf("giving the task's folder to %q, which takes root: %w", hostUser(task), err)
 		}
 	}
 	return nil

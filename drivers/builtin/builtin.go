@@ -3,6 +3,7 @@ package builtin
 
 import (
 	"caravan/drivers/docker"
+	"caravan/drivers/isolated"
 	"caravan/drivers/plugin"
 	"caravan/drivers/rawexec"
 	"caravan/model"
@@ -10,7 +11,7 @@ import (
 
 // Drivers returns every driver's descriptor, in the order of their names.
 func Drivers() []plugin.Descriptor {
-	return []plugin.Descriptor{docker.Descriptor(), rawexec.Descriptor()}
+	return []plugin.Descriptor{docker.Descriptor(), isolated.Descriptor(), rawexec.Descriptor()}
 }
 
 // Traits returns the traits of a driver. A newer node may have stored a job with a driver that this program lacks.

@@ -32,4 +32,8 @@ type Settings interface {
 type Node struct {
 	ID      model.NodeID
 	CoreMHz int // the node's CPU capacity divided by its cores
+	// ChrootEnv is the config's client.chroot_env.
+	ChrootEnv map[string]string
+	// Private lists the absolute paths of the agent's own files, which no isolated task may see.
+	Private []string
 }

@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"caravan/internal/thread"
 	"caravan/model"
 )
 
@@ -72,6 +73,12 @@ func (h *Handle) Signal(signal syscall.Signal) error {
 		return nil
 	}
 	return os.NewSyscallError("pidfd_send_signal", err)
+}
+
+// JoinNamespaces moves the calling thread, for good, into the process's namespaces of some kinds, which are CLONE_NEW flags.
+func (h *Handle) JoinNamespaces(kinds int) (err error) {
+	closed := h.conn.Control(func(fd uintptr) { err = thread.Join(int(fd), kinds) })
+	return errors.Join(closed, err)
 }
 
 // KillGroup kills the process group that the process leads. The group's number is safe from reuse only

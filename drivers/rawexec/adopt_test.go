@@ -15,6 +15,7 @@ import (
 	"caravan/drivers/logs"
 	"caravan/drivers/process"
 	"caravan/drivers/supervisor"
+	"caravan/drivers/supervisor/supervisortest"
 	"caravan/model"
 )
 
@@ -29,7 +30,7 @@ func startObedient(t *testing.T, n *node) (*drivertest.Task, int) {
 
 func hangUp(t *testing.T, pid int) {
 	must(t, syscall.Kill(pid, syscall.SIGHUP))
-	drivertest.Eventually(t, "the task to end", func() bool { return !alive(pid) })
+	drivertest.Eventually(t, "the task to end", func() bool { return !supervisortest.Alive(pid) })
 }
 
 func expectGoodbye(t *testing.T, task *drivertest.Task, mayBeUnknown bool) {
@@ -43,24 +44,24 @@ func expectGoodbye(t *testing.T, task *drivertest.Task, mayBeUnknown bool) {
 func TestExitWhileTheAgentIsDown(t *testing.T) {
 	n := newNode(t, Settings{})
 	task, pid := startObedient(t, n)
-	before := n.plugins()
-	n.stop()
+	before := n.Plugins()
+	n.StopAgent()
 	must(t, syscall.Kill(before[0], syscall.SIGHUP))
 	must(t, syscall.Kill(before[0], syscall.SIGINT))
 	hangUp(t, pid)
-	n.startAgent()
+	n.StartAgent()
 	expectGoodbye(t, task, false)
-	drivertest.Equal(t, "same plugin", slices.Equal(n.plugins(), before), true)
+	drivertest.Equal(t, "same plugin", slices.Equal(n.Plugins(), before), true)
 }
 
 func TestExitWhileThePluginIsDown(t *testing.T) {
 	t.Parallel()
 	n := newNode(t, Settings{})
 	task, pid := startObedient(t, n)
-	plugin := n.plugins()[0]
+	plugin := n.Plugins()[0]
 	must(t, syscall.Kill(plugin, syscall.SIGSTOP))
 	hangUp(t, pid)
-	killAndWait(t, plugin)
+	supervisortest.KillAndWait(t, plugin)
 	expectGoodbye(t, task, true)
 }
 
@@ -77,7 +78,7 @@ func TestWaitRidesOutThePlugin(t *testing.T) {
 		waited <- err
 	}()
 	for range 2 {
-		killAndWait(t, n.plugins()...)
+		supervisortest.KillAndWait(t, n.Plugins()...)
 		drivertest.Equal(t, "exit", task.Start().Exit, nil)
 	}
 	drivertest.Equal(t, "exec after adoption", n.exec(task, "echo $COLOUR"), "green\n")
@@ -101,14 +102,14 @@ func TestReusedPIDIsLeftAlone(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			n := newNode(t, Settings{})
 			task := n.Task(t, "true")
-			output(t, task)
+			supervisortest.Output(t, task)
 			n.edit(task, func(r *supervisor.Record) {
 				change(r)
 				r.Exit, r.Settled = nil, false
 			})
 			must(t, n.Driver.Kill(t.Context(), task.Spec.ID))
 			drivertest.Equal(t, "exit", task.Wait(), model.Exit{Unknown: true})
-			drivertest.Equal(t, "the stranger lives", alive(info.PID), true)
+			drivertest.Equal(t, "the stranger lives", supervisortest.Alive(info.PID), true)
 		})
 	}
 }
@@ -128,7 +129,7 @@ func TestDeathJustAfterTheFork(t *testing.T) {
 	n.edit(task, func(r *supervisor.Record) { r.Main = process.Identity{} })
 	drivertest.Equal(t, "Start says ended", task.Start().Exit != nil, true)
 	drivertest.Equal(t, "exit", task.Wait(), model.Exit{Unknown: true})
-	drivertest.Equal(t, "alive", alive(pid), false)
+	drivertest.Equal(t, "alive", supervisortest.Alive(pid), false)
 	drivertest.Equal(t, "copies", strings.Count(task.Output(logs.Stdout), "ready"), 1)
 }
 
@@ -147,9 +148,9 @@ func TestDeathsDuringABurst(t *testing.T) {
 			}
 		})
 		if i%20 == 10 {
-			plugins := n.plugins()
+			plugins := n.Plugins()
 			tasks[i-5].Start()
-			killAndWait(t, plugins...)
+			supervisortest.KillAndWait(t, plugins...)
 		}
 	}
 	starts.Wait()
@@ -166,7 +167,7 @@ func TestDamagedRecordIsSetAside(t *testing.T) {
 	t.Parallel()
 	n := newNode(t, Settings{})
 	damaged := n.Task(t, "true")
-	output(t, damaged)
+	supervisortest.Output(t, damaged)
 	sound, pid := startObedient(t, n)
 	must(t, os.WriteFile(recordOf(t, damaged), []byte("{"), 0o600))
 	n.Restart()
@@ -178,11 +179,13 @@ func TestDamagedRecordIsSetAside(t *testing.T) {
 
 // upgrade restarts the agent with other settings, and returns the PID of the plugin that it had.
 func (n *node) upgrade() int {
-	old := n.plugins()[0]
-	n.stop()
-	n.options.Settings.DeniedEnv = append(n.options.Settings.DeniedEnv, "UNUSED")
-	n.startAgent()
-	n.status()
+	old := n.Plugins()[0]
+	n.StopAgent()
+	options := n.Plugin.Options.(Options)
+	options.Settings.DeniedEnv = append(options.Settings.DeniedEnv, "UNUSED")
+	n.Plugin.Options = options
+	n.StartAgent()
+	n.Status()
 	return old
 }
 
@@ -190,16 +193,16 @@ func TestUpgrade(t *testing.T) {
 	n := newNode(t, Settings{})
 	task, _ := startObedient(t, n)
 	old := n.upgrade()
-	drivertest.Equal(t, "plugins", len(n.plugins()), 2)
+	drivertest.Equal(t, "plugins", len(n.Plugins()), 2)
 	fresh := n.Task(t, "echo $PPID ready")
-	output(t, fresh)
+	supervisortest.Output(t, fresh)
 	drivertest.Equal(t, "a new task is the old plugin's", printedPIDs(fresh)[0] == old, false)
 
 	n.upgrade()
 	must(t, n.Driver.Signal(t.Context(), task.Spec.ID, syscall.SIGHUP))
 	expectGoodbye(t, task, false)
-	drivertest.Eventually(t, "the old plugins to exit", func() bool { return len(n.plugins()) == 1 })
-	drivertest.Equal(t, "a task starts after", output(t, n.Task(t, "echo yes")), "yes")
+	drivertest.Eventually(t, "the old plugins to exit", func() bool { return len(n.Plugins()) == 1 })
+	drivertest.Equal(t, "a task starts after", supervisortest.Output(t, n.Task(t, "echo yes")), "yes")
 }
 
 func TestOldPluginDiesAfterAnUpgrade(t *testing.T) {
@@ -208,7 +211,7 @@ func TestOldPluginDiesAfterAnUpgrade(t *testing.T) {
 	task := n.Task(t, "trap 'echo still here' HUP; "+drivertest.Idle)
 	task.Start()
 	task.AwaitOutput("ready")
-	killAndWait(t, n.upgrade())
+	supervisortest.KillAndWait(t, n.upgrade())
 	must(t, n.Driver.Signal(t.Context(), task.Spec.ID, syscall.SIGHUP))
 	task.AwaitOutput("still here")
 }

@@ -45,7 +45,7 @@ const sleeper = `{"command": "/bin/sleep", "args": ["600"]}`
 // BenchmarkStart starts tasks that stay, so -benchtime=5000x shows a full node.
 func BenchmarkStart(b *testing.B) {
 	n := newNode(b, Settings{})
-	tasks, plugin := benchTasks(b, n, b.N, sleeper), n.plugins()[0]
+	tasks, plugin := benchTasks(b, n, b.N, sleeper), n.Plugins()[0]
 	cpu, memory := cpuOf(b, plugin), residentKB(b, plugin)
 	b.ResetTimer()
 	for _, task := range tasks {
@@ -58,7 +58,7 @@ func BenchmarkStart(b *testing.B) {
 
 func BenchmarkShortTask(b *testing.B) {
 	n := newNode(b, Settings{})
-	tasks, plugin := benchTasks(b, n, b.N, `{"command": "/bin/true"}`), n.plugins()[0]
+	tasks, plugin := benchTasks(b, n, b.N, `{"command": "/bin/true"}`), n.Plugins()[0]
 	cpu := cpuOf(b, plugin)
 	b.ResetTimer()
 	for _, task := range tasks {
@@ -77,8 +77,8 @@ func BenchmarkReattachAndInspect100(b *testing.B) {
 		task.Start()
 	}
 	for b.Loop() {
-		n.stop()
-		n.startAgent()
+		n.StopAgent()
+		n.StartAgent()
 		var allocs errgroup.Group // each alloc asks for itself
 		for _, task := range tasks {
 			allocs.Go(func() error {
@@ -101,7 +101,7 @@ func BenchmarkCapture100MB(b *testing.B) {
 	n := newNode(b, Settings{})
 	task := n.Task(b, fmt.Sprintf("yes %s | head -c %d00000000", strings.Repeat("x", 99), b.N))
 	task.Spec.Logs = model.Logs{MaxFiles: 10, MaxFileSizeMB: 10}
-	plugin := n.plugins()[0]
+	plugin := n.Plugins()[0]
 	cpu := cpuOf(b, plugin)
 	b.ResetTimer()
 	task.Start()
@@ -111,7 +111,7 @@ func BenchmarkCapture100MB(b *testing.B) {
 
 func BenchmarkBurst(b *testing.B) {
 	n := newNode(b, Settings{})
-	tasks, plugin := benchTasks(b, n, b.N, `{"command": "/bin/true"}`), n.plugins()[0]
+	tasks, plugin := benchTasks(b, n, b.N, `{"command": "/bin/true"}`), n.Plugins()[0]
 	cpu := cpuOf(b, plugin)
 	var next atomic.Int64
 	b.SetParallelism(8)

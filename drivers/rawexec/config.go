@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"path/filepath"
 
 	"caravan/drivers"
 )
@@ -42,13 +41,7 @@ func parseConfig(config json.RawMessage) (taskConfig, error) {
 }
 
 func (c *taskConfig) check() error {
-	var errs []error
-	if c.Command == "" {
-		errs = append(errs, errors.New("config.command is required: name the program to run"))
-	}
-	if c.WorkDir != "" && !filepath.IsAbs(c.WorkDir) {
-		errs = append(errs, fmt.Errorf("config.work_dir must be an absolute path, not %q", c.WorkDir))
-	}
+	errs := []error{drivers.CheckCommand(c.Command, c.WorkDir)}
 	if c.OOMScoreAdj < 0 || c.OOMScoreAdj > maxOOMScoreAdj {
 		errs = append(errs, fmt.Errorf("config.oom_score_adj must be from 0 to %d, not %d", maxOOMScoreAdj, c.OOMScoreAdj))
 	}

@@ -17,6 +17,7 @@ import (
 	"caravan/drivers/drivertest"
 	"caravan/drivers/logs"
 	"caravan/drivers/supervisor"
+	"caravan/drivers/supervisor/supervisortest"
 	"caravan/internal/rig"
 	"caravan/model"
 )
@@ -26,7 +27,7 @@ func TestContract(t *testing.T) {
 }
 
 func TestStatusNamesTheLimits(t *testing.T) {
-	status := newNode(t, Settings{}).status()
+	status := newNode(t, Settings{}).Status()
 	limits := status.Attributes["driver.raw_exec.limits"]
 	drivertest.Equal(t, "says not enforced", strings.Contains(status.Description, "not enforced"), limits == "none")
 	if _, err := os.Stat("/sys/fs/cgroup/cgroup.controllers"); os.Geteuid() != 0 {
@@ -41,9 +42,9 @@ func TestEnvironment(t *testing.T) {
 		t.Setenv(name, "agent")
 	}
 	task := newNode(t, Settings{DeniedEnv: []string{"NODE_*"}}).Task(t, "")
-	task.Spec.Config = scriptWith("env | grep -E '=(agent|job)$' | sort", map[string]any{"denied_envvars": []string{"JOB_DENIES"}})
+	task.Spec.Config = supervisortest.ScriptWith("env | grep -E '=(agent|job)$' | sort", map[string]any{"denied_envvars": []string{"JOB_DENIES"}})
 	task.Spec.Env = []string{"SHADOWED=job", "NOMAD_TASK_NAME=job", "JOB_DENIES=job"}
-	drivertest.Equal(t, "variables", output(t, task), "NOMAD_TASK_NAME=job\nORDINARY=agent\nSHADOWED=job")
+	drivertest.Equal(t, "variables", supervisortest.Output(t, task), "NOMAD_TASK_NAME=job\nORDINARY=agent\nSHADOWED=job")
 }
 
 func TestInheritsNoDescriptorOrIgnoredSignal(t *testing.T) {
@@ -87,9 +88,9 @@ func TestOOMScore(t *testing.T) {
 	}
 	n := newNode(t, Settings{})
 	raised := n.Task(t, "")
-	raised.Spec.Config = scriptWith("cat "+path, map[string]any{"oom_score_adj": 1000})
-	drivertest.Equal(t, "score asked for", output(t, raised), "1000")
-	drivertest.Equal(t, "default score", output(t, n.Task(t, "cat "+path)), want)
+	raised.Spec.Config = supervisortest.ScriptWith("cat "+path, map[string]any{"oom_score_adj": 1000})
+	drivertest.Equal(t, "score asked for", supervisortest.Output(t, raised), "1000")
+	drivertest.Equal(t, "default score", supervisortest.Output(t, n.Task(t, "cat "+path)), want)
 }
 
 func TestCommandLookupAndFolder(t *testing.T) {
@@ -100,11 +101,11 @@ func TestCommandLookupAndFolder(t *testing.T) {
 		task := n.Task(t, "")
 		must(t, os.WriteFile(filepath.Join(task.Spec.AllocDir, file), []byte("#!/bin/sh\necho $PWD $@"), 0o644))
 		task.Spec.Config = fmt.Appendf(nil, `{"command": %q, "args": [1.5, true]}`, command)
-		drivertest.Equal(t, command, output(t, task), task.Spec.AllocDir+"/main 1.5 true")
+		drivertest.Equal(t, command, supervisortest.Output(t, task), task.Spec.AllocDir+"/main 1.5 true")
 	}
 	task := n.Task(t, "")
-	task.Spec.Config = scriptWith("pwd", map[string]any{"work_dir": "/proc"})
-	drivertest.Equal(t, "work_dir", output(t, task), "/proc")
+	task.Spec.Config = supervisortest.ScriptWith("pwd", map[string]any{"work_dir": "/proc"})
+	drivertest.Equal(t, "work_dir", supervisortest.Output(t, task), "/proc")
 }
 
 func TestRefusals(t *testing.T) {
@@ -140,7 +141,7 @@ func TestRefusals(t *testing.T) {
 			if failure, ok := errors.AsType[*drivers.StartError](err); !ok || failure.Retry || !strings.Contains(err.Error(), want) {
 				t.Fatalf("got %#v", err)
 			}
-			left, err := os.ReadDir(filepath.Join(n.dir, "state"))
+			left, err := os.ReadDir(filepath.Join(n.Dir, "state"))
 			must(t, err)
 			drivertest.Equal(t, "files left", len(left), 0)
 		})
@@ -154,7 +155,7 @@ func TestUser(t *testing.T) {
 	n := newNode(t, Settings{})
 	const report = "echo $(id -u) $(id -G) $HOME > /dev/stdout"
 	task := n.Task(t, "")
-	task.Spec.User, task.Spec.Config = "nobody", scriptWith(report+"; "+drivertest.Idle, map[string]any{"work_dir": "/"})
+	task.Spec.User, task.Spec.Config = "nobody", supervisortest.ScriptWith(report+"; "+drivertest.Idle, map[string]any{"work_dir": "/"})
 	task.Start()
 	task.AwaitOutput("ready")
 	want := nobody.Uid + " " + nobody.Gid + " " + nobody.HomeDir + "\n"
@@ -190,7 +191,7 @@ func TestNetworkAndCores(t *testing.T) {
 	want := fmt.Sprintf("%s\nCpus_allowed_list:\t%d\n", name, core)
 	drivertest.Equal(t, "task", task.Output(logs.Stdout), want+"ready\n")
 	drivertest.Equal(t, "exec", n.exec(task, report), want)
-	drivertest.Equal(t, "next task joins too", strings.Contains(output(t, n.Task(t, report)), name), false)
+	drivertest.Equal(t, "next task joins too", strings.Contains(supervisortest.Output(t, n.Task(t, report)), name), false)
 }
 
 func TestLimitsAndMembership(t *testing.T) {
@@ -203,9 +204,9 @@ func TestLimitsAndMembership(t *testing.T) {
 	for file, want := range map[string]map[string]string{
 		"cgroup v1": {"memory.limit_in_bytes": "50331648", "cpu.shares": "500"}, // new kernels drop its soft limit
 		"cgroup v2": {"memory.max": "50331648", "memory.low": "33554432", "cpu.weight": "50"},
-	}[n.status().Attributes["driver.raw_exec.limits"]] {
+	}[n.Status().Attributes["driver.raw_exec.limits"]] {
 		var got []byte
-		for _, tree := range n.cgroups() {
+		for _, tree := range n.Cgroups() {
 			if value, err := os.ReadFile(filepath.Join(tree, name, file)); err == nil {
 				got = value
 			}
@@ -225,7 +226,7 @@ func TestATaskDoesNotInheritAnothersPeakMemory(t *testing.T) {
 	n := newNode(t, Settings{})
 	n.needLimits()
 	const bufferMB = 3
-	output(t, n.Task(t, fmt.Sprintf("exec dd if=/dev/zero of=/dev/null bs=%dM count=1", bufferMB)))
+	supervisortest.Output(t, n.Task(t, fmt.Sprintf("exec dd if=/dev/zero of=/dev/null bs=%dM count=1", bufferMB)))
 	task := n.Task(t, "exec sleep 600")
 	task.Start()
 	stats, err := n.Driver.Stats(t.Context(), task.Spec.ID)
@@ -237,7 +238,7 @@ func TestATaskDoesNotInheritAnothersPeakMemory(t *testing.T) {
 
 func TestTheTreeIsProtectedAsMuchAsItsTasks(t *testing.T) {
 	n := newNode(t, Settings{})
-	if n.status().Attributes["driver.raw_exec.limits"] != "cgroup v2" {
+	if n.Status().Attributes["driver.raw_exec.limits"] != "cgroup v2" {
 		t.Skip("TestElsewhereOnCgroupV2 runs this")
 	}
 	start := func(memoryMB, maxMB int) *drivertest.Task {
@@ -248,7 +249,7 @@ func TestTheTreeIsProtectedAsMuchAsItsTasks(t *testing.T) {
 	}
 	expect := func(mb int) {
 		t.Helper()
-		low, err := os.ReadFile(filepath.Join(n.cgroups()[0], "memory.low"))
+		low, err := os.ReadFile(filepath.Join(n.Cgroups()[0], "memory.low"))
 		must(t, err)
 		drivertest.Equal(t, "the tree's memory.low", string(low), fmt.Sprintln(mb<<20))
 	}
@@ -264,11 +265,11 @@ func TestNoProcessIsLeft(t *testing.T) {
 	n := newNode(t, Settings{})
 	children := "sleep 600 & echo $!; (sleep 600 & echo $!); (setsid sleep 600 & echo $!); "
 	task := n.Task(t, children+"echo ready")
-	output(t, task)
+	supervisortest.Output(t, task)
 	pids := printedPIDs(task)
 	drivertest.Equal(t, "children", len(pids), strings.Count(children, "sleep"))
 	for _, pid := range pids {
-		drivertest.Equal(t, "a child is alive", alive(pid), false)
+		drivertest.Equal(t, "a child is alive", supervisortest.Alive(pid), false)
 	}
 }
 
@@ -280,5 +281,5 @@ func TestExecDoesNotWaitForWhatItLeaves(t *testing.T) {
 	_, err := fmt.Sscan(n.exec(task, "sleep 600 & echo $!"), &pid)
 	must(t, err)
 	must(t, n.Driver.Destroy(t.Context(), task.Spec.ID))
-	drivertest.Equal(t, "alive", alive(pid), false)
+	drivertest.Equal(t, "alive", supervisortest.Alive(pid), false)
 }

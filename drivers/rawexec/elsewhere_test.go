@@ -1,78 +1,13 @@
 package rawexec
 
 import (
-	"os"
-	"os/exec"
-	"path/filepath"
-	"runtime"
-	"strings"
-	"syscall"
 	"testing"
 
-	"caravan/drivers/drivertest"
-	"caravan/drivers/process"
-	"caravan/internal/rig"
+	"caravan/drivers/supervisor/supervisortest"
 )
 
 // These tests run the package's other tests again, where processes are held in other ways.
-const (
-	skipElsewhere = "-test.skip=Elsewhere"
-	nobodyID      = 65534
-)
 
-func TestElsewhereWithoutRoot(t *testing.T) {
-	t.Parallel()
-	rig.Slow(t)
-	rig.NeedRoot(t)
-	program, err := os.Open("/proc/self/exe") // its folder is closed to other users
-	must(t, err)
-	defer program.Close()
-	tests := exec.CommandContext(t.Context(), "/proc/self/fd/3", skipElsewhere)
-	tests.ExtraFiles, tests.Dir, tests.Env = []*os.File{program}, "/", []string{"PATH=" + process.DefaultPath}
-	tests.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: nobodyID, Gid: nobodyID}}
-	if report, err := tests.CombinedOutput(); err != nil {
-		t.Fatalf("%v\n%s", err, report)
-	}
-}
+func TestElsewhereWithoutRoot(t *testing.T) { supervisortest.RunWithoutRoot(t) }
 
-const guestInit = `#!/bin/busybox sh
-/bin/busybox --install -s /bin
-export PATH=/bin CI=true
-mount -t proc proc /proc
-mount -t sysfs sysfs /sys
-mount -t cgroup2 cgroup2 /sys/fs/cgroup
-mount -t devtmpfs dev /dev
-mkdir /dev/pts
-mount -t devpts devpts /dev/pts
-ln -s /proc/self/fd/1 /dev/stdout
-echo nobody:x:65534:65534::/nowhere:/bin/sh > /etc/passwd
-echo nogroup:x:65534: > /etc/group
-/tests ` + skipElsewhere + ` && echo ALL TESTS PASSED
-poweroff -f
-`
-
-func TestElsewhereOnCgroupV2(t *testing.T) {
-	t.Parallel()
-	rig.Slow(t)
-	kernel := os.Getenv("CARAVAN_TEST_KERNEL")
-	if kernel == "" {
-		rig.Missing(t, "the path of an amd64 Linux kernel in CARAVAN_TEST_KERNEL")
-	}
-	if runtime.GOARCH != "amd64" {
-		rig.Missing(t, "an amd64 machine")
-	}
-	qemu, busybox := rig.NeedProgram(t, "qemu-system-x86_64"), rig.NeedProgram(t, "busybox")
-	root, image := t.TempDir(), filepath.Join(t.TempDir(), "initramfs")
-	must(t, os.WriteFile(filepath.Join(root, "init"), []byte(guestInit), 0o755))
-	const pack = `CGO_ENABLED=0 go test -c -ldflags=-s -o "$1/tests" . && cd "$1" && chmod 755 . &&
-		mkdir bin dev etc proc sys tmp && cp "$2" bin/busybox && find . | "$2" cpio -o -H newc > "$3"`
-	if report, err := exec.CommandContext(t.Context(), "sh", "-c", pack, "sh", root, busybox, image).CombinedOutput(); err != nil {
-		t.Fatalf("%v\n%s", err, report)
-	}
-	console, err := exec.CommandContext(t.Context(), qemu, "-accel", "tcg", "-m", "768", "-nodefaults", "-nic", "none",
-		"-display", "none", "-serial", "stdio", "-no-reboot", "-kernel", kernel, "-initrd", image,
-		"-append", "console=ttyS0 loglevel=1 panic=-1").CombinedOutput()
-	t.Logf("%s", console)
-	must(t, err)
-	drivertest.Equal(t, "passed", strings.Contains(string(console), "ALL TESTS PASSED"), true)
-}
+func TestElsewhereOnCgroupV2(t *testing.T) { supervisortest.RunOnCgroupV2(t) }

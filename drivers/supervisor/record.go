@@ -45,11 +45,19 @@ type Record struct {
 	NetNS      string
 	Cores      []int
 	Cgroup     *cgroup.Ref
+	Isolation  *Isolation `json:",omitempty"`
 
 	Exit  *model.Exit
 	Ended time.Time
 	// Settled is set once no process is left and all output is in the log files.
 	Settled bool
+}
+
+// Isolation is what the exec driver must know of a run after its start.
+type Isolation struct {
+	Capabilities uint64   // one bit for each
+	VolumePaths  []string // in which commands are looked for
+	Resolver     *string  // the job's namespace, if the task asks the driver's resolver
 }
 
 // Process describes a process that runs as the task does.

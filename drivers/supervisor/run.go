@@ -2,8 +2,10 @@ package supervisor
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -26,6 +28,8 @@ type run struct {
 	pipes  []*logs.Pipe
 	// entry is held to read while a command is being started in the run, and shuts when the run ends.
 	entry sync.RWMutex
+	// killedFor is the signal that SIGKILL has stood in for, if any. See [process.Handle.EscapesSignal].
+	killedFor atomic.Int32
 
 	done  chan struct{}
 	final drivers.Run // set before done is closed
@@ -67,7 +71,20 @@ func (r *run) signal(signal syscall.Signal) error {
 	if r.main == nil {
 		return nil
 	}
-	return r.main.Signal(signal)
+	escapes, err := r.main.EscapesSignal(signal)
+	if escapes {
+		r.killedFor.CompareAndSwap(0, int32(signal))
+		signal = syscall.SIGKILL
+	}
+	return errors.Join(err, r.main.Signal(signal))
+}
+
+// asSignalled returns the exit that a process would have had, had it not been killed in place of being signalled.
+func (r *run) asSignalled(exit model.Exit) model.Exit {
+	if signal := int(r.killedFor.Load()); signal != 0 && exit == (model.Exit{Code: 128 + int(syscall.SIGKILL), Signal: int(syscall.SIGKILL)}) {
+		return model.Exit{Code: 128 + signal, Signal: signal}
+	}
+	return exit
 }
 
 func (r *run) kill(ctx context.Context) error {
@@ -78,6 +95,7 @@ func (r *run) kill(ctx context.Context) error {
 }
 
 func (r *run) finish(rec Record) {
+	rec.Exit = new(r.asSignalled(*rec.Exit)) // an earlier plugin may have collected it
 	r.final = rec.public()
 	close(r.done)
 }
@@ -101,7 +119,7 @@ func (s *Supervisor) supervise(r *run, rec Record) {
 	}
 	if rec.Exit == nil {
 		// This goes to disk before anything slow, since nobody can collect the status again.
-		rec.Exit, rec.Ended = new(r.collect()), time.Now()
+		rec.Exit, rec.Ended = new(r.asSignalled(r.collect())), time.Now()
 		s.save(rec)
 	}
 	r.entry.Lock() // for good

@@ -117,3 +117,18 @@ func (s *Supervisor) Tasks(ctx context.Context) ([]drivers.TaskID, error) {
 	defer s.mu.Unlock()
 	return slices.Collect(maps.Keys(s.runs)), nil
 }
+
+// Running returns the records, as they were at the start, of the runs that have not ended. It is empty if ctx ends first.
+func (s *Supervisor) Running(ctx context.Context) (records []Record) {
+	if await(ctx, s.ready) != nil {
+		return nil
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, r := range s.runs {
+		if r.running() {
+			records = append(records, r.record)
+		}
+	}
+	return records
+}

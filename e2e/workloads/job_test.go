@@ -48,13 +48,14 @@ func (j job) String() string {
 type task struct {
 	name   string // "main" if empty
 	image  string
+	driver string // raw_exec if empty, and there is no image
 	script string
 	config string // more HCL for the driver
 	more   string // more HCL for the task
 }
 
 func (t task) String() string {
-	driver, config := "raw_exec", t.config
+	driver, config := cmp.Or(t.driver, "raw_exec"), t.config
 	if t.image != "" {
 		driver, config = "docker", fmt.Sprintf("image = %q\n%s", t.image, t.config)
 	}

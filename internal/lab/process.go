@@ -64,12 +64,13 @@ func (p Process) list(name string) []string {
 // Signal sends it a signal, unless it has ended.
 func (p Process) Signal(signal syscall.Signal) { _ = syscall.Kill(p.PID, signal) }
 
-// RemoveCgroups removes the empty cgroups of one name from the top of each hierarchy, with all below them. Hosts
-// share the real machine's cgroups, so a power-off leaves behind those that a real one would clear.
-func RemoveCgroups(name string) (err error) {
+// RemoveCgroups removes the empty cgroups whose names have a prefix from the top of each hierarchy, with all below them.
+// Hosts share the real machine's cgroups, so a power-off leaves behind those that a real one would clear.
+func RemoveCgroups(prefix string) (err error) {
 	const mount = "/sys/fs/cgroup"
-	v1, _ := filepath.Glob(filepath.Join(mount, "*", name))
-	for _, top := range append(v1, filepath.Join(mount, name)) {
+	v1, _ := filepath.Glob(filepath.Join(mount, "*", prefix+"*"))
+	v2, _ := filepath.Glob(filepath.Join(mount, prefix+"*"))
+	for _, top := range append(v1, v2...) {
 		var dirs []string
 		_ = filepath.WalkDir(top, func(path string, entry fs.DirEntry, err error) error {
 			if err == nil && entry.IsDir() {

@@ -45,9 +45,14 @@ func enter(pid, kinds int) error {
 		return err
 	}
 	defer unix.Close(process)
+	return Join(process, kinds)
+}
+
+// Join moves the calling thread into the namespaces of the process that a pidfd refers to.
+func Join(pidfd, kinds int) error {
 	// A thread cannot change its mounts while it shares its root and working folder with the others.
 	if err := unix.Unshare(unix.CLONE_FS); err != nil {
 		return err
 	}
-	return unix.Setns(process, kinds)
+	return unix.Setns(pidfd, kinds)
 }

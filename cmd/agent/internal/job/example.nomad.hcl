@@ -27,14 +27,15 @@ job "example" {
     }
 
     task "greet" {
-      # raw_exec runs a program of the node. For a container, write instead:
+      # exec runs a program in isolation, as the user nobody. That takes an agent that runs as root: with any
+      # other, write "raw_exec", which isolates nothing. For a container, write instead:
       #   driver = "docker"
       #   config {
       #     image = "nginx:stable"
       #     ports = ["http"]
       #   }
       # and give the port above `to = 80`.
-      driver = "raw_exec"
+      driver = "exec"
 
       config {
         command = "/bin/sh"

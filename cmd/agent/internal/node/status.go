@@ -143,10 +143,12 @@ func allocsOn(ctx context.Context, c *verb.Call, id string) ([]*wire.AllocStub, 
 }
 
 func printFields(c *verb.Call, stub *nomad.NodeListStub, node *nomad.Node, brief wire.Node) {
-	var drivers []string
+	var drivers, absent []string
 	for _, name := range screen.Keys(node.Drivers) {
 		if d := node.Drivers[name]; d.Detected {
 			drivers = append(drivers, name+screen.If(!d.Healthy, " (unhealthy: "+d.HealthDescription+")"))
+		} else {
+			absent = append(absent, name+screen.If(d.HealthDescription != "", " ("+d.HealthDescription+")"))
 		}
 	}
 	table := c.Out.Table().
@@ -164,7 +166,7 @@ func printFields(c *verb.Call, stub *nomad.NodeListStub, node *nomad.Node, brief
 	if drain := node.DrainStrategy; drain != nil {
 		table.Field("Drain Deadline", cmp.Or(screen.When(drain.ForceDeadline), "none"))
 	}
-	table.Field("Drivers", strings.Join(drivers, ", ")).Print()
+	table.Field("Drivers", strings.Join(drivers, ", ")).Field("Absent Drivers", strings.Join(absent, ", ")).Print()
 }
 
 func printHealth(c *verb.Call, node *nomad.Node, brief wire.Node) {
