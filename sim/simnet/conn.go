@@ -34,6 +34,18 @@ type segment struct {
 	due  time.Time // zero while it is held
 }
 
+// filling returns the segment that has been written at this very instant, or nil.
+//
+// It may hold the header of one of yamux's frames, with the body yet to be written. yamux waits for a body with a mutex
+// held, and the clock of a bubble stands still while any goroutine waits for a mutex. So whatever happens to the rest
+// of such a segment must happen to all of it, or the world hangs.
+func (p *pipe) filling() *segment {
+	if last := len(p.segments) - 1; last >= 0 && p.segments[last].sent.Equal(time.Now()) {
+		return &p.segments[last]
+	}
+	return nil
+}
+
 func (p *pipe) send(s segment, delay time.Duration) {
 	n := p.From.network
 	s.sent = time.Now()
@@ -46,6 +58,9 @@ func (p *pipe) send(s segment, delay time.Duration) {
 		return
 	default:
 		s.due = s.sent.Add(delay)
+	}
+	if before := p.filling(); before != nil {
+		before.due = s.due
 	}
 	p.segments = append(p.segments, s)
 	if len(p.segments) == 1 {
@@ -150,15 +165,15 @@ func (c *conn) Write(data []byte) (int, error) {
 	n.traffic.Bytes += len(data)
 	p.To.traffic.Bytes += len(data)
 	// What is written at one instant travels together, unless a cut has come in between.
-	if last := len(p.segments) - 1; last >= 0 && p.segments[last].sent.Equal(time.Now()) && (!p.heldSince.IsZero() || n.carries(p.Path)) {
-		p.segments[last].data = append(p.segments[last].data, data...)
+	if last := p.filling(); last != nil && (!p.heldSince.IsZero() || n.carries(p.Path)) {
+		last.data = append(last.data, data...)
 	} else {
 		n.traffic.Messages++
 		p.To.traffic.Messages++
 		p.send(segment{data: slices.Clone(data)}, n.delay())
 	}
 	if p.From.resets > 0 && n.random.Float64() < p.From.resets {
-		c.reset()
+		time.AfterFunc(time.Nanosecond, c.reset) // once the segment is full
 	}
 	return len(data), nil
 }
@@ -166,6 +181,11 @@ func (c *conn) Write(data []byte) (int, error) {
 // reset breaks the connection at this end now. What is on its way to the other is lost, or late.
 func (c *conn) reset() {
 	n, p := c.owner.host.network, c.out
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if c.err != nil {
+		return
+	}
 	late := time.Duration(n.random.Int64N(int64(latest)))
 	if n.random.IntN(2) == 0 {
 		p.segments, late = nil, 0
@@ -193,7 +213,7 @@ func (c *conn) close(powerLost bool) {
 		return
 	case powerLost:
 		c.in.forgotten, c.out.heldSince = true, time.Time{}
-		c.out.segments = slices.DeleteFunc(c.out.segments, func(s segment) bool { return s.due.IsZero() })
+		c.out.segments = slices.DeleteFunc(c.out.segments, func(s segment) bool { return s.due.IsZero() || s.sent.Equal(time.Now()) })
 		delete(n.held, c.out)
 	default:
 		c.out.send(segment{end: io.EOF}, n.delay())
