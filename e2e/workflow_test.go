@@ -53,3 +53,19 @@ func TestAPreStopActionRunsFirstAndDelaysNoStop(t *testing.T) {
 	harness.Must(t, harness.Equal(strings.Join(c.Lines("quick"), " "), "action signal"))
 	harness.Must(t, harness.Contains(strings.Join(c.Lines("hung"), " "), "action"))
 }
+
+func TestOneFileHoldsAMigrationAndItsService(t *testing.T) {
+	t.Parallel()
+	c := harness.Loopback(t, 1).Start()
+	version := func(v string) string {
+		migration := "group \"migrate\" {\nupdate { min_healthy_time = \"100ms\" }\n" + harness.Task("idle", harness.Idle, "") + "\n" +
+			harness.Task("migrate", "sleep 0.5; echo migrate"+v+" >> $OUT/log", `lifecycle { hook = "prestart" }`) + "\n}"
+		return harness.Job{ID: "web", Script: "echo web" + v + " >> $OUT/log; " + harness.Idle, Job: migration, Group: `meta { caravan_after = "migrate" }`}.String()
+	}
+	c.Nodes[0].RunJob(version("1"))
+	harness.Must(t, harness.Contains(c.Nodes[0].TryJob("plan", version("2")).Stdout, `it waits for group "migrate"`))
+	c.Nodes[0].RunJob(version("2"))
+	harness.Until(t, "both versions, in order", func() error {
+		return harness.Equal(strings.Join(c.Lines("log"), " "), "migrate1 web1 migrate2 web2")
+	})
+}

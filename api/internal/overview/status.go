@@ -102,7 +102,7 @@ func (j Job) failing() bool {
 }
 
 func (j Job) troubled() bool {
-	return j.failing() || !j.Stopped && (len(j.Ledger.Waiting) > 0 || j.Ledger.TickHeld != "" || j.Deployment == model.DeploymentFailed)
+	return j.failing() || !j.Stopped && (slices.ContainsFunc(j.Ledger.Waiting, needsAttention) || j.Ledger.TickHeld != "" || j.Deployment == model.DeploymentFailed)
 }
 
 func compareJobs(a, b Job) int {
@@ -140,12 +140,14 @@ func (o *Overview) waiting() (waiting []wire.Waiting) {
 		for _, short := range job.Ledger.Waiting {
 			waiting = append(waiting, wire.Waiting{
 				Namespace: job.Key.Namespace, JobID: job.Key.ID, Group: short.Group, Count: short.Count,
-				Held: short.Held != "", Reason: cmp.Or(short.Held, problem.WhyUnplaced(short)),
+				Held: short.Held != "" && short.Gate == "", Reason: cmp.Or(short.Held, problem.WhyUnplaced(short)),
 			})
 		}
 	}
 	return waiting
 }
+
+func needsAttention(short model.Shortfall) bool { return !short.Gate.Routine() }
 
 func compareWaiting(a, b wire.Waiting) int {
 	return cmp.Or(before(a.Held, b.Held),
