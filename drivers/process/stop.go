@@ -84,7 +84,9 @@ func isStopped(pid int) bool {
 	for _, thread := range threads {
 		stat, err := ReadKernelFile(fmt.Sprintf("/proc/%d/task/%s/stat", pid, thread.Name()))
 		// The state follows the program's name, which is in parentheses and may hold some itself.
-		if after := strings.Fields(stat[strings.LastIndexByte(stat, ')')+1:]); err == nil && len(after) > 0 && !strings.Contains("TtZX", after[0]) {
+		after := strings.Fields(stat[strings.LastIndexByte(stat, ')')+1:])
+		const stoppedOrDead = "TtZX"
+		if err == nil && len(after) > 0 && !strings.ContainsAny(after[0], stoppedOrDead) {
 			return pid == os.Getpid()
 		}
 	}
