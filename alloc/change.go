@@ -18,11 +18,12 @@ type change struct {
 	mode    model.ChangeMode
 	signal  string
 	script  *model.Script
-	splay   time.Duration
+	// The task is told after the delay, and a random part of the splay.
+	delay, splay time.Duration
 }
 
 func templateChange(spec model.Template) change {
-	return change{spec.Destination, "A template", spec.ChangeMode, spec.ChangeSignal, spec.ChangeScript, spec.Splay}
+	return change{spec.Destination, "A template", spec.ChangeMode, spec.ChangeSignal, spec.ChangeScript, 0, spec.Splay}
 }
 
 func templateChanges(specs []model.Template) (changes []change) {
@@ -62,7 +63,7 @@ func (p pendingChanges) with(changed change, now time.Time, chance float64) pend
 		return p
 	}
 	if p.at.IsZero() {
-		p.at, p.subject = now.Add(time.Duration(chance*float64(changed.splay))), changed.subject
+		p.at, p.subject = now.Add(changed.delay+time.Duration(chance*float64(changed.splay))), changed.subject
 	}
 	return p
 }

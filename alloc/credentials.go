@@ -116,7 +116,7 @@ func (c changeHandler) followCredentials(t *task, setup *taskSetup) {
 }
 
 func tokenChange(replaced credentials.Change) change {
-	return change{key: replaced.Name, subject: replaced.Name, mode: replaced.Mode, signal: replaced.Signal}
+	return change{key: replaced.Name, subject: replaced.Name, mode: replaced.Mode, signal: replaced.Signal, delay: replaced.Delay}
 }
 
 func tokenChanges(replaced []credentials.Change) (changes []change) {

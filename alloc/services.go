@@ -84,11 +84,13 @@ func (r *serviceRegistry) list(spec *model.ServiceSpec) error {
 	}
 	s := &service{spec: spec, of: r.alloc, instance: instance}
 	r.listed = append(r.listed, s)
+	checkEnv := taskenv.New(r.scopeOf(r.task(spec.Task))) // a check may send a token, as only its name is reported
 	for _, declared := range spec.Checks {
-		resolved, err := place.check(env, declared)
+		resolved, err := place.check(checkEnv, declared)
 		if err != nil {
 			return err
 		}
+		resolved.check.Name = env.Expand(declared.Name)
 		s.monitors = append(s.monitors, r.monitor(instance.ID, resolved))
 	}
 	return nil

@@ -44,3 +44,11 @@ func TestEveryHolderOfTheKeyIsTheSameAuthority(t *testing.T) {
 		}
 	}
 }
+
+// Verifiers hold the public key, and nodes of different releases must sign with the same one.
+func TestSigningKeyOfAClusterKeyNeverChanges(t *testing.T) {
+	ring := must(ParseKeyring(strings.Repeat("A", 43) + "="))
+	if got := ring.SigningKey().N.Text(16)[:24]; got != "b10f8245aeda3c7d0989b626" {
+		t.Errorf("its modulus begins %s", got)
+	}
+}

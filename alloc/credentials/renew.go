@@ -9,6 +9,10 @@ import (
 	"caravan/model"
 )
 
+// secretsDelay lets templates follow a new Vault token. Their leases end with the old one and are read anew, so without
+// it a task would be restarted for the token, and a moment later again for its database login.
+const secretsDelay = 500 * time.Millisecond
+
 // replacement is a token that a running task is to be given.
 type replacement struct {
 	Change
@@ -28,11 +32,11 @@ func (s *Set) Changes() (changes []Change) {
 }
 
 func (s *Set) vaultChange() Change {
-	return Change{"The Vault token", s.task.Spec.Vault.ChangeMode, s.task.Spec.Vault.ChangeSignal}
+	return Change{"The Vault token", s.task.Spec.Vault.ChangeMode, s.task.Spec.Vault.ChangeSignal, secretsDelay}
 }
 
 func identityChange(spec model.WorkloadIdentity) Change {
-	return Change{"The identity " + spec.Name, spec.ChangeMode, spec.ChangeSignal}
+	return Change{"The identity " + spec.Name, spec.ChangeMode, spec.ChangeSignal, 0}
 }
 
 // Next blocks until it has replaced some tokens, which it returns, or until Waits differs from known. Its errors are

@@ -46,6 +46,8 @@ type Change struct {
 	Name   string
 	Mode   model.ChangeMode
 	Signal string
+	// Delay is how long to wait before the task is told.
+	Delay time.Duration
 }
 
 // Set holds the credentials of one task. Issue or Resume comes first, and then Next, from one goroutine at a time.

@@ -35,8 +35,6 @@ func (l lease) lasting(asked time.Time, ttl time.Duration) lease {
 	if l.Renewable {
 		earliest = 0.5
 	}
-	// The times are stored, and must count the hours for which the machine sleeps.
-	asked = asked.Round(0)
 	l.Expires, l.Due = asked.Add(ttl), asked.Add(portion(ttl, earliest, earliest+0.15))
 	return l
 }

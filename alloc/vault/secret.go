@@ -15,6 +15,9 @@ import (
 // rereadEvery is the longest that a change to a secret without a lease goes unseen. Vault tells nobody of one.
 const rereadEvery = 5 * time.Minute
 
+// readerPatience is how long a secret from an earlier session waits for its readers.
+const readerPatience = time.Minute
+
 // heldSecret is what is known of one query.
 type heldSecret struct {
 	Query  Query
@@ -65,6 +68,9 @@ func (s *Session) Watch(query Query, changed func()) (stop func()) {
 	defer s.mu.Unlock()
 	watched := s.addSecret(heldSecret{Query: query})
 	watched.readers[&changed] = struct{}{}
+	if watched.Asked {
+		watched.wake.Ring()
+	}
 	return func() {
 		s.mu.Lock()
 		defer s.mu.Unlock()
@@ -98,6 +104,11 @@ func (s *Session) Answer(query Query) Answer {
 
 // keepSecret reads a secret, renews its lease, and reads it anew when that can go on no longer.
 func (s *Session) keepSecret(kept *secret) {
+	// A secret from an earlier session has no readers until the templates have been rendered again. If it fell due while
+	// the agent was down, it would be dropped as unread, and a write would then be made a second time.
+	if kept.Asked && !kept.Lease.Renewable {
+		sleep(s.ctx, time.Now().Add(readerPatience), kept.wake)
+	}
 	pauses := newPauses()
 	for s.ctx.Err() == nil {
 		held, token := kept.heldSecret, s.Token()
@@ -194,7 +205,7 @@ func leaseOf(answer *api.Secret, asked time.Time) lease {
 		granted = newLease(asked, seconds(answer.Auth.LeaseDuration), answer.Auth.Renewable)
 	case answer.LeaseID != "":
 		granted = newLease(asked, seconds(answer.LeaseDuration), answer.Renewable)
-	case answer.Data["expiration"] != nil && answer.Data["serial_number"] != nil: // a certificate that has just been issued
+	case answer.LeaseDuration == 0 && answer.Data["expiration"] != nil && answer.Data["serial_number"] != nil: // a new certificate
 		number, _ := answer.Data["expiration"].(json.Number)
 		expiration, _ := number.Int64()
 		granted = newLease(asked, time.Unix(expiration, 0).Sub(asked), false)

@@ -44,7 +44,8 @@ func newSite(tb testing.TB) *site {
 		listener "tcp" {
 			address     = "127.0.0.1:8200"
 			tls_disable = true
-		}`))
+		}
+		listener "unix" { address = "`+s.socket()+`" }`))
 	s.process = s.serve(tb, server)
 	s.Config = fmt.Sprintf(`vault {
 		enabled = true
@@ -87,6 +88,8 @@ func newSite(tb testing.TB) *site {
 	s.write(tb, "sys/mounts/kv", values{"type": "kv", "options": values{"version": "2"}})
 	return s
 }
+
+func (s *site) socket() string { return filepath.Join(s.cluster.Dir, "vault.sock") }
 
 type values = map[string]any
 
