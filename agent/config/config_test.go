@@ -78,7 +78,7 @@ func TestWhatIsGivenAppliesAndTheRestKeepsItsDefault(t *testing.T) {
 	if got := c.Client.Reserved.Ports.Value(); !slices.Equal(got, []model.PortRange{{Min: 22, Max: 22}, {Min: 8000, Max: 8080}}) {
 		t.Errorf("the reserved ports are %v", got)
 	}
-	if got := c.Client.GC().MaxAge; got != 24*time.Hour {
+	if got := c.Client.GC().MaxAge; got != 7*24*time.Hour {
 		t.Errorf("gc_max_age is %v", got)
 	}
 }
