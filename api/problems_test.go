@@ -70,3 +70,24 @@ func TestAReceiverIsAddedTestedAndRemovedWithoutShowingItsURL(t *testing.T) {
 	n.expect(http.StatusOK, "", http.MethodDelete, path, nil)
 	n.expect(http.StatusNotFound, "receiver ops", http.MethodPut, wire.Path(wire.ReceiverTestPath, "ops"), struct{}{})
 }
+
+func TestAnAutoRevertIsToldWithItsCause(t *testing.T) {
+	n := start(t, 1)[0]
+	update := parts{group: `restart { attempts = 0 }
+		update {
+			auto_revert       = true
+			min_healthy_time  = "1s"
+			healthy_deadline  = "1m"
+			progress_deadline = "0s"
+		}`}
+	n.run(shellFile("web", "exec sleep 1000", update))
+	n.awaitWebDeployed(0)
+	n.run(shellFile("web", "exit 9", update))
+	n.awaitWebDeployed(2)
+	problems := get[wire.Why](n.client, wire.Path(wire.WhyPath, "web")).Problems
+	if len(problems) != 1 || problems[0].Code != problem.RolloutReverted || !strings.Contains(problems[0].Problem, "Exit Code: 9") {
+		t.Fatalf("job why has %+v", problems)
+	}
+	n.expect(http.StatusOK, "", http.MethodPut, wire.Path(wire.AcknowledgePath, problems[0].ID), struct{}{})
+	equal(t, "acknowledged problems", get[wire.Status](n.client, wire.StatusPath).Acknowledged, 1)
+}

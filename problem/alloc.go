@@ -30,7 +30,8 @@ type trouble struct {
 
 // troubles returns at most one for each alloc that speaks for its place in the job.
 func (f *finder) troubles(job *model.Job) (troubles []trouble) {
-	for _, outcome := range f.outcomes(job, mayBeTroubled) {
+	allocs := f.state.Allocs(job.Key)
+	for _, outcome := range f.outcomes(job, allocs, mayBeTroubled) {
 		a := outcome.Alloc
 		if status := a.Status(f.state.Node(a.Node), f.now); status == model.AllocLost || status == model.AllocUnknown {
 			continue // the problem is its node's
@@ -46,7 +47,7 @@ func (f *finder) troubles(job *model.Job) (troubles []trouble) {
 			}
 		}
 	}
-	for _, a := range f.state.Allocs(job.Key) {
+	for _, a := range allocs {
 		f.droppedOutput(job, a)
 	}
 	return troubles

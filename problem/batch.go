@@ -21,7 +21,7 @@ func endedBadly(a *model.Alloc) bool { return a.Ended() && a.Cause() != model.Ca
 
 // batchOutcome finds the work of a batch job that has ended undone and will not be retried, and reports whether there is any.
 func (f *finder) batchOutcome(job *model.Job, subject model.Subject) (found bool) {
-	for _, outcome := range f.outcomes(job, endedBadly) {
+	for _, outcome := range f.outcomes(job, f.state.Allocs(job.Key), endedBadly) {
 		if !outcome.Final {
 			continue
 		}

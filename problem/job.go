@@ -131,8 +131,7 @@ func (f *finder) culprit(failed *model.Deployment, troubles []trouble) (model.Pr
 }
 
 // outcomes leaves the work of sorting allocs into their places undone for the many jobs with nothing amiss.
-func (f *finder) outcomes(job *model.Job, amiss func(*model.Alloc) bool) []scheduler.Outcome {
-	allocs := f.state.Allocs(job.Key)
+func (f *finder) outcomes(job *model.Job, allocs []*model.Alloc, amiss func(*model.Alloc) bool) []scheduler.Outcome {
 	if !slices.ContainsFunc(allocs, amiss) {
 		return nil
 	}

@@ -90,7 +90,22 @@ type finder struct {
 // finding is a problem, and how many allocs or launches besides the one that it names have the same.
 type finding struct {
 	model.Problem
+	part   string
 	others int
+}
+
+// complete returns the problem with what its code declares.
+func (found *finding) complete() model.Problem {
+	p := found.Problem
+	if declared, ok := declarationOf(p.Code); ok {
+		_, name, _ := strings.Cut(p.Subject.Name, " ")
+		words := strings.NewReplacer("JOB", jobArguments(p.Subject.JobKey()), "NAME", name, "PROBLEM", string(p.ID), "PART", model.Short(found.part))
+		p.Critical, p.Remedy = declared.critical, cmp.Or(p.Remedy, words.Replace(declared.remedy))
+	}
+	if found.others > 0 {
+		p.Cause += fmt.Sprintf(" (and %d more like it)", found.others)
+	}
+	return p
 }
 
 func newFinder(state State, now time.Time) *finder {
@@ -103,20 +118,12 @@ func idOf(code model.ProblemCode, subject model.Subject, part string) model.Prob
 	return model.ProblemID(hex.EncodeToString(sum[:6]))
 }
 
-// add notes a problem, and fills in what its code declares. A hundred replicas that crash alike are one problem, which
-// names the first of them.
+// add notes a problem. A hundred replicas that crash alike are one problem, which names the first of them.
 func (f *finder) add(part string, p model.Problem) {
 	p.ID = idOf(p.Code, p.Subject, part)
-	if declared, ok := declarationOf(p.Code); ok {
-		p.Critical = declared.critical
-		p.Remedy = cmp.Or(p.Remedy, strings.NewReplacer(
-			"JOB", jobArguments(p.Subject.JobKey()), "NAME", p.Subject.Name[strings.IndexByte(p.Subject.Name, ' ')+1:],
-			"PROBLEM", string(p.ID), "PART", model.Short(part),
-		).Replace(declared.remedy))
-	}
 	held := f.found[p.ID]
 	if held == nil {
-		f.found[p.ID] = &finding{Problem: p}
+		f.found[p.ID] = &finding{Problem: p, part: part}
 		return
 	}
 	held.others++
@@ -151,10 +158,7 @@ func (f *finder) acknowledged(id model.ProblemID, occurrence string) bool {
 func (f *finder) findings() Findings {
 	problems := make([]model.Problem, 0, len(f.found))
 	for _, found := range f.found {
-		p := found.Problem
-		if found.others > 0 {
-			p.Cause += fmt.Sprintf(" (and %d more like it)", found.others)
-		}
+		p := found.complete()
 		p.Acknowledged = f.acknowledged(p.ID, p.Occurrence)
 		problems = append(problems, p)
 	}

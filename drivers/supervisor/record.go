@@ -49,6 +49,8 @@ type Record struct {
 
 	Exit  *model.Exit
 	Ended time.Time
+	// PeakMemory is set for a run that was killed for memory.
+	PeakMemory uint64
 	// Settled is set once no process is left and all output is in the log files.
 	Settled bool
 }
@@ -80,7 +82,7 @@ func (r *Record) Marker() string {
 }
 
 func (r *Record) public() drivers.Run {
-	return drivers.Run{Number: r.Number, Started: r.Started, Exit: r.Exit, Ended: r.Ended}
+	return drivers.Run{Number: r.Number, Started: r.Started, Exit: r.Exit, Ended: r.Ended, PeakMemory: r.PeakMemory}
 }
 
 // Write overwrites the record in place. It does not sync: what loses the page cache ends the task too.

@@ -120,6 +120,10 @@ func (s *Supervisor) supervise(r *run, rec Record) {
 	if rec.Exit == nil {
 		// This goes to disk before anything slow, since nobody can collect the status again.
 		rec.Exit, rec.Ended = new(r.asSignalled(r.collect())), time.Now()
+		if rec.Exit.OOMKilled {
+			usage, _ := r.cgroup.Usage() // a kernel that keeps no peak gives zero
+			rec.PeakMemory = usage.PeakMemory
+		}
 		s.save(rec)
 	}
 	r.entry.Lock() // for good
