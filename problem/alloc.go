@@ -62,11 +62,15 @@ func mayBeTroubled(a *model.Alloc) bool {
 		return true
 	}
 	for i := range a.Report.Tasks {
-		if task := &a.Report.Tasks[i]; task.Failures != nil || len(task.Waits) > 0 {
+		if task := &a.Report.Tasks[i]; len(task.Waits) > 0 || task.Failures != nil && isAlarming(task.Failures) {
 			return true
 		}
 	}
 	return a.Motive == model.MotiveReschedule || slices.ContainsFunc(a.Report.Services, func(s model.ServiceInstance) bool { return !s.Healthy() })
+}
+
+func isAlarming(series *model.Failures) bool {
+	return series.Count >= loopFailures || series.OutOfMemory
 }
 
 func (f *finder) where(a *model.Alloc) string { return a.Name() + " on node " + f.nodeName(a.Node) }
@@ -171,7 +175,7 @@ func (f *finder) series(a *model.Alloc) (series failedTask, latest *model.Alloc)
 // failing finds a task that was killed for memory or keeps failing, until it has run for long enough to count as mended.
 func (f *finder) failing(a *model.Alloc) model.Problem {
 	series, latest := f.series(a)
-	if latest == nil || series.Count < loopFailures && !series.OutOfMemory {
+	if latest == nil || !isAlarming(series.Failures) {
 		return model.Problem{}
 	}
 	p := model.Problem{Code: CrashLoop, Since: series.First, Alloc: latest.ID, Task: series.name}
