@@ -70,29 +70,22 @@ func LastSuccess(state State, parent *model.Job, now time.Time) time.Time {
 	return time.Time{}
 }
 
-// Telling reports whether a launch is one that its periodic parent is judged by: the latest with a result, or the latest
-// success. Collecting those would make a weekly backup's failure clear by itself after two days.
-func Telling(state State, launch model.JobKey, now time.Time) bool {
-	job := state.Job(launch)
-	if job == nil || job.Parent == "" {
-		return false
+// LaunchesToKeep returns those that a periodic job is judged by: the latest with a result, and the latest success. Were
+// they collected, a weekly backup's failure would clear by itself after two days. The job may be nil.
+func LaunchesToKeep(state State, parent *model.Job, now time.Time) (ids []string) {
+	if parent == nil || !parent.Scheduled() {
+		return nil
 	}
-	if parent := state.Job(job.ParentKey()); parent == nil || !parent.Scheduled() {
-		return false
-	}
-	f, judged := newFinder(state, now), false
-	for _, child := range newestFirst(state.Children(job.ParentKey())) {
+	f := newFinder(state, now)
+	for _, child := range newestFirst(state.Children(parent.Key)) {
 		if !succeeded(state, child, now).IsZero() {
-			return child.Key == launch
+			return append(ids, child.Key.ID)
 		}
-		if !judged && !child.Stopped && f.batchOutcome(child, model.Subject{}) {
-			if child.Key == launch {
-				return true
-			}
-			judged = true
+		if ids == nil && !child.Stopped && f.batchOutcome(child, model.Subject{}) {
+			ids = append(ids, child.Key.ID)
 		}
 	}
-	return false
+	return ids
 }
 
 // succeeded returns when a batch job ended with all its work done, or zero.

@@ -216,10 +216,8 @@ func TestAScheduleIsJudgedByItsLatestResult(t *testing.T) {
 	launches = append(launches, w.launch(w.ended(model.CauseTaskFailed)), w.launch())
 	w.expect("batch-failed job backup")
 	w.store.Read(func(v *store.View) {
-		for i, launch := range launches {
-			if want := i == 1 || i == 3; Telling(v, launch, w.now) != want {
-				t.Errorf("launch %d: want it telling: %v", i, want)
-			}
+		if diff := cmp.Diff([]string{launches[3].ID, launches[1].ID}, LaunchesToKeep(v, v.Job(launches[0].Family()), w.now)); diff != "" {
+			t.Error(diff)
 		}
 	})
 	w.wait(time.Hour)

@@ -1,6 +1,7 @@
 package steward
 
 import (
+	"slices"
 	"time"
 
 	"caravan/gc"
@@ -81,12 +82,14 @@ func (t *transition) collect(sn *snapshot, ledger *model.Ledger, retention gc.Re
 		}
 	}
 
-	for _, id := range children {
+	// A person who asks to collect everything gets that.
+	kept := func(id string) bool { return retention == t.retention && slices.Contains(sn.keptLaunches, id) }
+	for _, id := range slices.DeleteFunc(children, kept) {
 		t.write(erase, &model.Job{Key: model.JobKey{Namespace: key.Namespace, ID: id}})
 	}
 	if expired.Job && sn.Job.Parent == "" && sn.Job.Type.Finishes() {
 		t.then = jobExpired{sn.premise}
-	} else if expired.Job {
+	} else if expired.Job && !kept(key.ID) {
 		t.write(erase, sn.Job)
 	}
 	for _, id := range expired.Allocs {

@@ -6,6 +6,7 @@ import (
 
 	"caravan/cluster"
 	"caravan/model"
+	"caravan/problem"
 	"caravan/scheduler"
 	"caravan/store"
 )
@@ -21,6 +22,8 @@ type snapshot struct {
 	evaluations []*model.Evaluation
 	ticks       []*model.Tick
 	children    int
+	// keptLaunches has the IDs of the launches, of this job or of its parent, that outlast their retention.
+	keptLaunches []string
 }
 
 // gather reads the records of a job, with any version as the current one.
@@ -59,6 +62,11 @@ func (t *transition) read(job *model.Job) *snapshot {
 	sn := gather(job, t.input, t.random.Uint64())
 	sn.held = t.terms[job.Key.Family()]
 	sn.Authority = authority(sn.held, t.waived, t.standing)
+	if job.Parent == "" || job.Periodic != nil {
+		sn.keptLaunches = problem.LaunchesToKeep(t.view, job, t.now)
+	} else if t.now.Sub(job.SubmitTime) >= t.retention.DeadJobs {
+		sn.keptLaunches = problem.LaunchesToKeep(t.view, t.view.Job(job.ParentKey()), t.now)
+	}
 	confirmed := map[model.AllocID]bool{}
 	for _, a := range sn.Allocs {
 		if sn.confirmed(a.Placement) {
