@@ -169,7 +169,9 @@ func (c changeHandler) applyDue() {
 func (c changeHandler) apply(t *task) {
 	owed := t.pending
 	t.pending = pendingChanges{}
-	if owed.restart {
+	if owed.restart && !c.mayRestartForChange(t) {
+		t.pending = pendingChanges{at: owed.at, restart: true, subject: owed.subject} // its signals and scripts do not wait
+	} else if owed.restart {
 		c.addEvent(t, EventRestartSignaled, "%s with change_mode restart has changed", owed.subject)
 		c.killer.beginKill(t, killedForTemplates)
 		return

@@ -18,6 +18,7 @@ type checkMonitor struct {
 
 	settled  model.CheckResult // as of the last change of status, which is what other nodes are told
 	latest   model.CheckResult
+	probedAt time.Time
 	failures failuresInARow
 	stop     context.CancelFunc
 }
@@ -91,6 +92,7 @@ func (r *serviceRegistry) scriptRunner(name string) func(context.Context, []stri
 }
 
 func (r *serviceRegistry) probed(m *checkMonitor, reading check.Reading) {
+	m.probedAt = r.now
 	m.latest.Output, m.latest.StatusCode = reading.Probe.Output, reading.Probe.StatusCode
 	if reading.Status != m.settled.Status {
 		m.latest.Status, m.latest.Since = reading.Status, r.now

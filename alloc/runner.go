@@ -37,6 +37,7 @@ type order struct {
 	alloc *model.Alloc
 	stop  model.Stop
 	halt  bool
+	turn  int
 }
 
 // NewRunner returns the runner of an alloc that has been accepted and has not ended. Its Report is the first,
@@ -73,6 +74,9 @@ func (r *Runner) Stop(stop model.Stop) {
 // Halt stops the tasks gracefully because the machine is going off, after which Run returns. An unfinished
 // batch alloc ends as interrupted. A service or system alloc does not end: its next runner starts it again.
 func (r *Runner) Halt() { r.orders.give(func(o *order) { o.halt = true }) }
+
+// GiveTurn lets the alloc go ahead with the restart that its report asks for under that number.
+func (r *Runner) GiveTurn(turn int) { r.orders.give(func(o *order) { o.turn = turn }) }
 
 // HasWatched reports whether a task of the alloc has been running under this runner.
 func (r *Runner) HasWatched() bool { return r.supervisor.hasWatched.Load() }
@@ -168,6 +172,7 @@ func (r *Runner) advance() {
 	r.starter.startDue()
 	r.services.unlistOld()
 	judgeHealth(r.state)
+	judgeRestart(r.state, r.services.listed)
 	signals := r.killer.dueSignals()
 	r.note.save()
 	r.publish()
@@ -186,7 +191,7 @@ func (r *Runner) obey(o order) {
 			t.spec = cmp.Or(a.GroupSpec().Task(t.id.Name), t.spec)
 		}
 	}
-	r.noDelay = o.stop.NoDelay
+	r.noDelay, r.turnGiven = o.stop.NoDelay, o.turn
 	if o.stop.Cause != "" {
 		r.end(o.stop.Cause)
 	}

@@ -31,6 +31,8 @@ type state struct {
 	halting bool
 	// judgedSince is when the wait for the present verdict on the alloc's health began.
 	judgedSince time.Time
+	// turnGiven is the latest turn to restart that the alloc has been given.
+	turnGiven int
 	// endPause is set while the tasks are paused.
 	endPause context.CancelCauseFunc
 }

@@ -91,11 +91,16 @@ func judgeHealth(s *state) {
 	s.report.Health = model.Health{Verdict: reached, Deployment: s.alloc.Deployment, Time: s.now}
 }
 
-func explainUnhealthy(s *state, rule model.HealthRule, well wellness) {
-	why := well.trouble
-	if why == "" {
-		why = fmt.Sprintf("it has not been well for the min_healthy_time of %v", rule.MinTime)
+// whyNot says why an alloc is not healthy at its deadline.
+func (w wellness) whyNot(rule model.HealthRule) string {
+	if w.trouble == "" {
+		return fmt.Sprintf("it has not been well for the min_healthy_time of %v", rule.MinTime)
 	}
+	return w.trouble
+}
+
+func explainUnhealthy(s *state, rule model.HealthRule, well wellness) {
+	why := well.whyNot(rule)
 	for _, t := range s.tasks {
 		if t.stage != dead && t.spec.Hook != model.Poststop {
 			s.addEvent(t, EventUnhealthy, "The alloc is not healthy by its deadline of %v: %s", rule.Deadline, why)

@@ -19,6 +19,9 @@ func TestMain(m *testing.M) {
 	if err := flag.Set("test.parallel", "6"); err != nil {
 		panic(err)
 	}
+	if database := os.Getenv(databaseVariable); database != "" {
+		runReplica(database)
+	}
 	os.Exit(harness.Main(m))
 }
 

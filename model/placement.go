@@ -45,11 +45,13 @@ type Placement struct {
 
 	Deployment DeploymentID
 	Canary     bool
-	// Amended is set once the alloc has been updated in place or promoted. Its node may have missed that, so
-	// each new term repeats it.
+	// Amended is set once the alloc has been updated in place, promoted or given a turn to restart. Its node may have
+	// missed that, so each new term repeats it.
 	Amended bool
 	// Verdict is an operator's ruling on the alloc's health, which overrides the node's.
 	Verdict Verdict
+	// RestartTurn is the latest turn to restart that the alloc has been given. See [RollingRestart].
+	RestartTurn int `codec:",omitempty"`
 
 	// Stop, once set, orders the alloc to end.
 	Stop *Stop

@@ -48,6 +48,7 @@ type Report struct {
 	// templates see them.
 	Unlisted []ServiceInstance `codec:",omitempty"`
 	Health   Health
+	Restart  RollingRestart `codec:",omitempty"`
 
 	// Cause is set from the moment that the alloc is bound to end, and never changes after.
 	Cause Cause

@@ -85,6 +85,8 @@ type Ledger struct {
 	LastTick time.Time
 	// TickHeld says why a tick that is due has not been fired.
 	TickHeld string
+	// RestartsHeld names an alloc that has not come back from a rolling restart, or that the others wait for in vain.
+	RestartsHeld string `codec:",omitempty"`
 	// Rebalance is set from a request to even the job out until it is even.
 	Rebalance bool
 	Scalings  []ScalingEvent // the latest few, newest first

@@ -21,6 +21,7 @@ const (
 	CrashLoop        model.ProblemCode = "crash-loop"
 	BelowCount       model.ProblemCode = "below-count"
 	CheckFailing     model.ProblemCode = "check-failing"
+	RestartHeld      model.ProblemCode = "restart-held"
 	RolloutFailed    model.ProblemCode = "rollout-failed"
 	RolloutReverted  model.ProblemCode = "rollout-reverted"
 	BatchFailed      model.ProblemCode = "batch-failed"
@@ -64,6 +65,7 @@ var declarations = [...]declaration{
 	{CrashLoop, false, 30 * time.Second, "Read `agent job logs -stderr JOB`, and mend the task or revert the job."},
 	{BelowCount, false, time.Minute, "`agent job why JOB` says what happened, and when the next attempt is."},
 	{CheckFailing, false, time.Minute, "Read `agent job logs JOB`, and mend the service or its check."},
+	{RestartHeld, false, 30 * time.Second, "Mend the variable or secret that has changed; the restarts then go on by themselves. `agent job logs JOB` may say what is wrong."},
 	{RolloutFailed, false, 0, "Submit a mended version, or go back with `agent job revert`."},
 	{RolloutReverted, false, 0, "Submit a mended version, or run `agent problem ack PROBLEM`."},
 	{BatchFailed, false, 0, "Mend it and run it again, or run `agent problem ack PROBLEM`."},

@@ -31,6 +31,7 @@ func (f *finder) job(job *model.Job) {
 		f.latestLaunch(job)
 	default:
 		f.shortfalls(job)
+		f.heldRestarts(job)
 		troubles := f.troubles(job)
 		for _, t := range f.rollout(job, troubles) {
 			t.Subject = f.subjectOf(job)
@@ -63,6 +64,16 @@ func (f *finder) shortfalls(job *model.Job) {
 			p.Cause = fmt.Sprintf("%s of group %s cannot be placed: %s", count(short.Count, "alloc"), short.Group, WhyUnplaced(short))
 		}
 		f.add(short.Group, p)
+	}
+}
+
+// heldRestarts finds a rolling restart that has stopped, so that some replicas go on with old values.
+func (f *finder) heldRestarts(job *model.Job) {
+	if ledger := f.state.Ledger(job.Key); ledger.RestartsHeld != "" {
+		f.add("", model.Problem{
+			Code: RestartHeld, Subject: f.subjectOf(job), Since: written(ledger.Stamp),
+			Cause: "restarts for a change are held up: " + ledger.RestartsHeld,
+		})
 	}
 }
 

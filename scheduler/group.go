@@ -89,6 +89,8 @@ func (g *groupPass) settle() {
 		g.rebalance()
 	}
 
+	g.rollRestarts()
+
 	for _, unwanted := range g.claims {
 		g.withdraw(unwanted)
 	}

@@ -75,6 +75,8 @@ type Plan struct {
 	Pending bool
 	// Preparing is for the ledger too.
 	Preparing []model.PreparationRequest
+	// RestartsHeld is for the ledger too.
+	RestartsHeld string
 	// Rebalanced is set if the ledger asks for a rebalance, and that is over.
 	Rebalanced bool
 

@@ -109,7 +109,7 @@ func checkSettled(t tester, in scheduler.Input, stored scheduler.Plan) {
 	again := scheduler.Reconcile(in)
 	want := scheduler.Plan{
 		Revert: stored.Revert, Deployment: stored.Deployment, Waiting: stored.Waiting, Pending: stored.Pending, Wake: stored.Wake,
-		Preparing: stored.Preparing,
+		Preparing: stored.Preparing, RestartsHeld: stored.RestartsHeld,
 	}
 	expectSame(t, "reconciling twice changes something", want, again)
 }

@@ -55,6 +55,7 @@ type pass struct {
 	// requests asks nodes to get ready. preparation says how the first of those stands, and hopeless why it never will be.
 	requests              []model.PreparationRequest
 	preparation, hopeless string
+	restartsHeld          string
 	uneven                bool // a rebalance has more to do
 	wake                  time.Time
 }
@@ -173,11 +174,12 @@ func (r *reconciler) wakeAt(at time.Time) {
 // plan returns the difference between the input and the reconciler's copy.
 func (r *reconciler) plan() Plan {
 	plan := Plan{
-		Waiting:    r.waiting,
-		Pending:    r.pending,
-		Preparing:  r.requests,
-		Rebalanced: r.Ledger.Rebalance && (!r.rebalancing || !r.uneven),
-		Wake:       r.wake,
+		RestartsHeld: r.restartsHeld,
+		Waiting:      r.waiting,
+		Pending:      r.pending,
+		Preparing:    r.requests,
+		Rebalanced:   r.Ledger.Rebalance && (!r.rebalancing || !r.uneven),
+		Wake:         r.wake,
 	}
 	for _, m := range r.members {
 		switch {

@@ -1,6 +1,7 @@
 package scheduler_test
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -12,9 +13,10 @@ import (
 
 // A scribe puts decisions into words. It calls allocs a1, a2 and so on, as they turn up.
 type scribe struct {
-	ids     []model.AllocID
-	waiting string
-	states  map[model.DeploymentID]string
+	ids          []model.AllocID
+	waiting      string
+	restartsHeld string
+	states       map[model.DeploymentID]string
 }
 
 func newScribe() *scribe { return &scribe{states: map[model.DeploymentID]string{}} }
@@ -66,6 +68,10 @@ func (s *scribe) plan(in scheduler.Input, plan scheduler.Plan) []string {
 	if plan.Revert != nil {
 		lines = append(lines, fmt.Sprint("revert to version ", plan.Revert.Version))
 	}
+	if plan.RestartsHeld != s.restartsHeld {
+		s.restartsHeld = plan.RestartsHeld
+		lines = append(lines, "restarts held: "+cmp.Or(plan.RestartsHeld, "no longer"))
+	}
 	if plan.Rebalanced {
 		lines = append(lines, "the rebalance is over")
 	}
@@ -92,6 +98,8 @@ func (s *scribe) placement(in scheduler.Input, was *model.Alloc, p *model.Placem
 		return "promote " + s.alloc(p)
 	case was.Revision != p.Revision || was.Deployment != p.Deployment:
 		return "update " + s.alloc(p) + " in place"
+	case was.RestartTurn != p.RestartTurn:
+		return "let " + s.alloc(p) + " restart"
 	case was.Generation != p.Generation:
 		return "crown " + s.alloc(p)
 	default:

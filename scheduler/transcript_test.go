@@ -192,6 +192,16 @@ func (s *scene) changeAlloc(id model.AllocID, what string) {
 		s.stopAlloc(id)
 	case "check fails":
 		s.setCheck(id, model.CheckFailing)
+	case "asks to restart", "restarts", "is overdue", "is back":
+		s.report(id, func(r *model.Report) {
+			r.Restart.Stage = map[string]model.RestartStage{
+				"asks to restart": model.RestartAsked, "restarts": model.RestartUnderWay, "is overdue": model.RestartOverdue,
+			}[what]
+			r.Restart.Trouble = `task "t" is not running`
+			if r.Restart.Stage == model.RestartAsked {
+				r.Restart.Turn++
+			}
+		})
 	case "is healthy":
 		s.putPlacement(*must(scheduler.SetHealth(s.input(), s.deployment().ID, []model.AllocID{id}, nil))[0])
 	case "is unhealthy":

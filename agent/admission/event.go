@@ -94,6 +94,12 @@ type stopRunner struct {
 	stop  model.Stop
 }
 
+// giveTurn lets a runner go ahead with a rolling restart.
+type giveTurn struct {
+	alloc model.AllocID
+	turn  int
+}
+
 // haltRunner stops an alloc's tasks, and leaves the alloc to start again after the boot.
 type haltRunner struct{ alloc model.AllocID }
 
@@ -109,6 +115,7 @@ type wakeCollector struct{}
 func (startRunner) isEffect()   {}
 func (updateRunner) isEffect()  {}
 func (stopRunner) isEffect()    {}
+func (giveTurn) isEffect()      {}
 func (haltRunner) isEffect()    {}
 func (dropRunner) isEffect()    {}
 func (removeTasks) isEffect()   {}

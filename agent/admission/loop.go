@@ -97,6 +97,8 @@ func (ad *Admission) step(tx *store.Tx, e event) (probe []netip.AddrPort) {
 			ad.runners[e.alloc.ID].Update(e.alloc)
 		case stopRunner:
 			ad.runners[e.alloc].Stop(e.stop)
+		case giveTurn:
+			ad.runners[e.alloc].GiveTurn(e.turn)
 		case haltRunner:
 			ad.runners[e.alloc].Halt()
 		case dropRunner:

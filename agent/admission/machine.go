@@ -66,6 +66,8 @@ type localAlloc struct {
 	report *model.Report
 	// given is the placement that its runner has.
 	given *model.Placement
+	// turnGiven is the latest turn to restart that its runner has been told of.
+	turnGiven int
 }
 
 // phase says who answers for a local alloc's tasks.
@@ -232,6 +234,7 @@ func (s *step) runnerReported(e runnerReported) {
 	s.put(report)
 	if report.Live() {
 		l.report = report
+		s.passOnTurn(l)
 		return
 	}
 	// An earlier agent may have told a steward of the end, and crashed before that was on disk. Nobody knows in which

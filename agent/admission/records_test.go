@@ -21,7 +21,7 @@ func newMapRecords() *mapRecords {
 	return &mapRecords{
 		node: &model.NodeState{
 			Node: &model.Node{
-				ID: thisNode, Datacenter: "dc1", Phase: model.Serving,
+				ID: thisNode, Datacenter: "dc1", Phase: model.Serving, Schema: model.CurrentSchema,
 				Total:        model.Resources{CPU: 1000, Cores: 1, MemoryMB: 1000, DiskMB: 1000},
 				DynamicPorts: model.PortRange{Min: 20000, Max: 20099},
 				HostNetworks: map[string]netip.Addr{model.DefaultHostNetwork: netip.MustParseAddr("10.0.0.1")},

@@ -86,6 +86,7 @@ func (s *step) passOn(l *localAlloc) {
 		l.given = a.Placement
 		s.emit(updateRunner{a})
 	}
+	s.passOnTurn(l)
 }
 
 // stop takes up an order to stop, and says so in the report before anything else can happen. Otherwise a new steward

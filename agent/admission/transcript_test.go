@@ -110,6 +110,11 @@ func (p *player) command(verb string, args []string) {
 		}
 		p.runners[id] = new(report)
 		p.handle(runnerReported{&report, verb != "had-ended"})
+	case "asks-turn":
+		report := *p.runners[id]
+		report.Restart = model.RollingRestart{Turn: p.number(args[1]), Stage: model.RestartAsked}
+		p.runners[id] = new(report)
+		p.handle(runnerReported{&report, true})
 	case "ask-stop":
 		p.handle(stopAsked{id, model.Stop{Cause: cause}})
 	case "power-off":
@@ -156,6 +161,13 @@ func (p *player) changeRecords(verb string, id model.AllocID, cause model.Cause,
 			placement.Stop = &model.Stop{Cause: cause}
 		}
 		p.putPlacement(&placement)
+	case "turn":
+		placement := *p.placements[id]
+		placement.RestartTurn = p.number(args[1])
+		p.putPlacement(&placement)
+	case "old-steward":
+		p.node.Schema = 0
+		p.changes.jobs[job] = true
 	case "lose":
 		p.withPeer[id] = p.reports[id]
 		delete(p.reports, id)
@@ -266,6 +278,8 @@ func (p *player) apply(out output) {
 			p.say("update the runner of %s", e.alloc.ID)
 		case stopRunner:
 			p.say("stop the runner of %s: %s", e.alloc, e.stop.Cause)
+		case giveTurn:
+			p.say("give the runner of %s its turn %d", e.alloc, e.turn)
 		case haltRunner:
 			p.say("halt the runner of %s", e.alloc)
 		case dropRunner:

@@ -159,7 +159,7 @@ func (in *inbox) noteReport(v *store.View, change store.Change) {
 	is, _ := change.New.(*model.Report)
 	if old != nil && is != nil && old.Live() == is.Live() && old.Cause == is.Cause &&
 		old.Health.Verdict == is.Health.Verdict && old.Health.Deployment == is.Health.Deployment && old.Status() == is.Status() &&
-		(old.Data == nil) == (is.Data == nil) {
+		(old.Data == nil) == (is.Data == nil) && old.Restart.Turn == is.Restart.Turn && old.Restart.Stage == is.Restart.Stage {
 		// Events and check results bear on decisions, but prompt none.
 		return
 	}

@@ -82,6 +82,7 @@ func (e jobRead) happen(t *transition) {
 	ledger := *sn.Ledger
 	ledger.Waiting, ledger.Pending, ledger.Reconciled = plan.Waiting, plan.Pending, sn.Job.Revision
 	ledger.Preparing = plan.Preparing
+	ledger.RestartsHeld = plan.RestartsHeld
 	ledger.Rebalance = ledger.Rebalance && !plan.Rebalanced
 	t.claimTick(sn, &ledger, e.childRunning)
 	t.writePlan(sn, &plan, &ledger)
