@@ -33,10 +33,10 @@ func (f *finder) troubles(job *model.Job) (troubles []trouble) {
 	allocs := f.state.Allocs(job.Key)
 	for _, outcome := range f.outcomes(job, allocs, mayBeTroubled) {
 		a := outcome.Alloc
-		if status := a.Status(f.state.Node(a.Node), f.now); status == model.AllocLost || status == model.AllocUnknown {
+		if status := a.Status(f.state.Node(a.Node), f.now); !a.Ended() && (status == model.AllocLost || status == model.AllocUnknown) {
 			continue // the problem is its node's
 		}
-		if outcome.Final && job.Type.Finishes() || a.Cause() != "" && !a.Cause().Failure() {
+		if outcome.Final && job.Type.Finishes() || a.Cause() != "" && !a.Cause().Failure() && !keepsBeingInterrupted(a) {
 			continue
 		}
 		// The first to find anything has found the cause. What the later ones would find are its symptoms.
@@ -57,7 +57,7 @@ func (f *finder) troubles(job *model.Job) (troubles []trouble) {
 func mayBeTroubled(a *model.Alloc) bool {
 	switch {
 	case a.Cause() != "":
-		return a.Cause().Failure()
+		return a.Cause().Failure() || keepsBeingInterrupted(a)
 	case a.Report == nil || a.Report.Waiting != "" || a.Report.Status() == model.AllocPending:
 		return true
 	}
@@ -67,6 +67,12 @@ func mayBeTroubled(a *model.Alloc) bool {
 		}
 	}
 	return a.Motive == model.MotiveReschedule || slices.ContainsFunc(a.Report.Services, func(s model.ServiceInstance) bool { return !s.Healthy() })
+}
+
+// keepsBeingInterrupted reports whether an alloc is the third in a row to end soon through nobody's fault. One such end
+// is mended at once, but each further one is replaced later than the last.
+func keepsBeingInterrupted(a *model.Alloc) bool {
+	return a.Cause() == model.CauseInterrupted && a.Interruptions+1 >= loopFailures
 }
 
 func isAlarming(series *model.Failures) bool {
@@ -239,11 +245,14 @@ func codeOfWait(kind model.WaitKind) model.ProblemCode {
 }
 
 func (f *finder) failingCheck(a *model.Alloc) model.Problem {
+	// A new alloc has until its deadline to pass, and its rollout fails if it does not. A person's verdict has no deadline.
+	update := a.GroupSpec().Update
+	if a.Deployment != "" && a.Health() == model.Undecided && update != nil && update.Health.Source != model.HealthByOperator {
+		return model.Problem{}
+	}
 	for _, service := range a.Offered() {
 		for _, check := range service.Checks {
-			// A new alloc has until its deadline to pass, and its rollout fails if it does not.
-			starting := a.Deployment != "" && a.Health() == model.Undecided
-			if check.Status == model.CheckFailing && !starting && f.reached(check.Since.Add(checkPatience)) {
+			if check.Status == model.CheckFailing && f.reached(check.Since.Add(checkPatience)) {
 				return model.Problem{Code: CheckFailing, Since: check.Since, Cause: fmt.Sprintf("check %q of service %s fails in %s: %.200s",
 					check.Name, service.Name, f.where(a), cmp.Or(strings.TrimSpace(check.Output), "it has no output"))}
 			}
@@ -260,6 +269,8 @@ func (f *finder) notRunning(a *model.Alloc) (p model.Problem) {
 	case a.Cause().Failure():
 		p = f.failureOf(a)
 		p.Since = later(p.Since, a.Created)
+	case keepsBeingInterrupted(a):
+		p.Since, p.Cause = a.Created, fmt.Sprintf("%s was interrupted, as were the %d before it", f.where(a), a.Interruptions)
 	case (a.Report == nil || a.Report.Status() == model.AllocPending && a.Report.Transfer == nil) && f.reached(a.Created.Add(startPatience)):
 		p.Since, p.Cause = a.Created, f.where(a)+" has still not started"
 	default:

@@ -151,6 +151,15 @@ func TestACrashLoopKeepsItsIDThroughAReschedule(t *testing.T) {
 	w.expect()
 }
 
+func TestOnlyASeriesOfInterruptionsIsAProblem(t *testing.T) {
+	w := newWorld(t)
+	web := w.job("web", model.Service)
+	w.alloc(web, w.ended(model.CauseInterrupted))
+	w.expect()
+	w.alloc(web, w.ended(model.CauseInterrupted), func(p *model.Placement, _ *model.Report) { p.Interruptions = 2 })
+	w.expect("below-count job web: .* was interrupted, as were the 2 before it")
+}
+
 func TestOneKillForMemoryNamesTheLimitAndThePeak(t *testing.T) {
 	w := newWorld(t)
 	w.alloc(w.job("db", model.Service), w.failing(1, 0), func(_ *model.Placement, r *model.Report) {
