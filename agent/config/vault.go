@@ -51,7 +51,7 @@ type VaultIdentity struct {
 	// ExtraClaims is decoded from the attribute and the blocks of that name.
 	ExtraClaims     map[string]string
 	ClaimsAttribute *hcl.Attribute `hcl:"extra_claims,optional"`
-	ClaimBlocks     []mapBlock    `hcl:"extra_claims,block"`
+	ClaimBlocks     []mapBlock     `hcl:"extra_claims,block"`
 }
 
 func defaultVault() *Vault {
