@@ -82,7 +82,7 @@ func TestEveryRouteIsAuthorizedInTheNamespaceOfItsSubject(t *testing.T) {
 		must(t, err)
 		allowed := []string{"team"}
 		switch {
-		case !e.verb.InNamespace() || e.pattern == wire.StatusPath || e.pattern == "/v1/metrics":
+		case !e.verb.InNamespace():
 			allowed = []string{access.Cluster}
 		case e.verb == access.ReadJobs: // a list that filters its items
 			allowed = append(allowed, access.AllNamespaces)

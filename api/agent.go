@@ -60,7 +60,7 @@ func (h agentHandlers) agentMembers(c *call.Call) error {
 func (h agentHandlers) agentHealth(c *call.Call) error {
 	ok := &nomad.AgentHealth{Ok: true, Message: "ok"}
 	status, reply := http.StatusOK, nomad.AgentHealthResponse{Client: ok, Server: ok}
-	if health := h.self().Health; health.Pressure == model.Critical {
+	if health := c.Caller.ShownNode(h.self()).Health; health.Pressure == model.Critical {
 		reply.Client = &nomad.AgentHealth{Message: health.Reason()}
 	}
 	switch half := c.Text("type"); half {

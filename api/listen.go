@@ -12,6 +12,7 @@ import (
 
 	"caravan/agent/dnsfeed"
 	"caravan/api/internal/access"
+	"caravan/api/internal/consul"
 	"caravan/internal/listen"
 	"caravan/internal/servicedns"
 	"caravan/model"
@@ -24,7 +25,7 @@ const (
 	socketGroup    = "caravan"
 )
 
-// Listen makes the admin token and opens the socket, the TCP port and the DNS port: all of them, or none.
+// Listen makes the admin token and opens the socket and the ports of the API, DNS and Consul's API: all of them, or none.
 // Clients that connect before Run is called wait for it.
 func (s *Server) Listen() error {
 	a := s.backend.agent
@@ -45,12 +46,19 @@ func (s *Server) Listen() error {
 	if err != nil {
 		return errors.Join(err, s.tcp.Close(), s.dns.Close())
 	}
+	if port := config.Ports.Consul; port != nil {
+		s.consul, err = net.Listen("tcp", netip.AddrPortFrom(config.Addresses.Consul.Value(), *port).String())
+		if err != nil {
+			return errors.Join(fmt.Errorf("open Consul's API: %w", advise(err, "ports.consul")), s.tcp.Close(), s.dns.Close(), s.socket.Close())
+		}
+	}
 	auth := access.NewAuthenticator(access.Options{
 		Store: a.Store(), Now: a.Now, AdminSecret: secret, TaskOf: a.TaskOf, Cookie: "caravan-" + model.Short(a.ID()),
 	})
 	dashboard := newDashboard(s.backend, auth, s.tcp)
 	s.router = newRouter(auth, dashboard, routes(s.backend, s.tcp, dashboard, s.log), s.log)
 	s.router.public = publicRoutes(s.backend)
+	s.router.consul = consul.New(a.Store(), auth, a.ID())
 	return nil
 }
 

@@ -25,6 +25,7 @@ func (h nodeHandlers) replyNodes(c *call.Call, wanted func(*model.NodeState) boo
 	if err != nil {
 		return err
 	}
+	nodes = render.Each(nodes, c.Caller.ShownNode)
 	nodes, err = call.Page(c, slices.DeleteFunc(nodes, func(n *model.NodeState) bool { return !wanted(n) }),
 		func(n *model.NodeState) call.Key { return call.Key{ID: string(n.ID)} },
 		func(n *model.NodeState) any { return access.Shown(c.Caller, render.Node(n)) },
@@ -49,7 +50,7 @@ func (h nodeHandlers) readNode(c *call.Call) error {
 	if err != nil {
 		return err
 	}
-	return c.Reply(access.Shown(c.Caller, render.Node(node)))
+	return c.Reply(access.Shown(c.Caller, render.Node(c.Caller.ShownNode(node))))
 }
 
 // control changes what operators have said about the node in the path.

@@ -14,6 +14,7 @@ import (
 
 	"caravan/api/internal/access"
 	"caravan/api/internal/call"
+	"caravan/api/internal/consul"
 	"caravan/api/internal/route"
 	"caravan/model"
 )
@@ -34,6 +35,7 @@ type endpoint struct {
 type router struct {
 	auth      *access.Authenticator
 	dashboard *dashboard
+	consul    *consul.API
 	log       *slog.Logger
 	// public has, by path, the handlers that need no token.
 	public    map[string]handler
@@ -111,6 +113,9 @@ func (r *router) recovering(via access.Listener, c *call.Call) (err error) {
 }
 
 func (r *router) dispatch(via access.Listener, c *call.Call) (err error) {
+	if via == access.Consul {
+		return r.consul.Serve(c)
+	}
 	if path := c.Request.URL.Path; via == access.Network && (path == "/" || strings.HasPrefix(path+"/", dashboardPath)) {
 		r.dashboard.serve(c)
 		return nil

@@ -156,7 +156,7 @@ func routes(b *backend, tcp *tcpListener, dashboard *dashboard, log *slog.Logger
 		{put, "/v1/search", access.ReadJobs, listed, search.searchPrefix},
 		{put, "/v1/search/fuzzy", access.ReadJobs, listed, search.searchFuzzy},
 		{get, "/v1/event/stream", access.ReadServices, listed, events.streamEvents},
-		{get, "/v1/metrics", access.ReadJobs, global, onNode(status.metrics)},
+		{get, "/v1/metrics", access.ReadJobs, everywhere, onNode(status.metrics)},
 		{get, "/v1/agent/self", access.ReadCluster, global, agent.agentSelf},
 		{get, "/v1/agent/members", access.ReadCluster, global, agent.agentMembers},
 		{get, "/v1/agent/health", access.ReadCluster, global, agent.agentHealth},
@@ -164,7 +164,7 @@ func routes(b *backend, tcp *tcpListener, dashboard *dashboard, log *slog.Logger
 		{get, "/v1/status/peers", access.ReadCluster, global, agent.peers},
 		{get, "/v1/regions", access.ReadCluster, global, regions},
 
-		{get, wire.StatusPath, access.ReadJobs, global, onNode(status.status)},
+		{get, wire.StatusPath, access.ReadJobs, everywhere, onNode(status.status)},
 		{get, wire.ProblemsPath, access.ReadJobs, listed, problems.listProblems},
 		{put, wire.AcknowledgePath, access.ChangeJobs, named, problems.acknowledgeProblem},
 		{get, wire.LostValuePath, access.ReadVariables, named, problems.readLostValue},

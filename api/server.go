@@ -45,6 +45,7 @@ type Server struct {
 	socket net.Listener
 	tcp    *tcpListener
 	dns    *servicedns.Server
+	consul net.Listener // nil unless the config names a port for it
 }
 
 // New returns the API of an agent. Call Listen, then Run.
@@ -62,6 +63,9 @@ func (s *Server) Run(ctx context.Context) error {
 	serve(access.Network, s.tcp)
 	serve(access.Peer, listen.Guard(s.backend.agent.PeerListener()))
 	serve(access.TaskSocket, listen.Guard(s.backend.agent.TaskListener()))
+	if s.consul != nil {
+		serve(access.Consul, listen.Guard(s.consul))
+	}
 	group.Go(func() error { return s.dns.Run(ctx) })
 	group.Go(func() error { return s.backend.announceLosses(ctx) })
 	group.Go(func() error { return s.backend.events.Run(ctx) })

@@ -29,6 +29,7 @@ func (h statusHandlers) overview(c *call.Call) (*overview.Overview, error) {
 		return overview.Gather(v, standing, h.agent.ID(), h.agent.Now())
 	})
 	o.GC = h.agent.GC().Status()
+	o.Narrow(c.Caller)
 	return o, nil
 }
 

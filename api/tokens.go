@@ -19,9 +19,13 @@ type tokenHandlers struct {
 	tcp *tcpListener
 }
 
+// maxTokenNamespaces keeps a token's rights within the header that relays them.
+const maxTokenNamespaces = 100
+
 func describeToken(t *model.Token) wire.Token {
 	return wire.Token{
 		ID: t.ID, Name: t.Name, Role: wire.Role(t.Role.String()), RawExec: t.RawExec, Created: t.Created, Expires: t.Expires,
+		Namespaces: t.Namespaces,
 	}
 }
 
@@ -60,11 +64,21 @@ func (h tokenHandlers) createToken(c *call.Call) error {
 		return model.Invalid.Errorf("a token's TTL cannot be negative")
 	case request.RawExec && role == model.ReadOnly:
 		return model.Invalid.Errorf("a read-only token submits nothing, so it cannot have the right to raw_exec")
+	case len(request.Namespaces) > 0 && role == model.Admin:
+		return model.Invalid.Errorf("an admin token is root on every node, so it cannot be kept to a namespace; use the role deploy")
+	case len(request.Namespaces) > maxTokenNamespaces:
+		return model.Invalid.Errorf("a token can name up to %d namespaces, not %d", maxTokenNamespaces, len(request.Namespaces))
+	}
+	for _, namespace := range request.Namespaces {
+		if err := checkNamespace(namespace); err != nil {
+			return err
+		}
 	}
 	secret := access.NewSecret()
 	token := &model.Token{
-		ID: model.NewID[model.TokenID](), Name: request.Name, Hash: access.HashOf(secret),
-		Role: role, RawExec: request.RawExec || role == model.Admin, Created: h.agent.Now(),
+		ID: model.NewID[model.TokenID](), Name: request.Name, Hash: access.TokenHash(secret, request.Namespaces),
+		Namespaces: slices.Compact(slices.Sorted(slices.Values(request.Namespaces))),
+		Role:       role, RawExec: request.RawExec || role == model.Admin, Created: h.agent.Now(),
 	}
 	if request.TTL > 0 {
 		token.Expires = token.Created.Add(request.TTL)

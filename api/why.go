@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"caravan/api/internal/access"
 	"caravan/api/internal/call"
 	"caravan/api/internal/render"
 	"caravan/api/wire"
@@ -48,16 +49,25 @@ func (h jobHandlers) why(c *call.Call) error {
 			return wire.AllocWhy{ID: r.Alloc, Name: r.Name, Node: r.Node, Status: a.State, Cause: a.Cause(), Sentence: r.Sentence}
 		}),
 		Problems:   render.Each(problems, wire.NoticeOf),
-		Unplaced:   render.Each(explanation.Unplaced, unplaced),
-		PassedOver: render.PassedOver(explanation.PassedOver, h.node),
+		Unplaced:   render.Each(explanation.Unplaced, func(u scheduler.Unplaced) wire.Unplaced { return unplaced(c.Caller, u) }),
+		PassedOver: h.passedOver(c.Caller, explanation.PassedOver),
 	})
 }
 
-func unplaced(u scheduler.Unplaced) wire.Unplaced {
+// passedOver lists the nodes that were avoided for their pressure, as a reader may see them.
+func (b *backend) passedOver(reader access.Caller, refusals []scheduler.NodeRefusal) []wire.PassedOver {
+	shown := render.Each(refusals, func(r scheduler.NodeRefusal) scheduler.NodeRefusal {
+		r.Refusal = reader.ShownRefusal(r.Refusal)
+		return r
+	})
+	return render.PassedOver(shown, func(id model.NodeID) *model.NodeState { return reader.ShownNode(b.node(id)) })
+}
+
+func unplaced(reader access.Caller, u scheduler.Unplaced) wire.Unplaced {
 	return wire.Unplaced{
 		Group: u.Group, Count: u.Count, Held: u.Held,
 		Refusals: render.Each(u.Nodes, func(r scheduler.NodeRefusal) wire.Refusal {
-			return wire.Refusal{Node: r.NodeName, Refusal: r.Refusal}
+			return wire.Refusal{Node: r.NodeName, Refusal: reader.ShownRefusal(r.Refusal)}
 		}),
 	}
 }

@@ -29,6 +29,8 @@ type Token struct {
 	RawExec bool // a deploy token may submit raw_exec tasks, which are root on their node
 	Created time.Time
 	Expires time.Time // zero for never
+	// Namespaces, if there are any, are the only ones in which the role holds.
+	Namespaces []string
 }
 
 // Revocation says that a token must never work again, whatever snapshot is restored. It is kept for ever.

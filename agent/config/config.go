@@ -45,10 +45,11 @@ type Config struct {
 	Drivers map[model.DriverName]plugin.Settings
 }
 
-// Addresses says where the API and DNS listen.
+// Addresses says where the API, DNS and Consul's API listen.
 type Addresses struct {
-	HTTP Address `hcl:"http,optional"`
-	DNS  Address `hcl:"dns,optional"`
+	HTTP   Address `hcl:"http,optional"`
+	DNS    Address `hcl:"dns,optional"`
+	Consul Address `hcl:"consul,optional"`
 }
 
 // Ports has the agent's ports under Nomad's names. Zero has the kernel pick one.
@@ -57,6 +58,8 @@ type Ports struct {
 	Peers  uint16 `hcl:"rpc,optional"`
 	Gossip uint16 `hcl:"serf,optional"`
 	DNS    uint16 `hcl:"dns,optional"`
+	// Consul is nil unless Consul's HTTP API is to be served.
+	Consul *uint16 `hcl:"consul,optional"`
 }
 
 // TLS names the API's own certificate. Without one it gets one from the cluster's authority.
@@ -91,7 +94,7 @@ func Default() *Config {
 	}
 	return &Config{
 		Name: name, Datacenter: "dc1", DataDir: DefaultDataDir, LogLevel: "info", BindAddr: "0.0.0.0",
-		Addresses: &Addresses{HTTP: "127.0.0.1", DNS: "127.0.0.1"},
+		Addresses: &Addresses{HTTP: "127.0.0.1", DNS: "127.0.0.1", Consul: "127.0.0.1"},
 		Ports:     &Ports{HTTP: 4646, Peers: 4647, Gossip: 4648, DNS: 8600},
 		TLS:       &TLS{},
 		Cluster:   &Cluster{KeyFile: DefaultKeyFile, Takeover: WithMajority},

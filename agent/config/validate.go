@@ -74,6 +74,7 @@ func (c *Config) Validate() error {
 	}
 	p.address("addresses.http", c.Addresses.HTTP)
 	p.address("addresses.dns", c.Addresses.DNS)
+	p.address("addresses.consul", c.Addresses.Consul)
 	p.require((c.TLS.CertFile == "") == (c.TLS.KeyFile == ""), "tls", "cert_file and key_file go together")
 	c.Cluster.validate(&p)
 	c.Client.validate(&p)

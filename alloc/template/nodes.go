@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"caravan/catalog"
 	"caravan/model"
 )
 
@@ -30,12 +31,7 @@ type nodeService struct {
 }
 
 func viewNode(n *model.Node) catalogNode {
-	ip := n.HostNetworks[model.DefaultHostNetwork]
-	address, family := ip.String(), "_ipv4"
-	if ip.Is6() {
-		family = "_ipv6"
-	}
-	tagged := map[string]string{"lan": address, "wan": address, "lan" + family: address, "wan" + family: address}
+	address, tagged := catalog.ConsulAddresses(n)
 	return catalogNode{string(n.ID), n.Name, address, n.Datacenter, tagged, n.Meta}
 }
 

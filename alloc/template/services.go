@@ -153,28 +153,13 @@ func viewInstance(e model.Endpoint) consulService {
 	s := consulService{
 		Node: node.Node, NodeID: node.ID, NodeAddress: node.Address, NodeTaggedAddresses: node.TaggedAddresses,
 		NodeMeta: node.Meta, ServiceMeta: e.Meta, Address: e.Address, ID: e.ID, Name: e.Name,
-		Tags: sortedTags(e.Tags), Status: consulStatus(e.Checks...), Port: e.Port,
+		Tags: sortedTags(e.Tags), Status: catalog.ConsulStatus(e.Checks...), Port: e.Port,
 		// As in Consul, the first check is that the node is in reach, without which it lists no instance.
-		Checks: []consulCheck{{Node: node.Node, Name: "Serf Health Status", Status: consulStatus()}},
+		Checks: []consulCheck{{Node: node.Node, Name: "Serf Health Status", Status: catalog.ConsulPassing}},
 	}
 	s.Weights.Passing, s.Weights.Warning = 1, 1
 	for _, c := range e.Checks {
-		s.Checks = append(s.Checks, consulCheck{node.Node, c.Name, consulStatus(c), e.ID, e.Name})
+		s.Checks = append(s.Checks, consulCheck{node.Node, c.Name, catalog.ConsulStatus(c), e.ID, e.Name})
 	}
 	return s
-}
-
-// consulStatus returns the worst status of some checks.
-func consulStatus(checks ...model.CheckResult) string {
-	status := "passing"
-	for _, c := range checks {
-		switch c.Status {
-		case model.CheckPassing:
-		case model.CheckWarning:
-			status = "warning"
-		default:
-			return "critical"
-		}
-	}
-	return status
 }

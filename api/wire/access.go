@@ -32,6 +32,8 @@ type TokenRequest struct {
 	Role    Role
 	RawExec bool          // a deploy token may submit raw_exec tasks, which are root on their node
 	TTL     time.Duration // zero for a token that never expires
+	// Namespaces, if there are any, are the only ones in which the role is to hold.
+	Namespaces []string `json:",omitempty"`
 }
 
 // Token describes a token without revealing it.
@@ -42,6 +44,8 @@ type Token struct {
 	RawExec bool
 	Created time.Time
 	Expires time.Time `json:",omitzero"`
+	// Namespaces is empty if the role holds in all.
+	Namespaces []string `json:",omitempty"`
 }
 
 // NewToken is all that a laptop or a pipeline needs to connect. The secret is never shown again.

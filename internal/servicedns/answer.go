@@ -71,7 +71,7 @@ func lastIndex(labels []string, label string) int {
 func (l lookup) pick(found []Instance, askersNamespace func() string) []Instance {
 	namespace := l.namespace
 	if namespace == "" {
-		namespace = namespaceFor(found, askersNamespace)
+		namespace = ImpliedNamespace(found, askersNamespace)
 	}
 	found = slices.DeleteFunc(found, func(i Instance) bool {
 		return !i.Healthy || !strings.EqualFold(i.Namespace, namespace) || !l.covers(i)
@@ -80,9 +80,9 @@ func (l lookup) pick(found []Instance, askersNamespace func() string) []Instance
 	return found
 }
 
-// namespaceFor picks the one namespace that answers for a bare name, or none. Instances that are not healthy count too:
+// ImpliedNamespace picks the one namespace that answers for a bare name, or none. Instances that are not healthy count too:
 // while production's database fails its check, production must not be sent to staging's.
-func namespaceFor(all []Instance, askersNamespace func() string) string {
+func ImpliedNamespace(all []Instance, askersNamespace func() string) string {
 	in := map[string]bool{}
 	// Consul knows nothing of Nomad's namespaces, so the jobs that were written for it expect one catalog.
 	var inConsul []string

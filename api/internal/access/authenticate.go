@@ -1,6 +1,7 @@
 package access
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 	"slices"
@@ -24,6 +25,8 @@ const (
 	Peer
 	// TaskSocket is a task's secrets/api.sock, where every request needs a token.
 	TaskSocket
+	// Consul is the port of Consul's API, whose clients send a token in ways of their own.
+	Consul
 )
 
 // Options is what an authenticator checks credentials against.
@@ -60,6 +63,9 @@ func (a *Authenticator) Identify(via Listener, r *http.Request) (Caller, error) 
 	if via == Peer {
 		return relayed(r.Header.Get(RelayHeader))
 	}
+	if via == Consul {
+		return a.byConsulsToken(r)
+	}
 	if secret := secretOf(r); secret != "" {
 		return a.bySecret(secret)
 	}
@@ -70,6 +76,14 @@ func (a *Authenticator) Identify(via Listener, r *http.Request) (Caller, error) 
 		return a.bySession(cookie.Value, r)
 	}
 	return Caller{}, denied("this request has no token; send one in the X-Nomad-Token header")
+}
+
+func (a *Authenticator) byConsulsToken(r *http.Request) (Caller, error) {
+	secret := cmp.Or(strings.TrimSpace(r.Header.Get("X-Consul-Token")), secretOf(r), r.URL.Query().Get("token"))
+	if secret == "" {
+		return Caller{}, denied("keys are variables, and need a deploy token or a task's; set CONSUL_HTTP_TOKEN, or send X-Consul-Token")
+	}
+	return a.bySecret(secret)
 }
 
 func secretOf(r *http.Request) string {
@@ -89,17 +103,27 @@ func (a *Authenticator) bySecret(secret string) (Caller, error) {
 		return admin(), nil
 	}
 	if token := a.token(hash); token != nil {
-		if a.expired(token.Expires) {
-			return Caller{}, denied("the token %q expired at %s", token.Name, token.Expires.UTC().Format(time.RFC3339))
+		return a.holderOf(token)
+	}
+	if token := a.token(scopedHashOf(secret)); token != nil {
+		if len(token.Namespaces) == 0 {
+			return Caller{}, denied("the token %q lost its namespaces in a snapshot of the first release; create it anew", token.Name)
 		}
-		rawExec := token.RawExec || token.Role == model.Admin
-		return Caller{Role: token.Role, RawExec: rawExec, Expires: token.Expires, Token: token}, nil
+		return a.holderOf(token)
 	}
 	if alloc, task, ok := a.taskOf(secret); ok {
 		shared := store.Get(a.store, func(v *store.View) []string { return v.SharedWith(alloc.Job) })
 		return Caller{Task: &Task{model.Workload{Job: alloc.Job, Group: alloc.Group, Task: task, Shared: shared}, alloc.ID}}, nil
 	}
 	return Caller{}, denied("the token is not known: it is mistyped or revoked, or is another node's admin.token")
+}
+
+func (a *Authenticator) holderOf(token *model.Token) (Caller, error) {
+	if a.expired(token.Expires) {
+		return Caller{}, denied("the token %q expired at %s", token.Name, token.Expires.UTC().Format(time.RFC3339))
+	}
+	rawExec := token.RawExec || token.Role == model.Admin
+	return Caller{Role: token.Role, RawExec: rawExec, Namespaces: token.Namespaces, Expires: token.Expires, Token: token}, nil
 }
 
 func (a *Authenticator) token(hash Hash) *model.Token {

@@ -1,6 +1,10 @@
 package access
 
-import "caravan/model"
+import (
+	"strings"
+
+	"caravan/model"
+)
 
 // Verb is a kind of thing that a caller does. Nobody may do the zero Verb.
 type Verb uint8
@@ -64,7 +68,7 @@ func (c Caller) May(verb Verb, namespace string) bool {
 		// A reverse proxy runs as a task, and routes to the services of all namespaces.
 		return verb == ReadServices || verb == ReadVariables && (namespace == task.Job.Namespace || namespace == AllNamespaces)
 	}
-	return verb.Role() != 0 && c.Role >= verb.Role()
+	return verb.Role() != 0 && c.Role >= verb.Role() && c.reaches(verb, namespace)
 }
 
 // Authorize is [Caller.May], with the reason for a refusal.
@@ -78,6 +82,11 @@ func (c Caller) Authorize(verb Verb, namespace string) error {
 func (c Caller) refusal(verb Verb) error {
 	if c.Task != nil {
 		return denied("a task's token reads services and the task's own variables, and nothing else")
+	}
+	if c.Scoped() && c.Role >= verb.Role() {
+		// The namespace that was refused is not named: a lookup by ID would learn it that way.
+		return denied("the token is only for the namespace %s; choose it with -namespace, or the parameter namespace",
+			strings.Join(c.Namespaces, " or "))
 	}
 	return denied("this needs the %s role, and the token has only %s", verb.Role(), c.Role)
 }

@@ -20,6 +20,8 @@ type Caller struct {
 	Role model.Role
 	// RawExec is the right to have code of one's own choosing run by raw_exec, which is root on the node.
 	RawExec bool
+	// Namespaces, if there are any, are the only ones in which the role holds.
+	Namespaces []string
 	// Expires is when these rights end; zero for never.
 	Expires time.Time
 
@@ -95,19 +97,22 @@ const RelayHeader = "X-Caravan-Caller"
 
 const rawExecMark = "+raw_exec"
 
-// Relay returns the value for [RelayHeader].
+// Relay returns the value for [RelayHeader], such as "deploy+raw_exec team ops". The namespaces share the role's
+// header so that a node of the first release refuses the whole as an unknown role. It would overlook a second header.
 func (c Caller) Relay() string {
+	role := c.Role.String()
 	if c.RawExec {
-		return c.Role.String() + rawExecMark
+		role += rawExecMark
 	}
-	return c.Role.String()
+	return strings.Join(append([]string{role}, c.Namespaces...), " ")
 }
 
 func relayed(header string) (Caller, error) {
-	name, rawExec := strings.CutSuffix(header, rawExecMark)
+	words := strings.Split(header, " ")
+	name, rawExec := strings.CutSuffix(words[0], rawExecMark)
 	role, err := wire.Role(name).Parse()
 	if err != nil {
 		return Caller{}, denied("the node that passed this request on named no role that this one knows")
 	}
-	return Caller{Role: role, RawExec: rawExec, Relayed: true}, nil
+	return Caller{Role: role, RawExec: rawExec, Namespaces: words[1:], Relayed: true}, nil
 }

@@ -26,7 +26,7 @@ type cursor struct {
 func (c *Call) requestFrom(token string) string {
 	query := maps.Clone(c.query)
 	query.Set("next_token", token)
-	return fmt.Sprintf("%s %s %#v %#v", query.Encode(), c.Caller.Role, c.Caller.Token, c.Caller.Task)
+	return fmt.Sprintf("%s %s %#v %#v", query.Encode(), c.Caller.Relay(), c.Caller.Token, c.Caller.Task)
 }
 
 // QueryPage is [Query], then [Page], for the lists that can be long.

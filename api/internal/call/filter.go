@@ -41,8 +41,11 @@ func newFilter[T any](expression string, forms []Form[T]) (func(T) (bool, error)
 }
 
 // Filter applies the filter parameter alone, to a list that has no pages.
-func Filter[T any](c *Call, items []T) (kept []T, err error) {
-	matches, err := newFilter(c.Text("filter"), []Form[T]{Itself[T]})
+func Filter[T any](c *Call, items []T) ([]T, error) { return FilterBy(c.Text("filter"), items) }
+
+// FilterBy is [Filter] with an expression that the handler gives.
+func FilterBy[T any](expression string, items []T) (kept []T, err error) {
+	matches, err := newFilter(expression, []Form[T]{Itself[T]})
 	if err != nil {
 		return nil, err
 	}

@@ -162,7 +162,8 @@ func (f *Feed) nodeEvent(v *store.View, s subject) *Event {
 	case n.Control.Drain != nil:
 		kind = "NodeDrain"
 	}
-	return s.event(kind, func() Payload { return Payload{Node: access.Shown(f.options.Interest.caller, render.Node(n))} })
+	reader := f.options.Interest.caller
+	return s.event(kind, func() Payload { return Payload{Node: access.Shown(reader, render.Node(reader.ShownNode(n)))} })
 }
 
 func (f *Feed) poolEvents(v *store.View) (events []*Event) {

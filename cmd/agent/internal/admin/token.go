@@ -3,6 +3,7 @@ package admin
 import (
 	"cmp"
 	"context"
+	"errors"
 	"strings"
 	"time"
 
@@ -20,10 +21,14 @@ func TokenCommand() *cli.Command {
 		verb.Verb{
 			Name: "create", Args: "NAME", Summary: "Make a token, and print all that is needed to connect with it",
 			Details: `A read-only token sees jobs, allocs, nodes and logs. A deploy token also changes jobs and variables, and looks
-inside allocs. An admin token also manages nodes and tokens, and is as good as root on every node.`,
-			Examples: []string{"token create grafana", "token create -role deploy -ttl 720h ci"},
+inside allocs. An admin token also manages nodes and tokens, and is as good as root on every node.
+
+With -namespace, a read-only or deploy token sees and changes only what is in the namespaces given.`,
+			Examples:     []string{"token create grafana", "token create -role deploy -ttl 720h ci", "token create -role deploy -namespace shop alice"},
+			AnyNamespace: true,
 			Flags: verb.Reads(
 				verb.String("role", "read-only (the default), deploy or admin"),
+				verb.Strings("namespace", "keep the token to this namespace"),
 				verb.Bool("raw-exec", "let a deploy token submit raw_exec tasks, which are root on their node"),
 				&cli.DurationFlag{Name: "ttl", Usage: "let it expire after this long, such as 24h"}),
 			Run: createToken,
@@ -47,22 +52,39 @@ func createToken(ctx context.Context, c *verb.Call) error {
 	}
 	token, err := client.Put[wire.NewToken](ctx, c.API, wire.TokensPath, wire.TokenRequest{
 		Name: c.Arg(0), Role: cmp.Or(wire.Role(c.String("role")), wire.ReadOnly), RawExec: c.Bool("raw-exec"), TTL: c.Duration("ttl"),
+		Namespaces: c.StringSlice("namespace"),
 	})
 	if err != nil {
 		return err
+	}
+	// An agent of the first release overlooks the namespaces, and makes a token for all. Its secret must not be shown.
+	if c.IsSet("namespace") && len(token.Namespaces) == 0 {
+		return errors.Join(errors.New("this agent is too old to keep a token to a namespace; upgrade it, or ask another node"),
+			revoke(ctx, c, token.Token))
+	}
+	if token.RawExec && len(token.Namespaces) > 0 {
+		c.Err.Printf("Warning: a raw_exec task is root on its node, so the holder of this token can get at every namespace.\n")
 	}
 	return c.Show(token, func() { printNewToken(c, token) })
 }
 
 // printNewToken prints a script for the machine that is to use the token. Remarks go to the standard error.
 func printNewToken(c *verb.Call, token wire.NewToken) {
-	c.Err.Printf("Token %q (%s) has the role %s, and expires %s.\nIts secret is not shown again. To connect with it:\n\n",
-		token.Name, c.ID(string(token.ID)), token.Role, expiry(token.Token))
+	c.Err.Printf("Token %q (%s) has the role %s%s, and expires %s.\nIts secret is not shown again. To connect with it:\n\n",
+		token.Name, c.ID(string(token.ID)), token.Role, scope(token.Token), expiry(token.Token))
 	if token.CACert != "" {
 		c.Out.Printf("cat > caravan-ca.pem <<'END'\n%s\nEND\nexport NOMAD_CACERT=\"$PWD/caravan-ca.pem\"\n",
 			screen.Prose(strings.TrimSpace(token.CACert)))
 	}
 	c.Out.Printf("export NOMAD_ADDR=%s\nexport NOMAD_TOKEN=%s\n", screen.ShellWord(token.Address), screen.ShellWord(token.Secret))
+	if len(token.Namespaces) > 0 {
+		c.Out.Printf("export NOMAD_NAMESPACE=%s\n", screen.ShellWord(token.Namespaces[0]))
+	}
+}
+
+// scope returns the words that follow the role of a token for some namespaces.
+func scope(token wire.Token) string {
+	return screen.If(len(token.Namespaces) > 0, " in "+strings.Join(token.Namespaces, ", "))
 }
 
 func expiry(token wire.Token) string {
@@ -88,10 +110,15 @@ func listTokens(ctx context.Context, c *verb.Call) error {
 	return c.Show(all, func() {
 		table := c.Out.Table("ID", "Name", "Role", "Created", "Expires")
 		for _, t := range all {
-			table.Row(c.ID(string(t.ID)), t.Name, string(t.Role)+screen.If(t.RawExec, " with raw_exec"), screen.Ago(t.Created), expiry(t))
+			table.Row(c.ID(string(t.ID)), t.Name, string(t.Role)+scope(t)+screen.If(t.RawExec, " with raw_exec"), screen.Ago(t.Created), expiry(t))
 		}
 		table.PrintOr("No tokens")
 	})
+}
+
+func revoke(ctx context.Context, c *verb.Call, token wire.Token) error {
+	_, err := c.API.Raw().Delete(wire.Path(wire.TokenPath, token.ID), nil, client.Write(ctx))
+	return err
 }
 
 func revokeToken(ctx context.Context, c *verb.Call) error {
@@ -105,7 +132,7 @@ func revokeToken(ctx context.Context, c *verb.Call) error {
 	if err != nil {
 		return err
 	}
-	if _, err := c.API.Raw().Delete(wire.Path(wire.TokenPath, token.ID), nil, client.Write(ctx)); err != nil {
+	if err := revoke(ctx, c, token); err != nil {
 		return err
 	}
 	c.Out.Printf("Token %q is revoked\n", token.Name)
