@@ -116,6 +116,8 @@ func TestAVolumeThatCannotWorkIsRefused(t *testing.T) {
 		expectRefusal(t, createVolume(c, spec), cause)
 	}
 	awaitData(t, n, "taken on n1: not in use")
+	expectText(t, n.Run("volume", "status", "-node-pool", "default"), "taken")
+	expectText(t, n.Run("volume", "status", "-node", "n2"), "No data")
 }
 
 func TestEachIndexStaysWithItsOwnVolume(t *testing.T) {

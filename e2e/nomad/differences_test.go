@@ -49,14 +49,15 @@ func knownDifferences() []difference {
 			cases:   []string{"task event: Driver Failure"},
 		},
 		{
-			nomad:   "Commands take `-policy-override`, `-quota`, `-global`, `-eval-priority`, `-connect`, `-consul-namespace` and `-vault-namespace`.",
+			nomad:   "Commands take `-policy-override`, `-quota`, `-global`, `-eval-priority`, `-connect`, `-secret`, `-consul-namespace` and `-vault-namespace`.",
 			caravan: "They are refused.",
-			reason:  "There are no policies, quotas or regions, no queue of evaluations, and no Connect or Enterprise namespaces.",
+			reason:  "There are no policies, quotas or regions, no queue of evaluations, and no Connect, CSI or Enterprise namespaces.",
 			cases: []string{
 				"flag: job plan -policy-override", "flag: job run -policy-override", "flag: namespace apply -quota",
 				"flag: job stop -global", "flag: job run -eval-priority", "flag: job stop -eval-priority",
 				"flag: job init -connect", "flag: job run -consul-namespace", "flag: job validate -vault-namespace",
 				"flag: job plan -vault-namespace", "flag: job run -vault-namespace",
+				"flag: volume create -policy-override", "flag: volume delete -secret",
 			},
 		},
 		{

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	nomad "github.com/hashicorp/nomad/api"
 	"github.com/urfave/cli/v3"
 
 	"caravan/api/wire"
@@ -22,12 +23,13 @@ func statusCommand() *cli.Command {
 		Examples: []string{"volume status", "volume status -node n2", "volume status rows"},
 		Flags: verb.Reads(typeFlag(),
 			verb.String("node", "list only the data on this `NODE`"),
+			verb.String("node-pool", "list only the data on the nodes of this pool"),
 			verb.Bool("short", "do not measure sizes, which walks every file")),
 		Run: func(ctx context.Context, c *verb.Call) error {
 			if !c.Args().Present() {
 				return list(ctx, c)
 			}
-			if err := c.Unused("for one copy", "node"); err != nil {
+			if err := c.Unused("for one copy", "node", "node-pool"); err != nil {
 				return err
 			}
 			return onData(show)(ctx, c)
@@ -47,6 +49,15 @@ func list(ctx context.Context, c *verb.Call) error {
 	all, err := c.API.Data(query).Get(ctx)
 	if err != nil {
 		return err
+	}
+	if pool := cmp.Or(c.String("node-pool"), nomad.NodePoolAll); pool != nomad.NodePoolAll {
+		nodes, _, err := c.API.NodePools().ListNodes(pool, client.Query(ctx))
+		if err != nil {
+			return err
+		}
+		all = slices.DeleteFunc(all, func(d wire.Data) bool {
+			return !slices.ContainsFunc(nodes, func(n *nomad.NodeListStub) bool { return n.ID == string(d.NodeID) })
+		})
 	}
 	slices.SortStableFunc(all, func(a, b wire.Data) int {
 		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name), cmp.Compare(b.Generation, a.Generation),
