@@ -157,11 +157,8 @@ func Move(in Input, request MoveRequest) (plan MovePlan, err error) {
 				continue
 			}
 			if request.WithoutData {
-				err = g.planRelease(&plan, s, request)
-			} else {
-				err = g.planMove(&plan, s, request)
-			}
-			if err != nil {
+				g.planRelease(&plan, s, request)
+			} else if err := g.planMove(&plan, s, request); err != nil {
 				return MovePlan{}, err
 			}
 		}
@@ -242,7 +239,7 @@ func (g *groupPass) planMove(plan *MovePlan, s *slot, request MoveRequest) error
 	return nil
 }
 
-func (g *groupPass) planRelease(plan *MovePlan, s *slot, move MoveRequest) error {
+func (g *groupPass) planRelease(plan *MovePlan, s *slot, move MoveRequest) {
 	h := g.homeOf(s, g.group)
 	step := g.step(s, h.what(), h.node)
 	release := func(order model.DataOrder) {
@@ -266,7 +263,7 @@ func (g *groupPass) planRelease(plan *MovePlan, s *slot, move MoveRequest) error
 		}
 	}
 	if step.orders == nil {
-		return nil
+		return
 	}
 	req := request{index: s.index, only: move.To, volumes: h.volumes}
 	if move.To == "" {
@@ -277,7 +274,6 @@ func (g *groupPass) planRelease(plan *MovePlan, s *slot, move MoveRequest) error
 	}
 	step.refusal = g.checkTarget(step.Slot, req)
 	plan.Steps = append(plan.Steps, step)
-	return nil
 }
 
 // checkTarget returns an error unless some node can take a slot with its data, and sets room aside there.

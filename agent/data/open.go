@@ -210,7 +210,9 @@ func (o *opening) checkTurn(p *piece) error {
 	for _, c := range o.local(func(c *model.Copy) bool { return c.Data == p.copy.Data || c.Name != "" && c.Name == p.copy.Name }) {
 		for _, other := range c.Holders {
 			sameSlot := other.Slot == mine.Slot && !o.Alloc.GroupSpec().Replicated(o.Alloc.Spec.Type, p.kind)
-			if other.Alloc == mine.Alloc || p.Kind != model.StickyDisk && !(other.Writes && mine.Writes && (sameSlot || other.Alone || mine.Alone)) {
+			// A sticky disk is in one alloc's folder. Other storage can be in several, unless two that write must not be.
+			excludes := p.Kind == model.StickyDisk || other.Writes && mine.Writes && (sameSlot || other.Alone || mine.Alone)
+			if other.Alloc == mine.Alloc || !excludes {
 				continue
 			}
 			if p.kind == model.NoData && !o.isStopping(other.Alloc) {
