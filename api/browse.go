@@ -40,8 +40,9 @@ func (h browseHandlers) browseAllocs(c *call.Call) error {
 }
 
 func (h browseHandlers) browseJobs(c *call.Call) error {
-	window, err := windowOf(c)
-	if err != nil {
+	window, windowErr := windowOf(c)
+	outcome, outcomeErr := wantedOutcome(c.Text("outcome"))
+	if err := cmp.Or(windowErr, outcomeErr); err != nil {
 		return err
 	}
 	id, parent, search := c.Text("job"), c.Text("parent"), strings.ToLower(c.Text("search"))
@@ -57,7 +58,17 @@ func (h browseHandlers) browseJobs(c *call.Call) error {
 	if id == "" && parent == "" {
 		jobs = slices.DeleteFunc(jobs, overview.JobHealth.Folded)
 	}
-	return c.Reply(overview.JobPage(jobs, window))
+	page := overview.JobPage(jobs, outcome, parent != "", window)
+	if change := c.Text("forecast"); change != "" {
+		if id == "" || len(jobs) != 1 {
+			return model.Invalid.Errorf("a forecast is of one job, but the parameters job and namespace name %d", len(jobs))
+		}
+		page.Forecast, err = h.forecast(jobs[0].Key, change)
+		if err != nil {
+			return err
+		}
+	}
+	return c.Reply(page)
 }
 
 func mentions(name, lowerCase string) bool { return strings.Contains(strings.ToLower(name), lowerCase) }
@@ -81,6 +92,15 @@ func wantedStates(name string) (func(wire.AllocState) bool, error) {
 	default:
 		return nil, model.Invalid.Errorf(
 			"there is no state %q: use live, starting, healthy, failing, stopping, unknown, lost, failed or complete", name)
+	}
+}
+
+func wantedOutcome(name string) (wire.Outcome, error) {
+	switch outcome := wire.Outcome(name); outcome {
+	case "", wire.OutcomeLive, wire.OutcomeFailed, wire.OutcomeTimedOut, wire.OutcomeCutShort, wire.OutcomeStopped, wire.OutcomeSucceeded:
+		return outcome, nil
+	default:
+		return "", model.Invalid.Errorf("there is no outcome %q: use live, failed, timed out, cut short, stopped or succeeded", name)
 	}
 }
 

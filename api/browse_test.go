@@ -64,6 +64,13 @@ func TestCompactLists(t *testing.T) {
 		}
 	}
 
+	equal(t, "the batch job's outcome", get[wire.JobPage](n.client, wire.JobsPath+"?outcome=succeeded").Jobs[0].ID, "batch")
+	equal(t, "allocs that a stop ends", get[wire.JobPage](n.client, wire.JobsPath+"?job=Calm&forecast=stop").Forecast.Steps[wire.Stop], 3)
+	equal(t, "allocs left after the forecast", get[wire.AllocPage](n.client, wire.AllocsPath+"?job=Calm").States[wire.Healthy], 3)
+	n.expect(http.StatusBadRequest, "no outcome", http.MethodGet, wire.JobsPath+"?outcome=fine", nil)
+	n.expect(http.StatusBadRequest, "of one job", http.MethodGet, wire.JobsPath+"?forecast=stop", nil)
+	n.expect(http.StatusNotFound, "no such version", http.MethodGet, wire.JobsPath+"?job=Calm&forecast=7", nil)
+
 	for query, complaint := range map[string]string{
 		"state=asleep": "no state", "by=colour": "node or group", "limit=501": "at most 500", "offset=-1": "a whole number",
 	} {

@@ -27,6 +27,8 @@ type CountChoice struct {
 	Group  string
 	Count  int
 	Reason string
+	// Routine is set if the count is the file's, and no other was live.
+	Routine bool
 }
 
 // VariableReceipt tells of a variable all but its items, since a receipt is not encrypted.

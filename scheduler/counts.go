@@ -31,6 +31,7 @@ func ResolveCounts(current, next *model.Job, rule CountRule) (*model.Job, []mode
 			live = current.Group(group.Name)
 		}
 		choice := chooseCount(live, group, rule)
+		choice.Routine = choice.Count == group.Count && (live == nil || live.Count == group.Count)
 		choices = append(choices, choice)
 		if choice.Count != group.Count {
 			next = withCount(next, group.Name, choice.Count)

@@ -13,7 +13,8 @@ const (
 	// (an [AllocState], or "live") and by ("node" or "group").
 	AllocsPath = "/v1/caravan/allocs"
 	// JobsPath answers GET with a [JobPage]. It also takes namespace, and either job, for that one alone, or
-	// parent, for those that one launched. Without either it leaves launched jobs out.
+	// parent, for those that one launched. Without either it leaves launched jobs out. An outcome keeps only the jobs
+	// that have that [Outcome]. With job, forecast=stop or forecast=VERSION adds the [Forecast] of a stop or a revert.
 	JobsPath = "/v1/caravan/jobs"
 )
 
@@ -75,9 +76,13 @@ type AllocRow struct {
 }
 
 // JobPage is part of a list of jobs: failing ones first, then troubled ones, then live ones, then by key.
+// The launches of one job come newest first.
 type JobPage struct {
 	Jobs  []JobRow
 	Total int
+	// Outcomes counts all that match, whatever outcome was asked for.
+	Outcomes map[Outcome]int `json:",omitempty"`
+	Forecast *Forecast       `json:",omitempty"`
 }
 
 // JobRow is one job of a [JobPage].
@@ -88,4 +93,36 @@ type JobRow struct {
 	// Down counts, by group, the replicas of a service or system job that have failed and are not replaced yet.
 	Down      map[string]int `json:",omitempty"`
 	Submitted time.Time
+	// Outcome is set for a batch job that runs work itself.
+	Outcome Outcome `json:",omitempty"`
+	// LastLaunch is the latest of the job's launches that has ended, and NextLaunch its next tick.
+	LastLaunch *Launch   `json:",omitempty"`
+	NextLaunch time.Time `json:",omitzero"`
+}
+
+// Outcome is how a batch job has turned out, going by the latest attempt at each part of its work.
+type Outcome string
+
+// The outcomes. Of those that its parts have, a job has the one that is listed first.
+const (
+	OutcomeLive      Outcome = "live" // it has not ended
+	OutcomeFailed    Outcome = "failed"
+	OutcomeTimedOut  Outcome = "timed out"
+	OutcomeCutShort  Outcome = "cut short" // by a drain, a reboot or the loss of its node
+	OutcomeStopped   Outcome = "stopped"
+	OutcomeSucceeded Outcome = "succeeded"
+)
+
+// Launch is a job that another has launched.
+type Launch struct {
+	ID        string
+	Submitted time.Time
+	Outcome   Outcome
+}
+
+// Forecast is what a change to a job would do.
+type Forecast struct {
+	Steps    map[Action]int // how many allocs each would befall
+	Counts   map[string]int // of each group afterwards
+	Unplaced int            // allocs that no node would take
 }

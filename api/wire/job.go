@@ -20,6 +20,8 @@ type CountChoice struct {
 	Group  string
 	Count  int
 	Reason string // a sentence that names the group, the count and why
+	// Routine is set if the count is the file's, and no other was live.
+	Routine bool `json:",omitempty"`
 }
 
 // RegisterRequest is the body of PUT /v1/jobs.

@@ -67,11 +67,16 @@ func TestSessionsAndRoles(t *testing.T) {
 
 // servePage serves some HTML on another port of an address, and returns its URL.
 func servePage(t *testing.T, addr netip.Addr, html string) string {
-	listener, err := net.Listen("tcp", netip.AddrPortFrom(addr, 0).String())
-	harness.Must(t, err)
-	server := &httptest.Server{Listener: listener, Config: &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+	return serve(t, netip.AddrPortFrom(addr, 0), http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		fmt.Fprint(w, "<!doctype html>", html)
-	})}}
+	}))
+}
+
+// serve serves at an address until the test ends, and returns its URL.
+func serve(t *testing.T, address netip.AddrPort, handler http.Handler) string {
+	listener, err := net.Listen("tcp", address.String())
+	harness.Must(t, err)
+	server := &httptest.Server{Listener: listener, Config: &http.Server{Handler: handler}}
 	server.Start()
 	t.Cleanup(server.Close)
 	return server.URL

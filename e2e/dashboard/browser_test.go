@@ -36,14 +36,19 @@ type tab struct {
 // openTab starts a browser, whose relative addresses are those of a node.
 func openTab(tb testing.TB, n *harness.Node) *tab {
 	tb.Helper()
+	return openBrowser(tb, origin(n))
+}
+
+func openBrowser(tb testing.TB, origin string, more ...chromedp.ExecAllocatorOption) *tab {
+	tb.Helper()
 	options := append(chromedp.DefaultExecAllocatorOptions[:],
 		chromedp.ExecPath(rig.NeedProgram(tb, browserProgram)), chromedp.WindowSize(1280, 900), chromedp.DisableGPU,
 		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true),
 		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.*"),
 		chromedp.Flag("no-sandbox", os.Geteuid() == 0)) // Chromium's sandbox refuses root
-	ctx, stopBrowser := chromedp.NewExecAllocator(context.Background(), options...)
+	ctx, stopBrowser := chromedp.NewExecAllocator(context.Background(), append(options, more...)...)
 	ctx, closeTab := chromedp.NewContext(ctx)
-	p := &tab{tb: tb, ctx: ctx, origin: origin(n), pending: map[network.RequestID]string{}}
+	p := &tab{tb: tb, ctx: ctx, origin: origin, pending: map[network.RequestID]string{}}
 	var watching sync.WaitGroup
 	tb.Cleanup(func() {
 		closeTab()

@@ -59,10 +59,19 @@ func stateOf(a *model.Alloc, status model.AllocStatus) (state wire.AllocState, p
 	if problem != "" {
 		return wire.Failing, problem
 	}
-	if status == model.AllocPending || slices.ContainsFunc(a.Report.Services, func(s model.ServiceInstance) bool { return !s.Healthy() }) {
+	if status == model.AllocPending || awaitsMainTask(a) || slices.ContainsFunc(a.Report.Services, func(s model.ServiceInstance) bool { return !s.Healthy() }) {
 		return wire.Starting, ""
 	}
 	return wire.Healthy, ""
+}
+
+// awaitsMainTask reports whether a main task has yet to start. An alloc already counts as running while its prestart
+// tasks do.
+func awaitsMainTask(a *model.Alloc) bool {
+	return slices.ContainsFunc(a.GroupSpec().Tasks, func(t *model.Task) bool {
+		state := a.Report.Task(t.Name)
+		return t.Hook == model.Main && (state == nil || state.Phase == model.TaskPending)
+	})
 }
 
 func problemOf(a *model.Alloc) string {

@@ -8,6 +8,7 @@ import (
 	"caravan/api/internal/render"
 	"caravan/api/wire"
 	"caravan/model"
+	"caravan/scheduler"
 	"caravan/store"
 )
 
@@ -15,28 +16,60 @@ import (
 type JobHealth struct {
 	Job
 
-	replicas []Replica
+	replicas   []Replica
+	outcome    wire.Outcome
+	lastLaunch *wire.Launch
+	nextLaunch time.Time
 }
 
 // GatherHealth reads the health of some jobs from the store.
 func GatherHealth(v *store.View, jobs []*model.Job, now time.Time) []JobHealth {
 	return render.Each(jobs, func(job *model.Job) JobHealth {
-		return JobHealth{gatherJob(v, job, now), Replicas(v, v.Allocs(job.Key), now)}
+		j := JobHealth{Job: gatherJob(v, job, now), replicas: Replicas(v, v.Allocs(job.Key), now), lastLaunch: lastLaunch(v, job, now)}
+		j.outcome = outcomeOf(v, j.JobVersion)
+		if job.Scheduled() {
+			_, j.nextLaunch, _ = scheduler.Ticks(job, now, now, false) // a schedule that cannot be read has no next tick
+		}
+		return j
 	})
 }
 
-// JobPage lists a window of the jobs.
-func JobPage(jobs []JobHealth, w Window) *wire.JobPage {
+// JobPage lists a window of the jobs, or of those with one outcome. Launches is set if they are those of one job.
+func JobPage(jobs []JobHealth, outcome wire.Outcome, launches bool, w Window) *wire.JobPage {
 	type listed struct {
 		job Job
 		row wire.JobRow
 	}
-	all := render.Each(jobs, func(j JobHealth) listed {
-		return listed{j.Job, wire.JobRow{JobBrief: j.brief(), States: tally(j.replicas), Down: j.down(), Submitted: j.SubmitTime}}
+	page := &wire.JobPage{Outcomes: map[wire.Outcome]int{}}
+	var all []listed
+	for _, j := range jobs {
+		if j.outcome != "" {
+			page.Outcomes[j.outcome]++
+		}
+		if outcome == "" || j.outcome == outcome {
+			all = append(all, listed{j.Job, j.row()})
+		}
+	}
+	failing := func(l listed) bool {
+		row := &l.row
+		return row.States[wire.Failing] > 0 || len(row.Down) > 0 || wentWrong(row.Outcome) ||
+			!row.Stopped && row.LastLaunch != nil && wentWrong(row.LastLaunch.Outcome)
+	}
+	slices.SortFunc(all, func(a, b listed) int {
+		if launches {
+			return newestFirst(a.job.Job.Job, b.job.Job.Job)
+		}
+		return cmp.Or(before(failing(a), failing(b)), compareJobs(a.job, b.job))
 	})
-	failing := func(l listed) bool { return l.row.States[wire.Failing] > 0 || len(l.row.Down) > 0 }
-	slices.SortFunc(all, func(a, b listed) int { return cmp.Or(before(failing(a), failing(b)), compareJobs(a.job, b.job)) })
-	return &wire.JobPage{Total: len(all), Jobs: render.Each(cut(all, w), func(l listed) wire.JobRow { return l.row })}
+	page.Total, page.Jobs = len(all), render.Each(cut(all, w), func(l listed) wire.JobRow { return l.row })
+	return page
+}
+
+func (j JobHealth) row() wire.JobRow {
+	return wire.JobRow{
+		JobBrief: j.brief(), States: tally(j.replicas), Down: j.down(), Submitted: j.SubmitTime,
+		Outcome: j.outcome, LastLaunch: j.lastLaunch, NextLaunch: j.nextLaunch,
+	}
 }
 
 // down counts, by group, the replicas of a service or system job that have failed and have no successor yet.

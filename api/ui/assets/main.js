@@ -4,7 +4,7 @@ import { Activity } from "./core/activity.js";
 import { keepSession } from "./core/api.js";
 import { render } from "./core/dom.js";
 import { feed } from "./core/feed.js";
-import { onNavigate } from "./core/location.js";
+import { onNavigate, restorePlace } from "./core/location.js";
 import { restoreTheme } from "./core/theme.js";
 import { closeDialog } from "./parts/dialog.js";
 import { shell } from "./parts/shell.js";
@@ -19,23 +19,21 @@ let page = {};
 function show(route, news) {
   const arrived = route.path !== page.path;
   const navigated = arrived && page.path;
-  // Neither another view's data nor an ended session's may stay.
-  page = news.denial ? { ...route, ...news } : { ...page, ...(arrived && { data: null, refusal: null }), ...route, ...news };
+  if (news.denial) page = { ...route, ...news }; // an ended session's data may not stay
+  else if (news.silent && page.view) page = { ...page, ...news, stranded: route.address !== page.address }; // an old view is better than none
+  else page = { ...page, ...route, ...news };
   if (page.denial) closeDialog();
   app.ariaBusy = "false";
   render(app, page.denial ? signedOut(page) : shell(page));
   document.title = `${page.denial ? "Sign in" : page.view.title(page.params, page.data)} · Caravan`;
-  if (navigated) settle();
-}
-
-/** Starts a new view at its top, and puts the keyboard there unless it is on something that stayed. */
-function settle() {
-  scrollTo(0, 0);
-  if (document.activeElement === document.body) app.querySelector("main").focus({ preventScroll: true });
+  if (news.silent) return;
+  restorePlace();
+  // The keyboard goes to a new view, unless it is on something that stayed.
+  if (navigated && document.activeElement === document.body) app.querySelector("main").focus({ preventScroll: true });
 }
 
 const updates = new Activity((signal) => {
-  const route = currentRoute();
+  const route = { ...currentRoute(), address: location.href };
   app.ariaBusy = "true";
   return feed((read, status) => route.view.load(read, route.params, status), (news) => show(route, news), signal);
 });

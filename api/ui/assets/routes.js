@@ -6,6 +6,7 @@ import { query } from "./core/location.js";
 import * as alloc from "./views/alloc.js";
 import * as allocs from "./views/allocs.js";
 import * as cluster from "./views/cluster.js";
+import * as data from "./views/data.js";
 import * as job from "./views/job.js";
 import * as jobs from "./views/jobs.js";
 import * as node from "./views/node.js";
@@ -18,6 +19,7 @@ const routes = [
   [/^\/ui\/jobs\/(?<id>[^/]+?)(?:@(?<namespace>[^/@]+))?(?:\/(?<tab>versions|why))?$/, job],
   [/^\/ui\/allocations$/, allocs],
   [/^\/ui\/allocations\/(?<id>[^/]+)$/, alloc],
+  [/^\/ui\/data$/, data],
   [/^\/ui\/search$/, search],
 ];
 

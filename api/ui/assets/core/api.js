@@ -11,6 +11,8 @@ export function keepSession() {
 
 /** How long a node gets to answer a read, beyond the wait of a blocking query. */
 const patience = 8_000;
+/** How long it gets to answer a write. */
+const writePatience = 15_000;
 
 /** A request that the node answered with an error. */
 export class Refusal extends Error {
@@ -53,9 +55,18 @@ export async function readChanged(base, index, wait, signal) {
   return { value: await response.json().catch(silence), index: response.headers.get("X-Nomad-Index") };
 }
 
-/** Sends a write, and returns the text of the answer. */
-export async function write(method, base, parameters, body = {}) {
-  return (await request(base, parameters, { method, body: JSON.stringify(body) })).text().catch(silence);
+/** Sends a write, and returns the text of the answer. It gives up after some milliseconds. */
+export async function write(method, base, parameters, body = {}, limit = writePatience) {
+  return (await request(base, parameters, { method, body: JSON.stringify(body), signal: AbortSignal.timeout(limit) })).text().catch(silence);
+}
+
+/** Has a node collect its garbage, or with dryRun only list it. It returns the items, and the bytes that were freed. */
+export async function collect(node, dryRun) {
+  const lines = await write("PUT", "/v1/caravan/gc", { node_id: node }, { DryRun: dryRun }, dryRun ? patience : 600_000);
+  const events = lines.trim().split("\n").map((line) => JSON.parse(line));
+  const { Done, Error } = events.at(-1);
+  if (!Done) throw new Refusal(409, Error);
+  return { items: events.flatMap((event) => event.Item ?? []), freed: Done.FreedBytes };
 }
 
 function silence(cause) {

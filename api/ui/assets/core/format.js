@@ -33,11 +33,12 @@ export const percent = (share) => (share > 0 && share < 0.01 ? "<1%" : `${Math.r
 /** Returns the milliseconds in one of the API's times or durations: nanoseconds, or RFC 3339. */
 export const millis = (time) => (typeof time === "number" ? time / 1e6 : Date.parse(time));
 
-/** Returns some milliseconds in their largest unit. */
+/** Returns some milliseconds in their two largest units, such as 1h59m. */
 export function duration(span) {
   const seconds = Math.max(0, Math.floor(span / 1000));
-  const [size, unit] = [[86400, "d"], [3600, "h"], [60, "m"]].find(([size]) => seconds >= size) ?? [1, "s"];
-  return Math.floor(seconds / size) + unit;
+  const parts = [[Math.floor(seconds / 86400), "d"], [Math.floor(seconds / 3600) % 24, "h"], [Math.floor(seconds / 60) % 60, "m"], [seconds % 60, "s"]];
+  const first = parts.findIndex(([count]) => count > 0);
+  return first < 0 ? "0s" : parts.slice(first, first + 2).filter(([count]) => count > 0).flat().join("");
 }
 
 export function ago(moment) {
@@ -48,3 +49,15 @@ export function ago(moment) {
 export const clock = (moment) => timeOfDay.format(moment);
 
 export const timestamp = (moment) => dateAndTime.format(moment);
+
+/** Returns a moment as the clocks of a time zone show it, with the zone's name. */
+export function inZone(moment, timeZone) {
+  try {
+    return `${new Intl.DateTimeFormat("en-GB", { dateStyle: "medium", timeStyle: "medium", timeZone }).format(moment)} ${timeZone}`;
+  } catch {
+    return timestamp(moment); // the browser does not know the zone
+  }
+}
+
+/** Names a job or an alloc so that it cannot be taken for its namesake in another namespace. */
+export const qualified = (name, namespace) => (namespace === "default" ? name : `${name} in namespace ${namespace}`);

@@ -8,6 +8,8 @@ export const badge = (tone, text) => h("span.badge", { class: tone }, text);
 
 export const tag = (text) => h("span.tag", text);
 
+export const namespaceTag = (namespace) => namespace !== "default" && tag(namespace);
+
 export const link = (href, ...content) => h("a", { href }, content);
 
 /** One of the API's times, as an age. */
@@ -33,12 +35,13 @@ export function card({ title, aside, key = title }, ...content) {
 
 export const empty = (title, advice) => h("div.empty", h("strong", title), advice && h("p", prose(advice)));
 
-/** Something to know, and what to do about it. Both are clauses or sentences. */
-export function notice(tone, subject, problem, remedy) {
+/** Something to know, and what to do about it. Both are clauses or sentences. The rest goes at the end of its line. */
+export function notice(tone, subject, problem, remedy, ...aside) {
   return h("div.notice", { class: tone }, icon(tone),
     h("div",
       h("p", h("strong", subject), " ", problem && prose(sentence(problem))),
-      remedy && h("p.remedy", prose(sentence(remedy)))));
+      remedy && h("p.remedy", prose(sentence(remedy)))),
+    h("div.aside", aside));
 }
 
 /** A list of [name, value] pairs, without those that have no value. */

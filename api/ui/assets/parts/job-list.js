@@ -1,25 +1,31 @@
 import { h } from "../core/dom.js";
 import { number } from "../core/format.js";
 import { urls } from "../core/location.js";
-import { badge, empty, link, tag, when } from "./basics.js";
+import { badge, empty, link, namespaceTag, when } from "./basics.js";
 import { cells, liveOnly } from "./states.js";
 import { table } from "./table.js";
 
 /** Counts the replicas of a job that have failed and are not replaced yet. */
-export const downOf = (job) => Object.values(job.Down ?? {}).reduce((sum, count) => sum + count, 0);
+const downOf = (job) => Object.values(job.Down ?? {}).reduce((sum, count) => sum + count, 0);
+
+/** Each outcome's tone, in the order in which they are listed. */
+export const outcomeTones = { live: "info", failed: "bad", "timed out": "bad", "cut short": "warn", stopped: "quiet", succeeded: "good" };
 
 /** Says in a word how a job is doing, from its row in a list. */
 export function jobBadge(job) {
-  const { failing, unknown, failed } = job.States;
+  const { failing, unknown, starting } = job.States;
   if (job.Stopped) return badge("quiet", "stopped");
+  if (job.LastLaunch) return badge(outcomeTones[job.LastLaunch.Outcome], `last run ${job.LastLaunch.Outcome}`);
   if (job.Launches) return badge("info", "launches jobs");
-  if (job.Status === "dead") return failed ? badge("bad", "failed") : badge("quiet", "finished");
+  if (job.Outcome && job.Outcome !== "live") return badge(outcomeTones[job.Outcome], job.Outcome);
+  if (job.Status === "dead") return job.Wanted > 0 ? badge("bad", "down") : badge("quiet", "scaled to 0");
   if (job.Deployment === "failed") return badge("bad", "rollout failed");
   if (failing || job.Down) return badge("bad", "failing");
   if (job.Queued) return badge("warn", "waiting");
   if (job.Deployment === "paused") return badge("warn", "rollout paused");
   if (job.Deployment === "running") return badge("info", "rolling out");
   if (unknown || (job.Type === "service" && job.Running < job.Wanted)) return badge("warn", "degraded");
+  if (starting) return badge("info", "starting");
   return badge(job.Status === "running" ? "good" : "info", job.Status);
 }
 
@@ -29,7 +35,7 @@ function running(job) {
 }
 
 export function jobTable(jobs) {
-  const name = (job) => [link(urls.job(job.Namespace, job.ID), job.ID), job.Namespace !== "default" && tag(job.Namespace)];
+  const name = (job) => [link(urls.job(job.Namespace, job.ID), job.ID), namespaceTag(job.Namespace)];
   return table([
     { title: "Job", kind: "name", cell: name },
     { title: "Status", cell: jobBadge },

@@ -1,4 +1,4 @@
-// <task-log alloc task stream live> follows the end of one of a task's logs.
+// <task-log alloc task stream live started> follows the end of one of a task's logs. Another log needs another element.
 
 import { LiveElement, pause } from "../core/activity.js";
 import { Refusal, path, request } from "../core/api.js";
@@ -15,24 +15,31 @@ function printable(text) {
 }
 
 class TaskLog extends LiveElement {
-  static observedAttributes = ["alloc", "task", "stream", "live"];
+  static observedAttributes = ["live", "started"];
 
   #pending = "";
   #shown = 0;
+  #outdated = false;
+  #ended = false;
+
+  /** An open stream outlasts restarts and brings the task's last lines, so only a task that comes back needs another. */
+  attributeChangedCallback() {
+    if (this.#ended && this.hasAttribute("live")) super.attributeChangedCallback();
+  }
 
   async follow(signal) {
-    this.dataset.note = "Loading…";
-    for (;;) {
+    if (!this.#shown) this.dataset.note = "Loading…";
+    for (this.#ended = false; ; await pause(retryDelay, signal)) {
       try {
         await this.#tail(signal);
-        if (!this.hasAttribute("live")) return;
+        break;
       } catch (error) {
         signal.throwIfAborted();
         this.dataset.note = error instanceof Refusal ? sentence(error.message) : "The log was cut off. Trying again…";
-        if (error.status < 500 && !this.hasAttribute("live")) return;
+        if (error.status < 500 && !this.hasAttribute("live")) break;
       }
-      await pause(retryDelay, signal);
     }
+    this.#ended = true;
   }
 
   async #tail(signal) {
@@ -40,9 +47,9 @@ class TaskLog extends LiveElement {
       task: this.getAttribute("task"), type: this.getAttribute("stream"),
       plain: true, follow: true, origin: "end", offset: firstBytes,
     }, { signal });
-    this.replaceChildren();
-    [this.#pending, this.#shown] = ["", 0];
-    this.dataset.note = `Nothing on ${this.getAttribute("stream")}${this.hasAttribute("live") ? " yet" : ""}.`;
+    // What an earlier stream brought stays until this one's is painted, so that the reader's place does.
+    [this.#pending, this.#outdated] = ["", true];
+    if (!this.#shown) this.dataset.note = `Nothing on ${this.getAttribute("stream")}${this.hasAttribute("live") ? " yet" : ""}.`;
     const chunks = response.body.pipeThrough(new TextDecoderStream()).getReader();
     for (let chunk; !(chunk = await chunks.read()).done; ) {
       // A task may write faster than a page can paint, so only the end of each burst is.
@@ -55,6 +62,10 @@ class TaskLog extends LiveElement {
     if (!this.#pending) return;
     const following = this.scrollHeight - this.scrollTop - this.clientHeight < 24;
     const text = printable(this.#pending);
+    if (this.#outdated) {
+      this.replaceChildren();
+      [this.#shown, this.#outdated] = [0, false];
+    }
     this.append(text);
     this.#shown += text.length;
     this.#pending = "";

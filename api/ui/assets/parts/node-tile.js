@@ -1,7 +1,8 @@
 import { h } from "../core/dom.js";
-import { duration, mebibytes, megahertz, millis, number, percent } from "../core/format.js";
+import { duration, mebibytes, megahertz, millis, number } from "../core/format.js";
 import { urls } from "../core/location.js";
-import { badge, link, meter, tag } from "./basics.js";
+import { badge, link, tag } from "./basics.js";
+import { bar } from "./node-usage.js";
 import { cells, inWords, liveOnly, total } from "./states.js";
 
 export const pressureTones = { calm: "good", busy: "warn", critical: "bad" };
@@ -15,6 +16,12 @@ export function nodesOf(status) {
 }
 
 export const isSilent = (node) => node.Liveness !== "reachable";
+
+/** Returns the nodes with those in trouble first: the silent, then the critical, then those with any condition. */
+export function worstFirst(nodes) {
+  const trouble = (node) => (isSilent(node) ? 3 : node.Pressure === "critical" ? 2 : Math.sign(node.Conditions.length));
+  return nodes.toSorted((a, b) => trouble(b) - trouble(a));
+}
 
 export const silenceTone = (node) => (node.Liveness === "away" ? "warn" : "bad");
 
@@ -43,9 +50,10 @@ export function nodeTile(node, tally, isSelf) {
   return h("article.tile", { key: node.ID, class: isSilent(node) ? "silent" : node.Pressure },
     h("header", h("h3", link(urls.node(node.ID), node.Name)), isSelf && tag("this node"), h("div.badges", nodeBadges(node))),
     h("p.where", [node.Datacenter, node.Address, node.Relay && `through ${node.Relay}`].filter(Boolean).join(" · ")),
-    h("div.bars", reservations([node]).map(({ name, share, text }) => [
-      h("span", name), meter(`${name} reserved`, share), h("span.figure", { title: `${text} reserved` }, percent(share)),
-    ]), h("span", "Allocs"), cells(live, 32), h("span.figure", number(total(live)))),
+    h("div.bars",
+      reservations([node]).map(({ name, share, text }, at) => bar(2 * at, `${name} reserved`, share, text)),
+      !isSilent(node) && h("node-bars", { node: node.ID }),
+      h("div.row", { vars: { order: 6 } }, h("span", "Allocs"), cells(live, 32), h("span.figure", number(total(live))))),
     h("ul.conditions", isSilent(node)
       ? h("li", { class: silenceTone(node) }, `Last heard ${duration(millis(node.ReportAge))} ago; these figures are from then`)
       : node.Conditions.map((c) => h("li", { class: conditionTone(c), title: c.Cause }, c.Cause))),

@@ -10,7 +10,7 @@ import { choices, notice } from "./basics.js";
 import { toast } from "./dialog.js";
 import { icon } from "./icons.js";
 
-const sections = { Cluster: urls.cluster, Jobs: urls.jobs, Allocs: urls.allocs };
+const sections = { Cluster: urls.cluster, Jobs: urls.jobs, Allocs: urls.allocs, Data: urls.data };
 
 export const brand = () => h("a.brand", { href: urls.cluster }, h("img", { src: "/ui/assets/icon.svg", alt: "" }), "Caravan");
 
@@ -48,11 +48,15 @@ function pulse({ silent, status }) {
   return h("span.pulse", { class: tone, title: `Served by node ${status.Node.Name}` }, word, h("span.minor", status.Node.Name));
 }
 
-function banner({ silent, status, heard }) {
+function banner({ silent, stranded, status, heard, params, self }) {
   if (silent && !status) return notice("bad", "The node does not answer.", "this page keeps trying");
   if (silent) {
     return notice("bad", `Node ${status.Node.Name} does not answer.`,
-      `what you see is stale, from ${clock(heard)}. This page keeps trying; any other node serves the dashboard too`);
+      `what you see is stale, from ${clock(heard)}${stranded ? ", and the page that you asked for opens when it answers" : ""}`,
+      "this page keeps trying; any other node serves the dashboard too");
+  }
+  if (params.link === "expired") {
+    return notice("warn", "That sign-in link has expired, or has been used.", `you are still in your earlier session, with the ${self.Role} role`);
   }
   return isCutOff(status) && notice("warn", `Node ${status.Node.Name} is cut off.`,
     `it reaches ${status.Roster.Reachable} of ${plural(status.Roster.Members, "member")}, so what it shows of the others may be out of date`);

@@ -3,6 +3,7 @@
 import { h } from "../core/dom.js";
 import { number } from "../core/format.js";
 import { amended, go } from "../core/location.js";
+import { choices } from "./basics.js";
 import { icon } from "./icons.js";
 
 const pageSize = 50;
@@ -35,6 +36,21 @@ export function pager(params, total) {
     h("span", page > last ? "The list ends before this page" : range),
     step("Previous", Math.min(page - 1, last)), step("Next", page + 1));
 }
+
+/** Links that narrow the list to one value of a parameter. Each value is [name, count]; the counts may be left out. */
+export function filterChoices(params, parameter, label, values) {
+  const choice = (value, name, count) => ({
+    key: name, href: amended({ [parameter]: value, page: null }), current: params[parameter] === value,
+    label: [name, count >= 0 && h("small", number(count))],
+  });
+  const all = values.reduce((sum, [, count]) => sum + count, 0);
+  return choices("segments", label, [choice(undefined, "all", all), values.map(([name, count]) => choice(name, name, count))].flat());
+}
+
+/** Reads the names of the namespaces, for namespaceFilter. */
+export const readNamespaces = async (read) => (await read("/v1/namespaces")).map((namespace) => namespace.Name);
+
+export const namespaceFilter = (params, names = []) => names.length > 1 && filterChoices(params, "namespace", "Namespace", names.map((name) => [name]));
 
 /** A field that narrows the list as one types. */
 export function filterField(params, label) {

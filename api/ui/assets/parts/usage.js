@@ -1,5 +1,6 @@
-// <alloc-usage alloc cpu memory> plots what an alloc uses against what it reserved. Nodes keep no history, since
-// that would cost them while nobody looks, so the plots begin when the view is opened.
+// <alloc-usage alloc cpu memory live> plots what an alloc uses against what it reserved. Nodes keep no history, since
+// that would cost them while nobody looks, so the plots begin when the view is opened. They stay when the alloc
+// ends, so that what is below them does not move.
 
 import { LiveElement, pause } from "../core/activity.js";
 import { Refusal, path, reader } from "../core/api.js";
@@ -13,10 +14,13 @@ const [leastSpan, mostSpan] = [20_000, 300_000];
 const longestStep = 5 * interval;
 
 class AllocUsage extends LiveElement {
+  static observedAttributes = ["live"];
+
   #samples = [];
 
   async follow(signal) {
     const read = reader(signal);
+    if (!this.hasAttribute("live")) return;
     for (this.#draw(); ; await pause(interval, signal)) {
       try {
         const { CpuStats, MemoryStats } = (await read(path`/v1/client/allocation/${this.getAttribute("alloc")}/stats`)).ResourceUsage;

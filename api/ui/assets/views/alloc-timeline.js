@@ -18,6 +18,8 @@ const meanings = {
   "timed out": "It ran for longer than its job allows.",
   "duplicate": "Another copy of it ran, and was kept.",
   "node lost": "Its node could not be reached for too long.",
+  "data moved": "It made way for its data to go to another node, or was not where its data is.",
+  "data unavailable": "It could not have its data on its node.",
   "interrupted": "Its machine was rebooted, or its exit status could not be known.",
 };
 

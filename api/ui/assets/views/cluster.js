@@ -3,40 +3,35 @@
 import { h } from "../core/dom.js";
 import { bytes, number, plural } from "../core/format.js";
 import { urls } from "../core/location.js";
-import { badge, card, heading, link, meter, notice } from "../parts/basics.js";
+import { badge, card, heading, link, meter } from "../parts/basics.js";
 import { jobTable, noJobs } from "../parts/job-list.js";
-import { isSilent, nodeTile, nodesOf, reservations } from "../parts/node-tile.js";
-import { problemNotice } from "../parts/problems.js";
+import { isSilent, nodeTile, nodesOf, reservations, worstFirst } from "../parts/node-tile.js";
+import { problemList } from "../parts/problems.js";
 import { inWords, liveOnly, total } from "../parts/states.js";
 import { reservationStat, stat } from "../parts/stats.js";
 import { table } from "../parts/table.js";
 
 const jobsShown = 10;
-const noticesShown = 6;
 
 export const section = "Cluster";
 export const title = () => "Cluster";
 
 export async function load(read) {
   const [allocs, jobs] = await Promise.all([
-    read("/v1/caravan/allocs", { namespace: "*", by: "node", state: "failing", limit: 1 }),
+    read("/v1/caravan/allocs", { namespace: "*", by: "node", limit: 1 }),
     read("/v1/caravan/jobs", { namespace: "*", limit: jobsShown }),
   ]);
   return { allocs, jobs };
 }
 
-export function draw({ allocs, jobs }, { status }) {
+export function draw({ allocs, jobs }, { status, self }) {
   const nodes = nodesOf(status);
-  const notices = status.Attention.map(problemNotice);
-  const hidden = status.AttentionTotal - noticesShown;
   return [
-    heading({ title: "Cluster", badges: verdict(notices, nodes) }),
+    heading({ title: "Cluster", badges: verdict(status, nodes), details: [status.Acknowledged > 0 && `${plural(status.Acknowledged, "problem")} acknowledged`] }),
     totals(nodes, status, liveOnly(allocs.States)),
-    notices.length > 0 && h("section.notices", { "aria-label": "Needs attention" },
-      notices.slice(0, noticesShown),
-      hidden > 0 && notice("info", `And ${number(hidden)} more.`, "`agent problem list` shows them all")),
+    problemList(status.Attention, self, status.AttentionTotal),
     status.Moves?.length > 0 && card({ title: "Data on the move" }, moveTable(status.Moves)),
-    h("section.tiles", { "aria-label": "Nodes" }, nodes.map((node) => nodeTile(node, allocs.By?.[node.ID], node === status.Node))),
+    h("section.tiles", { "aria-label": "Nodes" }, worstFirst(nodes).map((node) => nodeTile(node, allocs.By?.[node.ID], node === status.Node))),
     card({ title: "Jobs", aside: jobs.Total > jobsShown && link(urls.jobs, `All ${number(jobs.Total)} jobs`) },
       jobs.Total > 0 ? jobTable(jobs.Jobs) : noJobs()),
   ];
@@ -51,8 +46,8 @@ function moveTable(moves) {
   ], moves, (move) => move.Alloc);
 }
 
-function verdict(notices, nodes) {
-  if (notices.length > 0) return badge("warn", "needs attention");
+function verdict(status, nodes) {
+  if (status.AttentionTotal > 0) return badge("warn", "needs attention");
   const busy = nodes.filter((node) => node.Pressure === "busy").length;
   return busy > 0 ? badge("info", `${plural(busy, "node")} busy`) : badge("good", "all is well");
 }

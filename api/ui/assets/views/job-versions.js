@@ -2,6 +2,7 @@
 
 import { revert } from "../actions.js";
 import { h } from "../core/dom.js";
+import { lineDiff } from "../core/line-diff.js";
 import { badge, card, tag, when } from "../parts/basics.js";
 import { actionButton } from "../parts/dialog.js";
 
@@ -39,13 +40,18 @@ function inside(diff, depth) {
   const changed = (list) => (list ?? []).filter((part) => marks[part.Type]);
   const blocks = (list, name) => changed(list).flatMap((block) => [line(block.Type, depth, name(block)), ...inside(block, depth + 1)]);
   return [
-    ...changed(diff.Fields).flatMap((field) => [
-      field.Type !== "Added" && line("Deleted", depth, `${field.Name} = ${JSON.stringify(field.Old)}`),
-      field.Type !== "Deleted" && line("Added", depth, `${field.Name} = ${JSON.stringify(field.New)}`),
-    ]),
+    ...changed(diff.Fields).flatMap((field) => fieldLines(field, depth)),
     ...blocks(diff.Objects, (object) => object.Name),
     ...blocks(diff.TaskGroups, (group) => `group "${group.Name}"`),
     ...blocks(diff.Tasks, (task) => `task "${task.Name}"`),
+  ];
+}
+
+function fieldLines({ Type, Name, Old, New }, depth) {
+  if ((Old + New).includes("\n")) return [line(Type, depth, Name), ...lineDiff(Old, New).map(([type, text]) => line(type, depth + 1, text))];
+  return [
+    Type !== "Added" && line("Deleted", depth, `${Name} = ${JSON.stringify(Old)}`),
+    Type !== "Deleted" && line("Added", depth, `${Name} = ${JSON.stringify(New)}`),
   ];
 }
 

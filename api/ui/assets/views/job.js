@@ -2,12 +2,11 @@
 
 import { stopJob } from "../actions.js";
 import { Refusal, path } from "../core/api.js";
-import { h } from "../core/dom.js";
 import { urls } from "../core/location.js";
 import { choices, heading, link, when } from "../parts/basics.js";
 import { actionButton } from "../parts/dialog.js";
 import { jobBadge } from "../parts/job-list.js";
-import { problemNotice } from "../parts/problems.js";
+import { problemList } from "../parts/problems.js";
 import * as overview from "./job-overview.js";
 import * as versions from "./job-versions.js";
 import * as why from "./job-why.js";
@@ -35,9 +34,9 @@ export function draw({ job, row, problems, content }, page) {
       trail: [link(urls.jobs, "Jobs"), job.ParentID && link(urls.job(job.Namespace, job.ParentID), job.ParentID)],
       title: job.ID, badges: jobBadge(row),
       details: [job.Type, `namespace ${job.Namespace}`, `version ${job.Version}`, ["changed ", when(job.SubmitTime)], schedule(job)],
-      actions: !job.Stop && actionButton(page.self, stopJob(job)),
+      actions: !job.Stop && actionButton(page.self, stopJob(job, row)),
     }),
-    problems.length > 0 && h("section.notices", { "aria-label": "Problems" }, problems.map(problemNotice)),
+    problemList(problems, page.self),
     choices("tabs", "Job", Object.entries(tabs).map(([name, { label }]) => ({
       label, href: urls.job(job.Namespace, job.ID, name), current: name === tab,
     }))),
@@ -46,5 +45,5 @@ export function draw({ job, row, problems, content }, page) {
 }
 
 function schedule({ Periodic }) {
-  return Periodic && `runs at ${Periodic.Spec || Periodic.Specs.join(", ")}`;
+  return Periodic && `runs at ${Periodic.Spec || Periodic.Specs.join(", ")} (${Periodic.TimeZone || "UTC"})`;
 }

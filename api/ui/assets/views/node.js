@@ -7,9 +7,13 @@ import { ago, capitalized, duration, millis, number, shortID } from "../core/for
 import { urls } from "../core/location.js";
 import { allocList, readAllocs } from "../parts/alloc-list.js";
 import { card, empty, facts, heading, link, notice, pairsCard, tag, when } from "../parts/basics.js";
+import { dataCard, readData } from "../parts/data-list.js";
 import { actionButton } from "../parts/dialog.js";
 import { conditionTone, isSilent, nodeBadges, nodesOf, reservations, silenceTone } from "../parts/node-tile.js";
+import "../parts/node-usage.js";
+import { liveOnly, total } from "../parts/states.js";
 import { reservationStat, stat } from "../parts/stats.js";
+import { readNamespaces } from "../parts/table.js";
 import { Ambiguous } from "./problem.js";
 
 export const section = "Cluster";
@@ -17,8 +21,14 @@ export const title = (params, data) => data?.node.Name ?? params.id;
 
 export async function load(read, params, status) {
   const node = find(nodesOf(status), params.id);
-  const [record, allocs] = await Promise.all([read(path`/v1/node/${node.ID}`), readAllocs(read, params, { node: node.ID })]);
-  return { node, record, allocs };
+  const [record, allocs, { States }, data, namespaces] = await Promise.all([
+    read(path`/v1/node/${node.ID}`),
+    readAllocs(read, params, { node: node.ID }),
+    read("/v1/caravan/allocs", { namespace: "*", node: node.ID, limit: 1 }), // as its tile counts them, whatever the filters
+    readData(read, { node_id: node.ID }),
+    readNamespaces(read),
+  ]);
+  return { node, record, allocs, live: liveOnly(States), data, namespaces };
 }
 
 /** Finds a node by its name, or by the start of its ID. */
@@ -30,7 +40,7 @@ function find(nodes, id) {
   throw new Ambiguous(id, "node", found.length, found.map((node) => ({ href: urls.node(node.ID), id: node.ID, name: node.Name })));
 }
 
-export function draw({ node, record, allocs }, { status, self, params }) {
+export function draw({ node, record, allocs, live, data, namespaces }, { status, self, params }) {
   const actions = [!isSilent(node) && collectNode(node), !node.Eligible && reopen(node), !node.Draining && drain(node)];
   const notices = noticesOf(node, record);
   return [
@@ -42,10 +52,12 @@ export function draw({ node, record, allocs }, { status, self, params }) {
     }),
     notices.length > 0 && h("section.notices", { "aria-label": "Conditions" }, notices),
     h("section.stats", { "aria-label": "Totals" },
-      stat("Live allocs", number(node.Allocs), takesWork(node) ? "takes new work" : "takes no new work"),
-      stat("GC backlog", number(node.GCBacklog), node.GCBacklog ? "waiting to be deleted" : "nothing to delete"),
+      stat("Live allocs", number(total(live)), takesWork(node) ? "takes new work" : "takes no new work"),
+      stat("GC backlog", number(node.GCBacklog), node.GCBacklog ? "being deleted" : "no deletion is behind"),
       reservations([node]).map(reservationStat)),
-    allocList(allocs, params, { nodes: false }),
+    !isSilent(node) && h("node-usage", { key: node.ID, node: node.ID, admin: self.Role === "admin" }),
+    dataCard(data),
+    allocList(allocs, params, { nodes: false, namespaces }),
     h("div.halves",
       h("div.column", about(node, record), events(record.Events), pairsCard("Meta", record.Meta)),
       h("div.column", pairsCard("Attributes", record.Attributes))),
@@ -61,7 +73,7 @@ function noticesOf(node, { DrainStrategy }) {
       `it was last heard ${duration(millis(node.ReportAge))} ago, and all that is shown here is from then`,
       `if it is gone for good, run \`agent node forget ${node.Name}\``),
     DrainStrategy && notice("info", "Draining.", deadline > 0 && `allocs that are left in ${duration(deadline)} will be stopped`),
-    ...node.Conditions.map((c) =>
+    ...(isSilent(node) ? [] : node.Conditions).map((c) =>
       notice(conditionTone(c), capitalized(c.Code.replace(/[-_]/g, " ")), `${c.Cause} (raised ${ago(millis(c.Since))})`, c.Remedy)),
   ].filter(Boolean);
 }

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	nomad "github.com/hashicorp/nomad/api"
+	linediff "github.com/rogpeppe/go-internal/diff"
 
 	"caravan/cmd/agent/internal/screen"
 	"caravan/jobspec/structdiff"
@@ -48,10 +49,13 @@ func (p diffPrinter) deeper() diffPrinter {
 
 func (p diffPrinter) contents(fields []*nomad.FieldDiff, objects []*nomad.ObjectDiff) {
 	for _, f := range fields {
-		switch f.Type {
-		case structdiff.Added:
+		switch {
+		case f.Type != structdiff.None && strings.Contains(f.Old+f.New, "\n"):
+			p.line(f.Type, f.Name+":", f.Annotations)
+			p.deeper().text(f.Old, f.New)
+		case f.Type == structdiff.Added:
 			p.line(f.Type, fmt.Sprintf("%s: %q", f.Name, f.New), f.Annotations)
-		case structdiff.Deleted:
+		case f.Type == structdiff.Deleted:
 			p.line(f.Type, fmt.Sprintf("%s: %q", f.Name, f.Old), f.Annotations)
 		default:
 			p.line(f.Type, fmt.Sprintf("%s: %q => %q", f.Name, f.Old, f.New), f.Annotations)
@@ -60,6 +64,23 @@ func (p diffPrinter) contents(fields []*nomad.FieldDiff, objects []*nomad.Object
 	for _, o := range objects {
 		p.line(o.Type, o.Name, nil)
 		p.deeper().contents(o.Fields, o.Objects)
+	}
+}
+
+// text prints the lines that differ between two texts, with a few of those around them.
+func (p diffPrinter) text(before, after string) {
+	_, hunks, _ := strings.Cut(string(linediff.Diff("", []byte(before), "", []byte(after))), "\n@@")
+	for line := range strings.Lines("@@" + hunks) {
+		switch text := screen.Prose(strings.TrimSuffix(line[1:], "\n")); line[0] {
+		case '+':
+			p.out.Printf("%s%s %s\n", p.indent, screen.Green.Paint("+"), text)
+		case '-':
+			p.out.Printf("%s%s %s\n", p.indent, screen.Red.Paint("-"), text)
+		case ' ':
+			p.out.Printf("%s  %s\n", p.indent, text)
+		default:
+			p.out.Printf("%s%s\n", p.indent, screen.Cyan.Paint(strings.TrimSpace(line)))
+		}
 	}
 }
 

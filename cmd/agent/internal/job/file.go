@@ -131,8 +131,11 @@ func (p *preserved) rules(c *verb.Call) wire.CountRules {
 	return wire.CountRules{PreserveGroups: p.groups, ResetCounts: c.Bool("reset-counts")}
 }
 
+// printCounts prints those that are news.
 func printCounts(c *verb.Call, counts []wire.CountChoice) {
 	for _, choice := range counts {
-		c.Out.Printf("%s\n", choice.Reason)
+		if !choice.Routine {
+			c.Out.Printf("%s\n", choice.Reason)
+		}
 	}
 }

@@ -181,6 +181,19 @@ func printChildren(ctx context.Context, c *verb.Call, job *nomad.Job) error {
 	if err != nil {
 		return err
 	}
+	q := client.Query(ctx)
+	q.Params["parent"] = *job.ID
+	latest, _, err := client.At[wire.JobPage](c.API, wire.JobsPath)(q)
+	if err != nil {
+		return err
+	}
+	// Nomad's word for a launch that has ended is "dead", however it went.
+	for _, row := range latest.Jobs {
+		at := slices.IndexFunc(children, func(child *nomad.JobListStub) bool { return child.ID == row.ID })
+		if at >= 0 && row.Outcome != "" && row.Outcome != wire.OutcomeLive && !row.Stopped {
+			children[at].Status += " (" + string(row.Outcome) + ")"
+		}
+	}
 	c.Out.Heading("Launches")
 	printSome(c, len(children), func(n int) *screen.Table { return jobTable(c, children[:n]) }, "None yet")
 	return nil

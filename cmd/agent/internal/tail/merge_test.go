@@ -4,10 +4,11 @@ import (
 	"context"
 	"slices"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"pgregory.net/rapid"
+
+	"caravan/internal/bubble"
 )
 
 func oneBatch(inputs ...Input) <-chan []Input {
@@ -41,7 +42,7 @@ func TestMergePrintsEveryLineInOrderOfTime(t *testing.T) {
 }
 
 func TestMergeWaitsForASlowStreamButNotForASilentOne(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		ctx, cancel := context.WithTimeout(t.Context(), 2*time.Second)
 		defer cancel()
 		var got []int64
