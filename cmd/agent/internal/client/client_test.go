@@ -62,7 +62,9 @@ func staleSocket(t *testing.T) string {
 }
 
 func TestFailuresSayWhatToDo(t *testing.T) {
-	refuse := http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { http.Error(w, "Permission denied", http.StatusForbidden) })
+	refuse := http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		http.Error(w, "Permission denied: the token is not known", http.StatusForbidden)
+	})
 	plain, secure := httptest.NewServer(refuse), httptest.NewUnstartedServer(refuse)
 	hangsUp := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }))
 	secure.Config.ErrorLog = log.New(io.Discard, "", 0)
@@ -75,7 +77,7 @@ func TestFailuresSayWhatToDo(t *testing.T) {
 		"agent dev":             {"unix://" + filepath.Join(t.TempDir(), "s")},
 		"agent is not running":  {staleSocket(t)},
 		"Set NOMAD_TOKEN":       {plain.URL},
-		"expired, revoked":      {plain.URL, "-token", "wrong"},
+		"agent token list":      {plain.URL, "-token", "wrong"},
 		"Set NOMAD_CACERT":      {secure.URL},
 		"Permission denied":     {secure.URL, "-tls-skip-verify"},
 		"address with https://": {strings.Replace(secure.URL, "https", "http", 1)},

@@ -49,10 +49,9 @@ func (c *Client) explainAnswer(answer answered) string {
 		return "the agent at " + c.address + " speaks TLS\n  Begin the address with https://"
 	case answer.StatusCode() != http.StatusForbidden && answer.StatusCode() != http.StatusUnauthorized:
 		return said
-	case c.token != "":
-		return said + "\n  The token may be mistyped, expired, revoked or of too low a role." +
-			"\n  On a node, see them with `agent token list` and make one with `agent token create`."
-	case c.onSocket():
+	case c.token != "" && (strings.Contains(said, "not known") || strings.Contains(said, "expired")):
+		return said + "\n  On a node, see the tokens with `agent token list` and make one with `agent token create`."
+	case c.token != "" || c.onSocket(): // the agent has said just what is wrong
 		return said
 	default:
 		return said + "\n  The API needs a token over TCP. Set NOMAD_TOKEN to one that `agent token create` prints on a node," +
