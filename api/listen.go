@@ -53,7 +53,7 @@ func (s *Server) Listen() error {
 		}
 	}
 	auth := access.NewAuthenticator(access.Options{
-		Store: a.Store(), Now: a.Now, AdminSecret: secret, TaskOf: a.TaskOf, Cookie: "caravan-" + model.Short(a.ID()),
+		Store: a.Store(), Now: s.Now, AdminSecret: secret, TaskOf: a.TaskOf, Cookie: "caravan-" + model.Short(a.ID()),
 	})
 	dashboard := newDashboard(s.backend, auth, s.tcp)
 	s.router = newRouter(auth, dashboard, routes(s.backend, s.tcp, dashboard, s.log), s.log)

@@ -37,6 +37,9 @@ const (
 
 // Server is one node's API: its listeners, and the router behind them.
 type Server struct {
+	// Now is the clock by which tokens, links and sessions expire. It is the agent's, unless it is changed before Listen.
+	Now func() time.Time
+
 	backend *backend
 	log     *slog.Logger
 
@@ -50,7 +53,7 @@ type Server struct {
 
 // New returns the API of an agent. Call Listen, then Run.
 func New(a *agent.Agent, log *slog.Logger) *Server {
-	return &Server{backend: &backend{agent: a, store: a.Store(), events: events.NewBroker(a.Store(), a.Now)}, log: log}
+	return &Server{Now: a.Now, backend: &backend{agent: a, store: a.Store(), events: events.NewBroker(a.Store(), a.Now)}, log: log}
 }
 
 // Run serves until the context ends, and then closes every listener and returns nil.

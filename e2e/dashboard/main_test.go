@@ -5,15 +5,24 @@ import (
 	"fmt"
 	"net/netip"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 
+	"caravan/agent/agenttest"
 	"caravan/api/wire"
+	"caravan/drivers/plugin"
 	"caravan/e2e/harness"
 	"caravan/internal/rig"
 )
 
-func TestMain(m *testing.M) { os.Exit(harness.Main(m)) }
+func TestMain(m *testing.M) {
+	if slices.Contains(os.Args, plugin.Verb) { // of a node that runs inside a test
+		agenttest.Main(m)
+		return
+	}
+	os.Exit(harness.Main(m))
+}
 
 // newCluster lays out three nodes, unless there is no browser to look at them with.
 func newCluster(tb testing.TB) *harness.Cluster {

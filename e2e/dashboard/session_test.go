@@ -1,6 +1,7 @@
 package dashboard_test
 
 import (
+	"context"
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
@@ -10,17 +11,60 @@ import (
 	"encoding/base64"
 	"encoding/pem"
 	"fmt"
+	"log/slog"
 	"net"
 	"net/http"
+	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/chromedp/chromedp"
+	nomad "github.com/hashicorp/nomad/api"
 
+	"caravan/agent/agenttest"
+	"caravan/api"
+	"caravan/api/wire"
 	"caravan/e2e/harness"
 	"caravan/internal/rig"
 )
+
+// The binary's clock cannot be set, so this node runs inside the test.
+func TestSessionEndsAfterTwelveHours(t *testing.T) {
+	t.Parallel()
+	rig.NeedProgram(t, browserProgram)
+	a := agenttest.Start(t, 1)[0]
+	began := time.Now()
+	var passed atomic.Int64
+	server := api.New(a, slog.New(slog.DiscardHandler))
+	server.Now = func() time.Time { return began.Add(time.Duration(passed.Load())) }
+	harness.Must(t, server.Listen())
+	ctx, stop := context.WithCancel(t.Context())
+	stopped := make(chan error, 1)
+	go func() { stopped <- server.Run(ctx) }()
+	defer func() {
+		stop()
+		harness.Must(t, <-stopped)
+	}()
+	client, err := nomad.NewClient(&nomad.Config{Address: "unix://" + filepath.Join(a.Config().DataDir, api.SocketName)})
+	harness.Must(t, err)
+	var link wire.SignIn
+	_, err = client.Raw().Write(wire.SignInPath, struct{}{}, &link, nil)
+	harness.Must(t, err)
+
+	p := openBrowser(t, "")
+	p.visit(link.URL)
+	p.sees("h1", "Cluster")
+	passed.Store(int64(12*time.Hour - time.Minute))
+	p.press(".sections a", "Jobs")
+	p.sees("h1", "Jobs")
+	// Use does not prolong it, and a page that is merely open finds out.
+	passed.Store(int64(12*time.Hour + time.Second))
+	p.sees("main", "Your session has ended")
+	p.do(chromedp.Reload())
+	p.sees("main", "agent ui")
+}
 
 func TestSignInOverTLS(t *testing.T) {
 	t.Parallel()
