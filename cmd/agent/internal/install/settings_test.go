@@ -57,7 +57,7 @@ func TestEveryConfigKeyIsDocumented(t *testing.T) {
 		pages    []string
 		settings reflect.Type
 	}{
-		{[]string{"configuration.md", "health.md"}, reflect.TypeOf(cfg)},
+		{[]string{"configuration.md", "health.md", "vault.md"}, reflect.TypeOf(cfg)},
 		{[]string{"raw-exec.md"}, reflect.TypeOf(cfg.Drivers["raw_exec"])},
 		{[]string{"docker.md"}, reflect.TypeOf(cfg.Drivers["docker"])},
 	} {
