@@ -147,6 +147,8 @@ func (w *World) unmet(job *model.Job, state *outcome) error {
 	switch {
 	case job.Stopped || job.Launches():
 		count = 0
+	case w.rightlyWaits(job, state):
+		return nil
 	case job.Type.Finishes():
 		return w.unfinished(job, all, len(roomy) > 0)
 	case job.Type == model.System:

@@ -17,6 +17,8 @@ const aloneAfter = 10 * time.Second
 func (w *World) checkStart(l *life, p *Process) {
 	w.checkRoom(p)
 	w.checkRestart(p)
+	w.checkOrder(p)
+	w.checkLimit(p)
 	// A link that is reset, from either end, just as it has synced never shows its peer as reachable.
 	steady := !slices.ContainsFunc(w.nodes, func(n *Node) bool { return n.disruptions > 0 || !n.steadySince.Before(l.began) })
 	if l.afterBoot && l.knewPeers && steady && time.Since(l.began) < aloneAfter && !l.synced {

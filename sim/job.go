@@ -67,6 +67,11 @@ const (
 	updateBlock  = `update { min_healthy_time = "1s" }`
 )
 
+// launches reports whether the job is periodic or parameterized.
+func (j Job) launches() bool {
+	return strings.Contains(j.InJob, "periodic {") || strings.Contains(j.InJob, "parameterized {")
+}
+
 func keyOf(job string) model.JobKey { return model.JobKey{Namespace: model.DefaultNamespace, ID: job} }
 
 func (j Job) compile() (*model.Job, error) {

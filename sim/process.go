@@ -26,6 +26,7 @@ type Process struct {
 	table *table
 
 	signalled, ended time.Time
+	warned           bool // its pre-stop action has begun
 	stoppedFor       model.Cause
 	fate             fate
 	exit             model.Exit

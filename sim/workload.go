@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"caravan/agent"
@@ -20,6 +21,7 @@ const (
 	DynamicPort   = "network {\n port \"p\" {}\n}"
 	StaticPort    = "network {\n port \"p\" { static = 8080 }\n}"
 	Parameterized = `parameterized { meta_required = ["order"] }`
+	withPreStop   = "meta { caravan_pre_stop = \"leave\" }\naction \"leave\" { command = \"leave\" }"
 	withCanary    = "update {\n min_healthy_time = \"1s\"\n canary = 1\n auto_promote = true\n}"
 )
 
@@ -27,6 +29,12 @@ const (
 func Every(seconds int) string {
 	return fmt.Sprintf(`periodic { crons = ["*/%d * * * * * *"] }`, seconds)
 }
+
+// After returns the line for a job that waits for another.
+func After(job string) string { return fmt.Sprintf("meta { caravan_after = %q }", job) }
+
+// AtMost returns the line for a job of which only so much runs at once.
+func AtMost(limit int) string { return fmt.Sprintf("meta { caravan_max_running = %d }", limit) }
 
 // inventJobs picks the story's jobs, and submits most of them.
 func (s *story) inventJobs() {
@@ -45,12 +53,21 @@ func (s *story) inventJobs() {
 		{Name: "sweep", Type: model.SysBatch, RunsFor: short()},
 		{Name: "cron", Type: model.Batch, RunsFor: short(), InJob: Every(5)},
 		{Name: "queue", Type: model.Batch, RunsFor: short(), InJob: Parameterized},
+		{Name: "queue", Type: model.Batch, RunsFor: short() / 3, InJob: Parameterized + "\n" + AtMost(1+s.IntN(2))},
+		{Name: "batch", Type: model.Batch, Count: 3, RunsFor: short() / 3, InJob: AtMost(1 + s.IntN(2))},
 	}
 	for i := range 2 + s.IntN(4) {
 		job := pick(s.dice, kinds...)
 		job.Name += strconv.Itoa(i)
 		job.MemoryMB = pick(s.dice, 100, 100, 200)
 		job.Lingers = pick(s.dice, 0, 0, 300*time.Millisecond, time.Minute)
+		if s.oneIn(4) {
+			job.InTask += "\n" + withPreStop
+		}
+		isBatch := func(other Job) bool { return other.Type == model.Batch && !other.launches() }
+		if at := slices.IndexFunc(s.jobs, isBatch); at >= 0 && job.InJob == "" && job.Storage == "" && s.oneIn(2) {
+			job.InJob = After(s.jobs[at].Name)
+		}
 		s.jobs = append(s.jobs, job)
 		if job.Storage == MadeVolume {
 			s.Must(pick(s.dice, s.cast...).CreateVolume(job.Name))
@@ -91,18 +108,18 @@ func (s *story) request() {
 		s.send(func() error { return n.SetVariable(path, "") })
 	case roll < 6:
 		s.send(func() error { return n.StopJob(name) })
-	case roll < 7 && job.InJob == "":
+	case roll < 7 && !job.launches():
 		s.send(func() error { return n.Purge(name) })
 	case roll < 9:
 		s.send(func() error { return n.stopAlloc(name, serial) })
 	case roll < 10:
 		s.send(func() error { s.failTask(name, serial); return nil })
-	case roll < 11 && job.InJob == "":
+	case roll < 11 && !job.launches():
 		s.send(n.collect)
 		s.send(pick(s.dice, s.cast...).CollectFiles)
 	case roll < 14 && job.Count > 1:
 		s.send(func() error { return n.Scale(name, count) })
-	case roll < 18 && job.InJob == Parameterized:
+	case roll < 18 && strings.Contains(job.InJob, Parameterized):
 		s.send(func() error { return n.Dispatch(name, strconv.Itoa(serial)) })
 	default:
 		if !job.Type.Finishes() && roll%2 == 0 {
