@@ -232,8 +232,7 @@ func (p *Process) Rows() string {
 // CreateVolume makes the volume that a job with MadeVolume needs, on this node.
 func (n *Node) CreateVolume(job string) error {
 	return n.ask("create the volume "+job, func(_ context.Context, a *agent.Agent) error {
-		_, err := a.Data().CreateVolume(model.DataID(job), job, model.VolumeSpec{Namespace: model.DefaultNamespace})
-		return err
+		return a.Data().CreateVolume(model.VolumeRequest{ID: model.DataID(job), Name: job, Spec: model.VolumeSpec{Namespace: model.DefaultNamespace}})
 	})
 }
 
