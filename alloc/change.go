@@ -2,12 +2,10 @@ package alloc
 
 import (
 	"context"
-	"errors"
 	"math/rand/v2"
 	"slices"
 	"time"
 
-	"caravan/drivers"
 	"caravan/model"
 )
 
@@ -204,15 +202,7 @@ func (c changeHandler) deliver(t *task, work func(context.Context)) {
 func (c changeHandler) changeScript(t *task, script model.Script) func(context.Context) {
 	run, argv := t.runCtx, c.argvIn(t, append([]string{script.Command}, script.Args...))
 	return func(context.Context) {
-		ctx, cancel := context.WithTimeout(run, script.Timeout)
-		defer cancel()
-		exit, err := t.driver.Exec(ctx, t.id, drivers.Command{Argv: argv})
-		switch {
-		case ctx.Err() != nil:
-			err = errors.New("it did not end within " + script.Timeout.String())
-		case err == nil && !exit.Success():
-			err = errors.New(describeExit(exit))
-		}
+		err := t.execWithin(run, script.Timeout, argv)
 		c.workers.post(func() {
 			switch {
 			case run.Err() != nil || !t.isUp(): // the script went down with its task
