@@ -39,6 +39,7 @@ func routes(b *backend, tcp *tcpListener, dashboard *dashboard, log *slog.Logger
 		jobs        = jobHandlers{b}
 		namespaces  = namespaceHandlers{b}
 		nodes       = nodeHandlers{b}
+		operator    = operatorHandlers{b}
 		pools       = poolHandlers{b}
 		problems    = problemHandlers{b}
 		scaling     = scalingHandlers{b}
@@ -130,6 +131,8 @@ func routes(b *backend, tcp *tcpListener, dashboard *dashboard, log *slog.Logger
 		{get, "/v1/client/stats", access.ReadCluster, global, onNode(status.hostStats)},
 		{get, "/v1/client/gc", access.ManageNodes, global, onNode(gc.collectNode)},
 		{put, "/v1/client/gc", access.ManageNodes, global, onNode(gc.collectNode)},
+		{get, "/v1/operator/scheduler/configuration", access.ReadCluster, global, operator.readSchedulerConfig},
+		{put, "/v1/operator/scheduler/configuration", access.ManageNodes, global, operator.setSchedulerConfig},
 		{put, "/v1/system/gc", access.ManageNodes, global, gc.collectRecords},
 		{put, "/v1/system/reconcile/summaries", access.ManageNodes, global, reconcileSummaries},
 

@@ -15,7 +15,7 @@ func unsupported(path string) error {
 		{"volumes/claim volumes/claims", "Caravan keeps no claims: all work stays with its data; see `agent volume status` and `agent job move`"},
 		{"volume/csi volumes/external volumes/snapshot plugin plugins", "Caravan has no CSI; use a volume with type = \"host\""},
 		{"operator/snapshot", "Caravan has no Raft snapshots; use `agent snapshot save` and `agent snapshot restore`"},
-		{"operator", "Caravan has no servers, and so no Raft, autopilot, keyring or scheduler settings to operate"},
+		{"operator", "Caravan has no servers, and so no Raft, autopilot or keyring to operate"},
 		{"agent/join agent/servers", "Caravan's nodes join by the cluster block of their config, not through the API"},
 		{"agent/force-leave", "Caravan has no servers to remove; use `agent node forget NAME` for a node that is gone"},
 		{"agent/monitor", "Caravan does not stream the agent's log; read it with `journalctl -u caravan`"},

@@ -21,6 +21,8 @@ const (
 	CauseMoved Cause = "data moved"
 	// CauseNoData ends an alloc that cannot have its data on its node.
 	CauseNoData Cause = "data unavailable"
+	// CausePreempted makes room for more important work.
+	CausePreempted Cause = "preempted"
 	// CauseInterrupted is a reboot, or an exit whose status cannot be known.
 	CauseInterrupted Cause = "interrupted"
 )

@@ -43,6 +43,9 @@ type Placement struct {
 	// Stays is set if the alloc goes on at its data's home although that node is draining.
 	Stays bool
 
+	// Preempts lets the node stop less important allocs if it lacks the room.
+	Preempts bool `codec:",omitempty"`
+
 	Deployment DeploymentID
 	Canary     bool
 	// Amended is set once the alloc has been updated in place, promoted or given a turn to restart. Its node may have

@@ -32,6 +32,8 @@ type Report struct {
 	BootID  string     // the boot in which the tasks were last started
 	Address netip.Addr // of the alloc's own network namespace, if it has one
 	Began   time.Time  // when the first task first started
+	// Preemption is set if the grant is of room that other allocs held.
+	Preemption *Preemption `codec:",omitempty"`
 	// Inherited is set only in format 1, once the alloc had taken over the sticky disk of the one that it replaced.
 	Inherited bool
 	// Data is nil until the node has the alloc's storage ready, and for a group that names none.

@@ -98,7 +98,10 @@ func (g *groupPass) place(s *slot, version *model.Job, draft *model.Placement) {
 	best := placer.pick(req)
 	switch {
 	case best == nil:
-		g.fallShort(s, version, req)
+		preempting := g.preempt(s, version, draft, req)
+		if !preempting {
+			g.fallShort(s, version, req)
+		}
 	case req.afterStop || !best.fitsNow:
 		placer.reserve(best)
 		g.await(s, "its replacement waits for an alloc to end")

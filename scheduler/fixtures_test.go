@@ -74,6 +74,7 @@ func (o options) job() *model.Job {
 		Type:        model.JobType(o.text("type", "service")),
 		Datacenters: strings.Split(o.text("dc", "*"), ","),
 		NodePool:    o.text("pool", "default"),
+		Priority:    o.number("priority", 0),
 		Parent:      o["parent"],
 		Meta:        map[string]string{model.MetaAfter: o["after"], model.MetaMaxRunning: o["max_running"]},
 		Stopped:     o.has("stopped"),

@@ -27,6 +27,8 @@ type Input struct {
 	// Nodes are all known nodes; one that is missing counts as unreachable. A node may be given as reachable
 	// only once it has stored the term and been read. Usage includes unanswered offers and claims.
 	Nodes []*model.NodeState
+	// Occupants has, by node, the allocs of other jobs that hold room. Without it the job preempts nothing.
+	Occupants map[model.NodeID][]Occupant
 	// OnlySystemLeft has the draining nodes whose [DrainProgress] is [DrainSystemLeft].
 	OnlySystemLeft map[model.NodeID]bool
 

@@ -61,7 +61,7 @@ func (g *groupPass) isPrepared(s *slot, version *model.Job, to *model.NodeState)
 		switch p := cmp.Or(g.preparationOn(node, s, version), &model.Preparation{}); {
 		case p.Failure != "":
 			failure = cmp.Or(failure, "node "+node.Name+" cannot get its successor ready: "+p.Failure)
-			if p.Final && version == g.Job && s.keeper.outdated {
+			if p.Final && version == g.Job && s.keeper != nil && s.keeper.outdated {
 				g.hopeless = cmp.Or(g.hopeless, "node "+node.Name+": "+p.Failure)
 			}
 		case p.Progress != "":

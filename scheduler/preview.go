@@ -15,6 +15,8 @@ type Forecast struct {
 	// Groups has the job's groups, and those that it no longer has but that still have allocs, by name.
 	Groups []GroupChange
 	Steps  []Step
+	// Evictions has the allocs of other jobs that would be preempted.
+	Evictions []Eviction
 	// Unplaced has each node's reason for each entry of Waiting.
 	Unplaced []Unplaced
 	// PassedOver has the nodes that match, but were avoided for their pressure.
@@ -78,6 +80,7 @@ func Preview(in Input) Forecast {
 	}
 
 	forecast := Forecast{Plan: r.plan(), Steps: f.steps, Unplaced: r.story.unplaced, PassedOver: r.story.passedOverNodes()}
+	forecast.Evictions = r.story.evictions
 	for _, name := range slices.Sorted(maps.Keys(f.groups)) {
 		forecast.Groups = append(forecast.Groups, *f.groups[name])
 	}

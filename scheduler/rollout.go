@@ -136,7 +136,14 @@ func (g *groupPass) roll() {
 func (g *groupPass) successorsNode(s *slot, version *model.Job) *candidate {
 	req := g.requestFor(s, version)
 	req.afterStop = !g.replicated
-	return g.placerFor(version).pickInsteadOf(s.keeper, req)
+	placer := g.placerFor(version)
+	if to := placer.pickInsteadOf(s.keeper, req); to != nil {
+		return to
+	}
+	placer.weigh(s.keeper, -1)
+	defer placer.weigh(s.keeper, +1)
+	to, _ := g.pickToPreempt(placer, req)
+	return to
 }
 
 // replaceable reports whether a slot's keeper is the rollout's to replace. A service's allocs get the new version

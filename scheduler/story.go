@@ -34,6 +34,7 @@ type story struct {
 	unplaced  []Unplaced
 
 	passedOver map[groupOnNode]*model.NodeState
+	evictions  []Eviction
 }
 
 type groupOnNode struct {

@@ -88,8 +88,13 @@ func (s *scene) read(verb string, args []string) bool {
 	switch verb {
 	case "plan":
 		in := s.input()
+		in.Occupants = s.occupants
 		in.Job = s.propose(s.options.with(parseOptions(args...)))
-		s.say(s.forecast(scheduler.Preview(in))...)
+		forecast := scheduler.Preview(in)
+		s.say(s.forecast(forecast)...)
+		for _, e := range forecast.Evictions {
+			s.say(fmt.Sprintf("preempt %s on %s", e.Name, e.Node))
+		}
 	case "why":
 		s.say(s.explanation(scheduler.Why(s.input()))...)
 	case "status":
@@ -145,6 +150,16 @@ func (s *scene) change(verb string, args []string) {
 	case "other":
 		readiness := map[string]scheduler.Readiness{"ready": scheduler.Ready, "underway": scheduler.Underway, "failed": scheduler.Failed}[args[1]]
 		s.others[model.JobKey{Namespace: model.DefaultNamespace, ID: args[0]}] = scheduler.Result{Readiness: readiness, Reason: "is " + args[1]}
+	case "occupant":
+		o, node := parseOptions(args[1:]...), s.nodes[args[0]].ID
+		name := fmt.Sprintf("other%d", len(s.occupants[node])+1)
+		s.occupants[node] = append(s.occupants[node], scheduler.Occupant{
+			ID: model.AllocID(args[0] + name), Name: name, Priority: o.number("priority", 0), Ending: o.has("ending"),
+			Homebound: o.has("homebound"), Grant: model.Grant{Resources: model.Resources{MemoryMB: o.number("mem", 0)}},
+		})
+		s.editNode(args[0], func(n *model.NodeState) {
+			n.Schema, n.Usage = model.CurrentSchema, n.Usage.With(s.occupants[node][len(s.occupants[node])-1].Grant)
+		})
 	case "rebalance":
 		s.ledger.Rebalance = true
 	case "stall", "unstall":

@@ -92,6 +92,8 @@ func (n *narrator) past(m *member) string {
 		return "it waits for its node to answer the offer"
 	case m.Report.Waiting != "":
 		return "it waits for its data: " + m.Report.Waiting
+	case m.Report.Preemption != nil && !m.running():
+		return "it is starting, which it does once the allocs that it preempts have ended" + lastWord(m, func(model.TaskEvent) bool { return true })
 	case !m.running():
 		return "it is starting" + lastWord(m, func(model.TaskEvent) bool { return true })
 	case m.Canary:
@@ -133,6 +135,8 @@ func (n *narrator) because(m *member) string {
 		return "another copy of it was kept, or had finished"
 	case model.CauseNodeLost:
 		return "its node was cut off from the majority for too long"
+	case model.CausePreempted:
+		return "more important work needed its room, which is no failure"
 	case model.CauseMoved:
 		return "its data was moved, or it was told to go on without"
 	case model.CauseNoData:

@@ -36,6 +36,8 @@ type world struct {
 	deployments map[model.DeploymentID]*model.Deployment
 	ledger      model.Ledger
 	nodes       map[string]*model.NodeState
+	// occupants has the allocs of other jobs. Only the plan command reckons with them.
+	occupants map[model.NodeID][]scheduler.Occupant
 
 	term     model.Term
 	minority bool
@@ -60,8 +62,9 @@ func newWorld(t tester) *world {
 		placements: map[model.AllocID]*model.Placement{}, reports: map[model.AllocID]*model.Report{},
 		heard: map[model.AllocID]time.Time{}, deployments: map[model.DeploymentID]*model.Deployment{},
 		nodes: map[string]*model.NodeState{}, stalled: map[string]bool{}, squatted: map[model.NodeID]bool{},
-		others: map[model.JobKey]scheduler.Result{},
-		onPlan: func(scheduler.Input, scheduler.Plan) {},
+		others:    map[model.JobKey]scheduler.Result{},
+		occupants: map[model.NodeID][]scheduler.Occupant{},
+		onPlan:    func(scheduler.Input, scheduler.Plan) {},
 	}
 }
 

@@ -41,6 +41,7 @@ const (
 	KindReceiver
 	KindAlert
 	KindDeliveryFailure
+	KindSchedulerConfig
 
 	// These name no record, but parts of the view that can be watched.
 	KindLiveness
@@ -144,6 +145,8 @@ func keyOf(value Value) Key {
 		return Key{KindToken, string(v.ID)}
 	case *model.Revocation:
 		return Key{KindRevocation, string(v.Token)}
+	case *model.SchedulerConfig:
+		return Key{KindSchedulerConfig, "scheduler"}
 	case *model.Namespace:
 		return Key{KindNamespace, v.Name}
 	case *model.Copy:
@@ -208,6 +211,8 @@ func blank(kind Kind) Value {
 		return new(model.Token)
 	case KindRevocation:
 		return new(model.Revocation)
+	case KindSchedulerConfig:
+		return new(model.SchedulerConfig)
 	case KindNamespace:
 		return new(model.Namespace)
 	case KindCopy:

@@ -28,6 +28,7 @@ type View struct {
 	tokens      map[[32]byte]*model.Token
 	revocations map[model.TokenID]*model.Revocation
 	namespaces  map[string]*model.Namespace
+	scheduler   *model.SchedulerConfig
 	problems    problemRecords
 }
 
@@ -120,6 +121,8 @@ func (v *View) change(change Change) {
 		assign(&v.revocations, s.Token, as[model.Revocation](value))
 	case *model.Acknowledgement, *model.LostWrite, *model.Receiver, *model.Alert, *model.DeliveryFailure:
 		v.problems.change(subject, value)
+	case *model.SchedulerConfig:
+		v.scheduler = as[model.SchedulerConfig](value)
 	case *model.Namespace:
 		assign(&v.namespaces, s.Name, as[model.Namespace](value))
 	}

@@ -115,3 +115,11 @@ func (v *View) Roster() []*model.Member {
 	})
 	return members
 }
+
+// SchedulerConfig returns the scheduler's settings. Their indexes are zero until a person has changed them.
+func (v *View) SchedulerConfig() *model.SchedulerConfig {
+	if v.scheduler == nil {
+		return model.DefaultSchedulerConfig()
+	}
+	return v.scheduler
+}

@@ -41,6 +41,9 @@ type machine struct {
 	strays int
 	// offers has the offers that wait for an answer.
 	offers map[model.AllocID]bool
+	// preempting has the allocs that wait for their victims to end.
+	preempting  map[model.AllocID]bool
+	poweringOff bool
 }
 
 // knowledge says how far the node can trust its records. It only rises.
@@ -74,7 +77,7 @@ type localAlloc struct {
 type phase uint8
 
 const (
-	// waiting: nobody does, until the records can be trusted to say what the alloc is to do.
+	// waiting: nobody does, until the records can be trusted to say what the alloc is to do, and its victims have ended.
 	waiting phase = iota
 	// supervised: a runner does. It says that the alloc has ended once the drivers have confirmed that.
 	supervised
@@ -95,9 +98,10 @@ const (
 func newMachine(node model.NodeID, bootID string) *machine {
 	return &machine{
 		node: node, bootID: bootID,
-		allocs: map[model.AllocID]*localAlloc{},
-		byJob:  map[model.JobKey]map[model.AllocID]*localAlloc{},
-		offers: map[model.AllocID]bool{},
+		allocs:     map[model.AllocID]*localAlloc{},
+		byJob:      map[model.JobKey]map[model.AllocID]*localAlloc{},
+		offers:     map[model.AllocID]bool{},
+		preempting: map[model.AllocID]bool{},
 	}
 }
 
@@ -146,8 +150,10 @@ func (m *machine) handle(e event, r records, now time.Time) output {
 			s.stop(l, e.stop)
 		}
 	case poweringOff:
+		s.poweringOff = true
 		s.powerOff(e)
 	}
+	s.resumePreempting()
 	return s.out
 }
 

@@ -24,7 +24,7 @@ func (s *step) answerOffers(portFree map[netip.AddrPort]bool) {
 	node, ports := *s.records.Node(s.node), newPortProbes(portFree)
 	node.Usage = s.usage
 	for _, a := range offers {
-		grant, refusal := s.judge(a, &node, ports)
+		grant, preemption, refusal := s.judge(a, &node, ports)
 		switch {
 		case len(ports.unknown) > 0:
 			// This was a rehearsal. It goes on, so that one round of probes serves all the offers.
@@ -35,7 +35,7 @@ func (s *step) answerOffers(portFree map[netip.AddrPort]bool) {
 			delete(s.offers, a.ID)
 			s.put(&model.Report{Alloc: a.ID, Job: a.Job, Node: s.node, Refusal: refusal, Updated: s.now})
 		default:
-			s.accept(a, grant)
+			s.accept(a, grant, preemption)
 			node.Usage = s.usage
 		}
 	}
@@ -58,29 +58,39 @@ func (s *step) openOffers() (offers []*model.Alloc) {
 	return offers
 }
 
-func (s *step) judge(a *model.Alloc, node *model.NodeState, ports *portProbes) (model.Grant, *model.Refusal) {
+func (s *step) judge(a *model.Alloc, node *model.NodeState, ports *portProbes) (model.Grant, *model.Preemption, *model.Refusal) {
 	switch {
 	case a.Stop != nil:
-		return model.Grant{}, &model.Refusal{Reason: "cancelled", Detail: "the offer was cancelled before this node saw it"}
+		return model.Grant{}, nil, &model.Refusal{Reason: "cancelled", Detail: "the offer was cancelled before this node saw it"}
 	case !s.listed:
-		return model.Grant{}, &model.Refusal{
+		return model.Grant{}, nil, &model.Refusal{
 			Exhausted: true, Reason: "tasks unknown",
 			Detail: "it cannot tell how much room it has: " + s.listErr.Error(),
 		}
 	}
-	return scheduler.Admit(scheduler.Offer{
+	offer := scheduler.Offer{
 		Job: a.Spec, Placement: a.Placement, Node: node, Siblings: s.siblings(a), PortFree: ports.isFree,
 		// With the same seed, the offer picks the same ports again once they have been probed.
 		Seed: uint64(crc32.ChecksumIEEE([]byte(a.ID))),
-	})
+	}
+	if a.Preempts {
+		return scheduler.AdmitInPlaceOf(offer, s.occupants(a))
+	}
+	grant, refusal := scheduler.Admit(offer)
+	return grant, nil, refusal
 }
 
-func (s *step) accept(a *model.Alloc, grant model.Grant) {
+func (s *step) accept(a *model.Alloc, grant model.Grant, preemption *model.Preemption) {
 	delete(s.offers, a.ID)
 	l := s.add(a.ID)
 	s.account(l, alloc.FirstReport(a, grant, s.bootID, s.now))
+	l.report.Preemption = preemption
 	s.put(l.report)
-	s.supervise(l, a)
+	if preemption != nil {
+		s.makeRoom(l)
+	} else {
+		s.supervise(l, a)
+	}
 }
 
 // siblings lists the job's other allocs on this node, which matter only to constraints that keep allocs apart.

@@ -132,6 +132,8 @@ func (s *step) resume(l *localAlloc) {
 		if s.knowledge >= partial {
 			s.remove(l)
 		}
+	case s.awaitsRoom(l):
+		s.makeRoom(l)
 	case l.report.BootID == s.bootID || s.knowledge >= partial:
 		// Tasks that are running are adopted at once. But after a reboot, what the node remembers may have been
 		// stopped or replaced long ago, so nothing starts until a peer has had its say.
@@ -201,6 +203,6 @@ func (s *step) crowdedOut(l *localAlloc, a *model.Alloc) bool {
 		return false
 	}
 	node := *s.records.Node(s.node)
-	node.Usage = s.usage.Without(l.report.Grant)
+	node.Usage = s.usageBesides(l)
 	return !scheduler.Readmit(a, l.report.Grant, &node)
 }

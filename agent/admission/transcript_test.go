@@ -215,7 +215,7 @@ func (p *player) putJob(key model.JobKey, words []string) {
 func (p *player) offer(id model.AllocID, job model.JobKey, o map[string]string) {
 	placement := &model.Placement{
 		ID: id, Job: job, Group: "g", Node: cmp.Or(model.NodeID(o["node"]), thisNode),
-		Term: p.terms[job.Family()], Previous: model.AllocID(o["after"]),
+		Term: p.terms[job.Family()], Previous: model.AllocID(o["after"]), Preempts: o["preempts"] != "",
 	}
 	placement.CreateIndex = model.Index(len(p.placements))
 	if o["term"] != "" {

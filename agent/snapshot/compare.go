@@ -21,6 +21,7 @@ const (
 	Variable  Kind = "variable"
 	Share     Kind = "share"
 	Receiver  Kind = "receiver"
+	Setting   Kind = "setting"
 	Token     Kind = "token"
 	Namespace Kind = "namespace"
 )
@@ -125,6 +126,17 @@ func (c comparison) namespace(v *store.View, saved *model.Namespace) Item {
 		differences = append(differences, "its description has changed")
 	}
 	return c.existing(item, differences...)
+}
+
+func (c comparison) schedulerConfig(v *store.View, saved *model.SchedulerConfig) Item {
+	item, live := Item{Kind: Setting, Name: "preemption", Outcome: Added}, v.SchedulerConfig()
+	switch {
+	case live.ModifyIndex == 0:
+		return item
+	case slices.Equal(saved.Preempting, live.Preempting):
+		return c.existing(item)
+	}
+	return c.existing(item, "other types of job may preempt")
 }
 
 func changedKeys(what string, saved, live map[string]string) []string {

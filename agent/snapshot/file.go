@@ -32,7 +32,7 @@ type part struct {
 
 // Write writes the snapshot, encrypted.
 func (s *Snapshot) Write(w io.Writer, sealer store.Sealer) error {
-	parts := []Snapshot{{Tokens: s.Tokens, Revocations: s.Revocations, Namespaces: s.Namespaces, Shares: s.Shares, Receivers: s.Receivers}}
+	parts := []Snapshot{{Tokens: s.Tokens, Revocations: s.Revocations, Namespaces: s.Namespaces, Shares: s.Shares, Receivers: s.Receivers, Scheduler: s.Scheduler}}
 	for variables := range slices.Chunk(s.Variables, valuesInPart) {
 		parts = append(parts, Snapshot{Variables: variables})
 	}
@@ -128,6 +128,7 @@ func (s *Snapshot) add(more *Snapshot) {
 	s.Variables = append(s.Variables, more.Variables...)
 	s.Receivers = append(s.Receivers, more.Receivers...)
 	s.Shares = append(s.Shares, more.Shares...)
+	s.Scheduler = append(s.Scheduler, more.Scheduler...)
 	s.Tokens = append(s.Tokens, more.Tokens...)
 	s.Revocations = append(s.Revocations, more.Revocations...)
 	s.Namespaces = append(s.Namespaces, more.Namespaces...)

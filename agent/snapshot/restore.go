@@ -61,6 +61,7 @@ func (s *Snapshot) Restore(ctx context.Context, target Target, options Options) 
 		func() error { return restoreValues(ctx, r, s.Variables, r.variable) },
 		func() error { return restoreValues(ctx, r, s.Shares, r.share) },
 		func() error { return restoreValues(ctx, r, s.Receivers, r.receiver) },
+		func() error { return restoreValues(ctx, r, s.Scheduler, r.schedulerConfig) },
 		func() error { return r.restoreJobs(ctx, func(job *model.Job) bool { return job.Parent == "" }) },
 		func() error { return r.restoreJobs(ctx, func(job *model.Job) bool { return job.Parent != "" }) },
 	} {

@@ -23,6 +23,8 @@ type Snapshot struct {
 	Tokens      []*model.Token
 	Revocations []*model.Revocation
 	Namespaces  []*model.Namespace
+	// Scheduler is empty if the defaults hold.
+	Scheduler []*model.SchedulerConfig
 }
 
 // Take returns a snapshot of a store.
@@ -32,6 +34,9 @@ func Take(from *store.Store, now time.Time) *Snapshot {
 		s.Variables, s.Tokens, s.Revocations, s.Namespaces = v.Variables(), v.Tokens(), v.Revocations(), v.Namespaces()
 		s.Namespaces = slices.DeleteFunc(s.Namespaces, func(n *model.Namespace) bool { return n.Deleted })
 		s.Shares, s.Receivers = v.Shares(), v.Receivers()
+		if config := v.SchedulerConfig(); config.ModifyIndex != 0 {
+			s.Scheduler = append(s.Scheduler, config)
+		}
 		for _, job := range v.Jobs() {
 			allocs, ledger := v.Allocs(job.Key), v.Ledger(job.Key)
 			// A child that is over matters only if it keeps a repeated dispatch from running again.

@@ -50,7 +50,7 @@ func (in *inbox) take() news {
 func (in *inbox) note(v *store.View, change store.Change) {
 	in.noteNamed(v, change)
 	switch change.Kind {
-	case store.KindNode, store.KindControl, store.KindMember, store.KindLiveness:
+	case store.KindNode, store.KindControl, store.KindMember, store.KindLiveness, store.KindSchedulerConfig:
 		in.flag(func(n *news) { n.nodes = true })
 	case store.KindCopy, store.KindDataOrder:
 		users := v.DataUsers(change)

@@ -24,6 +24,8 @@ type jobDue struct {
 	collectAll bool
 	// withRivals has the more important jobs that wait for room read too.
 	withRivals bool
+	// withOccupants has the allocs that the job might preempt read too.
+	withOccupants bool
 }
 
 func (e jobDue) happen(t *transition) {
@@ -48,6 +50,9 @@ func (e jobDue) happen(t *transition) {
 	}
 	sn.Queued = t.updateQueue(job)
 	t.watchDependencies(sn)
+	if e.withOccupants {
+		sn.readOccupants(t.view)
+	}
 	read := jobRead{due: e, began: t.uptime, snapshot: sn, childRunning: t.childRunning(job)}
 	if e.withRivals {
 		read.rivals = t.readRivals(job)
@@ -67,6 +72,11 @@ type jobRead struct {
 func (e jobRead) happen(t *transition) {
 	sn, key := e.snapshot, e.due.key
 	plan := scheduler.Reconcile(sn.Input)
+	if sn.mayPreempt && plan.ShortOfRoom() && !e.due.withOccupants {
+		e.due.withOccupants = true
+		t.then = e.due
+		return
+	}
 	if t.contested(sn, &plan) && !e.due.withRivals {
 		e.due.withRivals = true
 		t.then = e.due

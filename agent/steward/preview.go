@@ -59,6 +59,7 @@ func (s *Steward) look(pick func(*store.View) *model.Job) (sn *snapshot) {
 	s.Cluster.Observe(func(standing *cluster.Standing, v *store.View) {
 		if job := pick(v); job != nil {
 			sn = presume(job, input{now: s.Now(), waived: s.Waived(), standing: standing, view: v}, rand.Uint64())
+			sn.readOccupants(v)
 		}
 	})
 	return sn

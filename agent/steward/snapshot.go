@@ -24,6 +24,7 @@ type snapshot struct {
 	children    int
 	// keptLaunches has the IDs of the launches, of this job or of its parent, that outlast their retention.
 	keptLaunches []string
+	mayPreempt   bool
 }
 
 // gather reads the records of a job, with any version as the current one.
@@ -37,6 +38,7 @@ func gather(job *model.Job, in input, seed uint64) *snapshot {
 		premise: premiseOf(key, v), standing: in.standing, index: v.Index(store.Topic{}),
 		evaluations: v.Evaluations(key), ticks: v.Ticks(key), children: v.ChildCount(key),
 	}
+	sn.mayPreempt = v.SchedulerConfig().Preempts(job.Type)
 	if len(sn.evaluations) > 0 {
 		sn.Eval = sn.evaluations[0].ID
 	}
@@ -55,6 +57,20 @@ func gather(job *model.Job, in input, seed uint64) *snapshot {
 		}
 	}
 	return sn
+}
+
+// readOccupants adds the allocs that the job might preempt. That is a walk over all allocs, so a pass does it only once
+// it has found that the job does not fit otherwise.
+func (sn *snapshot) readOccupants(v *store.View) {
+	if !sn.mayPreempt {
+		return
+	}
+	sn.Occupants = map[model.NodeID][]scheduler.Occupant{}
+	for _, a := range v.AllAllocs() {
+		if a.Job != sn.Job.Key && !a.Ended() && !a.Refused() {
+			sn.Occupants[a.Node] = append(sn.Occupants[a.Node], scheduler.OccupantOf(a))
+		}
+	}
 }
 
 // read returns the snapshot of a job that this node is in charge of.

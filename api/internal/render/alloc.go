@@ -102,6 +102,7 @@ func (a Alloc) Stub(withTasks bool) *nomad.AllocationListStub {
 		CreateIndex: uint64(a.CreateIndex), ModifyIndex: uint64(a.Changed),
 		CreateTime: nanos(a.Created), ModifyTime: a.modifyTime(),
 	}
+	stub.PreemptedAllocations = a.victims()
 	if withTasks {
 		stub.TaskStates = a.taskStates()
 	}
@@ -122,6 +123,7 @@ func (a Alloc) Full() *nomad.Allocation {
 		CreateIndex: uint64(a.CreateIndex), ModifyIndex: uint64(a.Changed), AllocModifyIndex: uint64(a.ModifyIndex),
 		CreateTime: nanos(a.Created), ModifyTime: a.modifyTime(),
 	}
+	full.PreemptedAllocations = a.victims()
 	full.Resources, full.TaskResources = a.flatResources(full.AllocatedResources) //nolint:staticcheck // Nomad's CLI reads them.
 	if a.Report != nil && a.Report.Address.IsValid() {
 		full.NetworkStatus = &nomad.AllocNetworkStatus{Address: a.Report.Address.String()}
@@ -144,10 +146,20 @@ func dataWait(report *model.Report, node string) *wire.DataWait {
 }
 
 func (a Alloc) desired() (status, why string) {
+	if a.Cause() == model.CausePreempted {
+		return nomad.AllocDesiredStatusEvict, "Preempted by more important work"
+	}
 	if a.Stop == nil {
 		return nomad.AllocDesiredStatusRun, ""
 	}
 	return nomad.AllocDesiredStatusStop, "Told to stop: " + string(a.Stop.Cause)
+}
+
+func (a Alloc) victims() []string {
+	if a.Report == nil || a.Report.Preemption == nil {
+		return nil
+	}
+	return Each(a.Report.Preemption.Victims, func(id model.AllocID) string { return string(id) })
 }
 
 func (a Alloc) description() string {

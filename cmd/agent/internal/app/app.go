@@ -64,7 +64,7 @@ func allCommands() []*cli.Command {
 		section("Run work", job.Command(), alloc.Command(), rollout.DeploymentCommand(), rollout.EvalCommand(),
 			service.Command(), variable.Command(), volume.Command(), namespace.Command()),
 		section("Look after the cluster", node.Command(), admin.AlertCommand(), admin.TokenCommand(), admin.SnapshotCommand(),
-			admin.GCCommand(), admin.SystemCommand()),
+			admin.GCCommand(), admin.SystemCommand(), admin.OperatorCommand()),
 		section("Run a node", append(install.Commands(), daemon.Commands()...)...),
 		section(aboutSection, versionCommand()),
 	)
