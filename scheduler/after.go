@@ -149,3 +149,9 @@ func (g *groupPass) waitAt(closed gate, s *slot) {
 		g.story.postpone(g.group.Name, s, nil)
 	}
 }
+
+// Failures returns the waiting work but for that whose gate opens by itself. Nomad's clients take what an evaluation or
+// a plan leaves unplaced for an error, which waiting one's turn is not.
+func (p *Plan) Failures() []model.Shortfall {
+	return slices.DeleteFunc(slices.Clone(p.Waiting), func(s model.Shortfall) bool { return s.Gate.Routine() })
+}

@@ -150,9 +150,7 @@ func (t *transition) writePlan(sn *snapshot, plan *scheduler.Plan, ledger *model
 	}
 	for _, evaluation := range open {
 		done := *evaluation
-		done.Done, done.Deployment = true, plan.Deployment
-		// Nomad's clients take what an evaluation leaves unplaced for an error, which waiting one's turn is not.
-		done.Waiting = slices.DeleteFunc(slices.Clone(plan.Waiting), func(s model.Shortfall) bool { return s.Gate.Routine() })
+		done.Done, done.Deployment, done.Waiting = true, plan.Deployment, plan.Failures()
 		t.write(put, &done)
 	}
 	if plan.Revert != nil {
