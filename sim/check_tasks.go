@@ -70,7 +70,7 @@ func (w *World) checkRestart(p *Process) {
 	case p.Node.disk.lost.After(last.Started): // With its state, the node may have lost all trace of the run.
 	case last.fate == finished:
 		w.violate(finishedStaysDone, "%v starts again", p)
-	case last.boot == p.boot && !w.options.RestartsInPlace:
+	case last.boot == p.boot && !w.options.RestartsInPlace && !p.offer.restartsInPlace():
 		w.violate(nothingMoves, "%v starts again without a reboot", p)
 	}
 }
@@ -162,8 +162,12 @@ func (w *World) checkSignal(l *life, p *Process) {
 	p.stoppedFor = p.offer.cause
 	switch {
 	case p.offer.cause == "" && w.options.RestartsInPlace:
+	case p.offer.cause == "" && p.offer.restartsInPlace() && !l.halting && !p.offer.deleted && !w.purged(p.Job):
+		w.checkTurn(p)
 	case p.offer.cause == "" && !l.halting && !p.offer.deleted && !w.purged(p.Job) && !p.Node.disk.lost.After(p.offer.made):
 		w.violate(tasksAreAccounted, "%v is killed for no cause", p)
+	case p.offer.cause == model.CausePreempted:
+		w.checkPreempted(p)
 	// A canary that turns out not to be needed is a duplicate too.
 	case p.offer.cause == model.CauseDuplicate && w.options.Gentle && canaries(p.offer.job) == 0:
 		w.violate(nothingMoves, "%v is killed as a duplicate", p)

@@ -20,6 +20,8 @@ type Job struct {
 	// Edition stands for the task's settings: another one needs new allocs.
 	Edition  int
 	MemoryMB int
+	// Priority is 50 if left out.
+	Priority int
 	// RunsFor is how long the task takes to finish, or zero if it never does. Lingers is how long it takes to die.
 	RunsFor, Lingers time.Duration
 	// Storage, if set, is where the task keeps rows.
@@ -85,6 +87,9 @@ func (j Job) compile() (*model.Job, error) {
 	}
 	if !jobType.Finishes() && !strings.Contains(j.InGroup, "update {") {
 		lines = append(lines, updateBlock)
+	}
+	if j.Priority != 0 {
+		j.InJob += fmt.Sprintf("\npriority = %d", j.Priority)
 	}
 	source := fmt.Sprintf(jobFile, j.Name, jobType, j.InJob, cmp.Or(j.Count, 1), strings.Join(lines, "\n"),
 		j.Edition, j.RunsFor.Milliseconds(), j.Lingers.Milliseconds(), j.Storage, mount+"\n"+j.InTask, cmp.Or(j.MemoryMB, 100))

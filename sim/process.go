@@ -28,8 +28,10 @@ type Process struct {
 	signalled, ended time.Time
 	warned           bool // its pre-stop action has begun
 	stoppedFor       model.Cause
-	fate             fate
-	exit             model.Exit
+	// restartedInTurn is set if it was stopped for a changed template.
+	restartedInTurn bool
+	fate            fate
+	exit            model.Exit
 	// orphaned is set once the plugin that could have collected its exit status has died.
 	orphaned bool
 }

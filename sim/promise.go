@@ -34,6 +34,8 @@ const (
 	actionBeforeSignal promise = "a pre-stop action runs before the kill signal"
 	keepsToLimit       promise = "no more run at once than the limit allows"
 	idleWritesNothing  promise = "an idle cluster writes nothing"
+	restartsRoll       promise = "restarts for a change go max_parallel at a time"
+	preemptsForCause   promise = "only more important work preempts"
 )
 
 // mostViolationsTold bounds the summary of a failure. The history has them all.

@@ -41,6 +41,7 @@ func (s *story) inventJobs() {
 	short := func() time.Duration { return s.between(time.Millisecond, 3*time.Second) }
 	kinds := []Job{
 		{Name: "web", Count: 2 + s.IntN(3), InGroup: pick(s.dice, "", DynamicPort, StaticPort)},
+		{Name: "shop", Count: 2 + s.IntN(3), InTask: ReadsSecret},
 		{Name: "canary", Count: 2, InGroup: withCanary},
 		{Name: "single", InGroup: pick(s.dice, "", "", StaticPort)},
 		{Name: "single", InGroup: DynamicPort},
@@ -56,10 +57,14 @@ func (s *story) inventJobs() {
 		{Name: "queue", Type: model.Batch, RunsFor: short() / 3, InJob: Parameterized + "\n" + AtMost(1+s.IntN(2))},
 		{Name: "batch", Type: model.Batch, Count: 3, RunsFor: short() / 3, InJob: AtMost(1 + s.IntN(2))},
 	}
+	if n := pick(s.dice, s.cast...); s.oneIn(2) {
+		s.send(func() error { return n.LetPreempt(model.System, model.SysBatch, model.Service, model.Batch) })
+	}
 	for i := range 2 + s.IntN(4) {
 		job := pick(s.dice, kinds...)
 		job.Name += strconv.Itoa(i)
 		job.MemoryMB = pick(s.dice, 100, 100, 200)
+		job.Priority = pick(s.dice, 0, 0, 20, 80)
 		job.Lingers = pick(s.dice, 0, 0, 300*time.Millisecond, time.Minute)
 		if s.oneIn(4) {
 			job.InTask += "\n" + withPreStop
@@ -95,6 +100,8 @@ func (s *story) request() {
 			request = scheduler.MoveRequest{WithoutData: true}
 		}
 		s.send(func() error { return n.Move(name, request) })
+	case roll < 5 && strings.Contains(job.InTask, ReadsSecret):
+		s.send(func() error { return n.SetVariable(SecretPath, "v"+strconv.Itoa(serial)) })
 	case roll < 2:
 		s.send(func() error { return n.SetVariable(path, "v"+strconv.Itoa(serial)) })
 	case roll < 3:
