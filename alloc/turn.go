@@ -42,18 +42,23 @@ func (s *state) hasYetToServe() bool {
 	return judged && s.report.Health.Verdict == model.Undecided && assess(rule.Source, s.tasks, s.report.Services).trouble != ""
 }
 
-// judgeRestart gives the alloc's turn back once it is healthy again, or no longer needs one.
+// judgeRestart gives the alloc's turn back once it is healthy again.
 func judgeRestart(s *state, listed []*service) {
 	restart, update := &s.report.Restart, s.alloc.GroupSpec().Update
-	if restart.Stage == model.NotRestarting || s.isWindingDown() || s.halting {
+	if s.isWindingDown() || s.halting {
 		return
 	}
-	over := model.RollingRestart{Turn: restart.Turn}
 	owed := slices.ContainsFunc(s.tasks, owesRestart)
-	if update == nil || !restart.HasTurn() {
-		if update == nil || !owed {
-			*restart = over
-		}
+	// A crash of the agent may lose the report that took a turn, and the one that asked for it too. The task has been
+	// restarted all the same, so the alloc must prove itself before the next goes. So must one that crashed while it waited.
+	if s.alloc.RestartTurn > restart.Turn || restart.Stage == model.RestartAsked && !owed {
+		*restart = model.RollingRestart{Turn: max(restart.Turn, s.alloc.RestartTurn), Stage: model.RestartUnderWay, Since: s.now}
+	}
+	over := model.RollingRestart{Turn: restart.Turn}
+	if update == nil {
+		*restart = over
+	}
+	if !restart.HasTurn() {
 		return
 	}
 	rule := update.Health

@@ -25,9 +25,10 @@ func (m *member) wantsTurn() bool {
 	return m.serving() && m.restart().Stage == model.RestartAsked && m.RestartTurn < m.restart().Turn
 }
 
-// hasTurn reports whether the alloc has been given a turn to restart, and has not given it back.
+// hasTurn reports whether the alloc has been given a turn to restart, and has not given it back. A report that
+// knows nothing of the turn is from before a crash of its agent.
 func (m *member) hasTurn() bool {
-	return m.serving() && m.restart().Stage != model.NotRestarting && !m.wantsTurn()
+	return m.serving() && !m.wantsTurn() && (m.restart().Stage != model.NotRestarting || m.RestartTurn > m.restart().Turn)
 }
 
 // rollRestarts gives turns to the allocs that a changed template or secret is to restart, the worst first, so that

@@ -217,6 +217,8 @@ func (s *scene) changeAlloc(id model.AllocID, what string) {
 				r.Restart.Turn++
 			}
 		})
+	case "forgets its turn":
+		s.report(id, func(r *model.Report) { r.Restart = model.RollingRestart{} })
 	case "is healthy":
 		s.putPlacement(*must(scheduler.SetHealth(s.input(), s.deployment().ID, []model.AllocID{id}, nil))[0])
 	case "is unhealthy":
