@@ -106,7 +106,7 @@ func (c *Collector) Run(ctx context.Context) error {
 		case <-interval.C:
 			interval.Reset(c.config.Load().Interval)
 			c.retry()
-			c.pass()
+			c.collectOnce()
 		case <-c.configured: // both timers were set by the old interval
 			interval.Reset(0)
 			c.sweep.Ring()
@@ -118,7 +118,7 @@ func (c *Collector) Run(ctx context.Context) error {
 			}
 		case <-settled:
 			settled = nil
-			c.pass()
+			c.collectOnce()
 		case <-c.trash.work:
 			// A worker is in system calls too short for the Go scheduler to take its processor away,
 			// so the rest of the agent needs one that no worker holds.
@@ -142,8 +142,8 @@ func (c *Collector) retry() {
 	c.tally.note(c.trash.dir, c.trash.resume())
 }
 
-// pass observes, plans and acts once.
-func (c *Collector) pass() {
+// collectOnce observes, plans and acts once.
+func (c *Collector) collectOnce() {
 	config := *c.config.Load()
 	idle := len(c.trash.deletions()) == 0
 	o, err := c.observe()

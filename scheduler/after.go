@@ -54,7 +54,7 @@ type gate struct {
 
 // findGate returns what the group must wait for before its current version starts. A launch that can never go on
 // takes no place in a queue.
-func (g *groupPass) findGate() gate {
+func (g *groupReconciler) findGate() gate {
 	found := g.awaitedDependency()
 	if g.Queued && found.kind != model.GateAbandoned {
 		return gate{model.GateQueue, fmt.Sprintf("it waits for its turn under the %s of job %q", model.MetaMaxRunning, g.Job.Key.Family().ID)}
@@ -66,7 +66,7 @@ func (g *groupPass) findGate() gate {
 //
 // Dependencies count only until the first alloc of a run is placed. Otherwise a database that failed one check would
 // stop its clients' rollout half way, and keep their failed allocs from being replaced.
-func (g *groupPass) awaitedDependency() gate {
+func (g *groupReconciler) awaitedDependency() gate {
 	jobs, groups := g.Job.After(g.group)
 	if len(jobs)+len(groups) == 0 || g.hasBegun(g.group) || g.reverting() {
 		return gate{}
@@ -95,9 +95,9 @@ func (g *groupPass) awaitedDependency() gate {
 
 // hasBegun reports whether a group has had an alloc in the current run, or had before a restore.
 func (r *reconciler) hasBegun(group *model.Group) bool {
-	before := r.run.restored()
+	before := r.span.restored()
 	return len(before.Indexes[group.Name])+len(before.Nodes[group.Name]) > 0 || slices.ContainsFunc(r.members, func(m *member) bool {
-		return m.Group == group.Name && !m.withdrawn && m.Listed() && r.run.includes(m)
+		return m.Group == group.Name && !m.withdrawn && m.Listed() && r.span.includes(m)
 	})
 }
 
@@ -109,7 +109,7 @@ func (r *reconciler) resultOfGroup(group *model.Group) Result {
 	if r.results == nil {
 		r.results = map[*model.Group]Result{}
 	}
-	result := judge{r.run, r.members, r.Deployments, r.Ledger.Waiting}.group(group)
+	result := judge{r.span, r.members, r.Deployments, r.Ledger.Waiting}.group(group)
 	r.results[group] = result // also ends the search in a cycle, which the first release would have stored
 	if _, earlier := r.Job.After(group); result.Readiness == Underway && !r.hasBegun(group) {
 		if at := slices.IndexFunc(earlier, func(g *model.Group) bool { return r.resultOfGroup(g).Readiness == Failed }); at >= 0 {
@@ -122,7 +122,7 @@ func (r *reconciler) resultOfGroup(group *model.Group) Result {
 // versionBehindGate returns the earlier version that a slot goes on with while the current one may not start. If there
 // is none, it returns the current one, and the slot must wait. Batch work that has been superseded is not taken up
 // again, and nor is a version that a person has stopped.
-func (g *groupPass) versionBehindGate(s *slot) *model.Job {
+func (g *groupReconciler) versionBehindGate(s *slot) *model.Job {
 	version := g.Job
 	switch {
 	case g.Job.Type.Finishes():
@@ -138,15 +138,15 @@ func (g *groupPass) versionBehindGate(s *slot) *model.Job {
 }
 
 // waitAt notes that a slot waits at a gate.
-func (g *groupPass) waitAt(closed gate, s *slot) {
+func (g *groupReconciler) waitAt(closed gate, s *slot) {
 	g.shortfall.count++
 	if g.shortfall.gate == (gate{}) {
 		g.shortfall.gate = closed
 	}
 	if s.keeper != nil {
-		g.story.note(s.keeper, "it stays on its version, because "+closed.reason)
+		g.reasons.note(s.keeper, "it stays on its version, because "+closed.reason)
 	} else {
-		g.story.postpone(g.group.Name, s, nil)
+		g.reasons.postpone(g.group.Name, s, nil)
 	}
 }
 

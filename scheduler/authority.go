@@ -41,7 +41,7 @@ type clearance struct {
 }
 
 // clear decides what it takes to fill a slot.
-func (g *groupPass) clear(s *slot, version *model.Job) clearance {
+func (g *groupReconciler) clear(s *slot, version *model.Job) clearance {
 	home := g.homeOf(s, version.Group(g.group.Name))
 	switch {
 	case g.Authority.CutOff && g.group.Disconnect.StopAfter > 0:
@@ -79,15 +79,15 @@ func (g *groupPass) clear(s *slot, version *model.Job) clearance {
 func mayRunUnseen(m *member) bool { return m.live() && m.lost() }
 
 // untouched reports whether nothing is known to have held the slot for the work that is now wanted of it.
-func (g *groupPass) untouched(s *slot) bool {
+func (g *groupReconciler) untouched(s *slot) bool {
 	if !s.held() {
 		return true
 	}
-	return g.Job.Type.Finishes() && !g.run.includes(s.head) && s.head.Cause() != model.CauseReplaced
+	return g.Job.Type.Finishes() && !g.span.includes(s.head) && s.head.Cause() != model.CauseReplaced
 }
 
 // endedInOtherTerm reports whether another steward may have seen an alloc end, and so have replaced it.
-func (g *groupPass) endedInOtherTerm(m *member) bool {
+func (g *groupReconciler) endedInOtherTerm(m *member) bool {
 	return m.Ended() && m.Report.EndedIn != g.Authority.Term
 }
 
@@ -100,7 +100,7 @@ const (
 
 // seenByAnother returns until when a lost alloc gets no second stand-in, or zero. Links come back one by one. If its
 // stand-in has just been stopped as a duplicate, some steward has reached its node, and so will this.
-func (g *groupPass) seenByAnother(s *slot) time.Time {
+func (g *groupReconciler) seenByAnother(s *slot) time.Time {
 	lost, patience := s.head, reunion
 	if lost.node == nil || lost.node.Control.Forgotten {
 		return time.Time{}
@@ -120,7 +120,7 @@ func (m *member) gaveWayWithin(span time.Duration, now time.Time) bool {
 	return m.Report != nil && m.Report.Cause == model.CauseDuplicate && now.Sub(m.Report.Updated).Abs() < span
 }
 
-func (g *groupPass) clearStandIn(lost *member) clearance {
+func (g *groupReconciler) clearStandIn(lost *member) clearance {
 	if lost.node != nil && lost.node.Control.Forgotten {
 		return clearance{}
 	}
@@ -174,7 +174,7 @@ func timeToStop(group *model.Group) time.Duration {
 }
 
 // claimWithout asks for a majority that leaves out one node, of which something is feared.
-func (g *groupPass) claimWithout(id model.NodeID, fear string) clearance {
+func (g *groupReconciler) claimWithout(id model.NodeID, fear string) clearance {
 	node, name := g.nodes[id], model.Short(id)
 	if node != nil {
 		name = node.Name
@@ -196,7 +196,7 @@ func heldFor(node, reason string) clearance {
 
 // pursueClaim carries on with the slot's claim if that is still the placement that is wanted, and reports whether
 // it is. A rival that has turned up meanwhile is the slot's head now, and so spoils the claim.
-func (g *groupPass) pursueClaim(s *slot, wanted *model.Placement) bool {
+func (g *groupReconciler) pursueClaim(s *slot, wanted *model.Placement) bool {
 	m := g.claims[s.slotKey]
 	if m == nil {
 		return false
@@ -206,7 +206,7 @@ func (g *groupPass) pursueClaim(s *slot, wanted *model.Placement) bool {
 		wanted.Claim != nil && *wanted.Claim == *m.Claim
 	switch {
 	case !same || m.node == nil || unavailable(m.node) != nil || s.has((*member).stopping):
-		g.withdraw(m) // the next pass starts afresh, with the claim's room free
+		g.withdraw(m) // the next round starts afresh, with the claim's room free
 	case m.stored != nil && g.Authority.Confirmed != nil && g.Authority.Confirmed(m.ID):
 		g.amend(m, func(p *model.Placement) { p.Claim = nil })
 	default:

@@ -8,7 +8,7 @@ import (
 
 // callForCanaries gives the group's rollout its canaries, if the group asks for some and has allocs to replace.
 // A system job's canary setting is a percentage of those.
-func (g *groupPass) callForCanaries() {
+func (g *groupReconciler) callForCanaries() {
 	if !g.deploying() || g.rollout.Promoted || g.group.Update.Canary == 0 {
 		return
 	}
@@ -28,13 +28,13 @@ func (g *groupPass) callForCanaries() {
 }
 
 // awaitsPromotion reports whether the current version has canaries in this group that are not promoted.
-func (g *groupPass) awaitsPromotion() bool {
+func (g *groupReconciler) awaitsPromotion() bool {
 	return g.rollout != nil && g.rollout.DesiredCanaries > 0 && !g.rollout.Promoted
 }
 
 // unpromoted reports whether an alloc is a canary that runs beside the group's regular allocs. A system job's
 // canaries never do: each takes the place of its node's alloc.
-func (g *groupPass) unpromoted(m *member) bool {
+func (g *groupReconciler) unpromoted(m *member) bool {
 	return !g.Job.Type.PerNode() && isCanary(m.Placement, g.deployment, g.Deployments)
 }
 
@@ -52,7 +52,7 @@ func isCanary(p *model.Placement, current *model.Deployment, deployments []*mode
 }
 
 // setCanariesApart splits the group's allocs, and stops the canaries that can never be promoted.
-func (g *groupPass) setCanariesApart() (regular, canaries []*member) {
+func (g *groupReconciler) setCanariesApart() (regular, canaries []*member) {
 	regular = make([]*member, 0, len(g.allocs))
 	for _, m := range g.allocs {
 		switch {
@@ -68,7 +68,7 @@ func (g *groupPass) setCanariesApart() (regular, canaries []*member) {
 }
 
 // chooseCanarySlots gives each new canary the index of the alloc that it is to replace on promotion.
-func (g *groupPass) chooseCanarySlots(known []*slot) {
+func (g *groupReconciler) chooseCanarySlots(known []*slot) {
 	wanted := 0
 	if g.deploying() && g.awaitsPromotion() {
 		wanted = g.rollout.DesiredCanaries
@@ -86,7 +86,7 @@ func (g *groupPass) chooseCanarySlots(known []*slot) {
 }
 
 // systemCanariesDue returns how many more of a system job's allocs should be replaced by canaries.
-func (g *groupPass) systemCanariesDue() int {
+func (g *groupReconciler) systemCanariesDue() int {
 	if !g.Job.Type.PerNode() {
 		return 0
 	}
@@ -96,7 +96,7 @@ func (g *groupPass) systemCanariesDue() int {
 }
 
 // canaryKeepers returns the canaries that are serving.
-func (g *groupPass) canaryKeepers() []*member {
+func (g *groupReconciler) canaryKeepers() []*member {
 	var keepers []*member
 	for _, s := range slices.Concat(g.slots, g.canaries) {
 		if m := s.keeper; m != nil && m.Canary && g.onTrial(m) {

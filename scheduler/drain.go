@@ -57,7 +57,7 @@ func DataIsLeaving(node *model.NodeState, job func(model.JobKey) (*model.Job, []
 			}
 			// The work is between two allocs, and its next one will fetch the data.
 			for _, s := range sortIntoSlots(members, current.Type) {
-				owed := s.held() && run{current}.successionOf(s.head, current).never == ""
+				owed := s.held() && versionSpan{current}.successionOf(s.head, current).never == ""
 				here := s.head.Node == node.ID || s.head.From == node.ID && s.head.fetching()
 				if owed && here && s.head.Data() != model.NoData && c.State == model.CopyActive && !pastDeadline(node.Control.Drain, now) {
 					return true
@@ -69,7 +69,7 @@ func DataIsLeaving(node *model.NodeState, job func(model.JobKey) (*model.Job, []
 }
 
 // evict stops the allocs that a drain removes whether or not they have a successor.
-func (g *groupPass) evict() {
+func (g *groupReconciler) evict() {
 	for _, m := range g.allocs {
 		// An offer that is still open gets refused. To cut it short would pass a batch slot off as done.
 		if !m.draining() || !m.serving() || m.Report == nil {
@@ -84,7 +84,7 @@ func (g *groupPass) evict() {
 			g.stop(m, model.CauseDrained)
 		default:
 			g.wakeAt(drain.ForceAt)
-			g.story.note(m, drainNote(g.Job.Type, m.Data()))
+			g.reasons.note(m, drainNote(g.Job.Type, m.Data()))
 		}
 	}
 }
@@ -108,7 +108,7 @@ func drainNote(jobType model.JobType, data model.DataKind) string {
 }
 
 // migrate moves a service's allocs off nodes that are draining or shutting down.
-func (g *groupPass) migrate(slots []*slot) {
+func (g *groupReconciler) migrate(slots []*slot) {
 	leaving := filter(slots, func(s *slot) bool { return s.keeper != nil && s.keeper.leaving() })
 	if g.Job.Type != model.Service || len(leaving) == 0 {
 		return
@@ -138,11 +138,11 @@ func (g *groupPass) migrate(slots []*slot) {
 }
 
 // migrateBudget returns how many more of the group's allocs may be on the move, from all nodes together.
-func (g *groupPass) migrateBudget(slots []*slot) int {
+func (g *groupReconciler) migrateBudget(slots []*slot) int {
 	return max(g.group.Migrate.MaxParallel, 1) - count(slots, g.moving)
 }
 
-func (g *groupPass) moving(s *slot) bool {
+func (g *groupReconciler) moving(s *slot) bool {
 	switch {
 	case s.leaver != nil:
 		return !s.leaver.shuttingDown()
@@ -152,14 +152,14 @@ func (g *groupPass) moving(s *slot) bool {
 		return false
 	case s.keeper == nil:
 		// These moves stop before they start, so whatever else is down counts too, unless it is down for good.
-		return s.held() && g.run.successionOf(s.head, g.Job).never == ""
+		return s.held() && g.span.successionOf(s.head, g.Job).never == ""
 	default:
 		return !s.keeper.leaving() && !s.keeper.well()
 	}
 }
 
 // startSuccessor places a second alloc in a slot, to take over from its keeper.
-func (g *groupPass) startSuccessor(s *slot, motive model.Motive) {
+func (g *groupReconciler) startSuccessor(s *slot, motive model.Motive) {
 	version := g.versionFor(s)
 	if next, ok := g.succeed(s, version); ok {
 		draft := g.draft(s, version, next)

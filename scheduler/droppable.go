@@ -9,7 +9,7 @@ import (
 // Droppable returns, in order, the ended allocs whose records no decision needs. Any of them may be dropped, in any
 // order; others may then become droppable. It reads only Now, Job, Allocs and Deployments.
 func Droppable(in Input) []model.AllocID {
-	run := run{in.Job}
+	span := versionSpan{in.Job}
 	members := join(in.Allocs, func(model.NodeID) *model.NodeState { return nil })
 	needed := map[model.AllocID]bool{}
 	groups := map[string][]*member{}
@@ -47,7 +47,7 @@ func Droppable(in Input) []model.AllocID {
 	var ids []model.AllocID
 	for _, m := range members {
 		deployment := findDeployment(in.Deployments, m.Deployment)
-		if m.Ended() && !needed[m.ID] && !run.closes(m) && !m.gaveWayWithin(reunion, in.Now) && (deployment == nil || !deployment.Active()) {
+		if m.Ended() && !needed[m.ID] && !span.closes(m) && !m.gaveWayWithin(reunion, in.Now) && (deployment == nil || !deployment.Active()) {
 			ids = append(ids, m.ID)
 		}
 	}

@@ -8,7 +8,7 @@ import (
 )
 
 // fill gives a vacant slot an alloc, as soon as it may have one.
-func (g *groupPass) fill(s *slot) {
+func (g *groupReconciler) fill(s *slot) {
 	version := g.versionFor(s)
 	next, ok := g.succeed(s, version)
 	if !ok {
@@ -31,11 +31,11 @@ func (g *groupPass) fill(s *slot) {
 }
 
 // succeed returns what follows the slot's head, and whether its time has come.
-func (g *groupPass) succeed(s *slot, version *model.Job) (succession, bool) {
-	next := g.run.successionOf(s.head, version)
+func (g *groupReconciler) succeed(s *slot, version *model.Job) (succession, bool) {
+	next := g.span.successionOf(s.head, version)
 	switch {
 	case next.never != "":
-		g.story.note(s.head, next.never)
+		g.reasons.note(s.head, next.never)
 	case next.afterEnd && !s.head.Ended():
 		g.await(s, "it is replaced once it has ended")
 	case next.afterEnd && !g.elapsed(s.head.endedAt(), next.delay):
@@ -48,7 +48,7 @@ func (g *groupPass) succeed(s *slot, version *model.Job) (succession, bool) {
 }
 
 // draft returns the placement for a slot's next alloc, all but its ID and node.
-func (g *groupPass) draft(s *slot, version *model.Job, next succession) *model.Placement {
+func (g *groupReconciler) draft(s *slot, version *model.Job, next succession) *model.Placement {
 	p := &model.Placement{
 		Job: g.Job.Key, Revision: version.Revision, Group: g.group.Name, Index: s.index,
 		Created: g.Now, Eval: g.Eval, Term: g.Authority.Term,
@@ -69,7 +69,7 @@ func (g *groupPass) draft(s *slot, version *model.Job, next succession) *model.P
 }
 
 // requestFor says what one slot's next alloc wants of its node.
-func (g *groupPass) requestFor(s *slot, version *model.Job) request {
+func (g *groupReconciler) requestFor(s *slot, version *model.Job) request {
 	req := request{index: s.index, only: s.node}
 	if s.head != nil && (version.Group(g.group.Name).Disk.Sticky || g.hasHomes()) {
 		req.sticky = s.head.Node
@@ -80,7 +80,7 @@ func (g *groupPass) requestFor(s *slot, version *model.Job) request {
 }
 
 // place offers a drafted placement to the best node. If it must wait for allocs to end, their room is kept for it.
-func (g *groupPass) place(s *slot, version *model.Job, draft *model.Placement) {
+func (g *groupReconciler) place(s *slot, version *model.Job, draft *model.Placement) {
 	req := g.requestFor(s, version)
 	req.afterStop = !g.replicated && s.has((*member).stopping)
 	switch {
@@ -105,7 +105,7 @@ func (g *groupPass) place(s *slot, version *model.Job, draft *model.Placement) {
 	case req.afterStop || !best.fitsNow:
 		placer.reserve(best)
 		g.await(s, "its replacement waits for an alloc to end")
-		g.story.postpone(g.group.Name, s, best.node)
+		g.reasons.postpone(g.group.Name, s, best.node)
 	default:
 		g.offer(s, version, req.instruct(draft), best)
 	}
@@ -117,10 +117,10 @@ func (req request) instruct(draft *model.Placement) *model.Placement {
 	return draft
 }
 
-func (g *groupPass) offer(s *slot, version *model.Job, draft *model.Placement, to *candidate) {
+func (g *groupReconciler) offer(s *slot, version *model.Job, draft *model.Placement, to *candidate) {
 	draft.ID, draft.Node, draft.Asks = g.ids.next(), to.node.ID, g.placer.asks
 	draft.Refusals = g.supersedeRefusal(to.node.ID)
-	g.story.passOver(g.placer, to)
+	g.reasons.passOver(g.placer, to)
 	g.placer.occupy(to)
 
 	m := &member{Alloc: model.Alloc{Placement: draft, Spec: version}, node: to.node}

@@ -13,8 +13,8 @@ func FinishedWork(job *model.Job, allocs []*model.Alloc, ledger *model.Ledger, n
 	if !job.Type.Finishes() || job.Launches() || job.Stopped {
 		return nil
 	}
-	run, members := run{job}, join(allocs, node)
-	before := run.restored()
+	span, members := versionSpan{job}, join(allocs, node)
+	before := span.restored()
 	work := &model.FinishedWork{
 		Indexes: map[string][]int{}, Nodes: map[string][]string{},
 		Everywhere: job.Type.PerNode() && Status(job, allocs, ledger, node, now) == JobDead,
@@ -22,16 +22,16 @@ func FinishedWork(job *model.Job, allocs []*model.Alloc, ledger *model.Ledger, n
 	for _, group := range job.Groups {
 		indexes, nodes := slices.Clone(before.Indexes[group.Name]), slices.Clone(before.Nodes[group.Name])
 		for _, s := range sortIntoSlots(filter(members, func(m *member) bool { return m.Group == group.Name && m.Listed() }), job.Type) {
-			failedForGood := s.head.Ended() && run.successionOf(s.head, job).never != ""
+			failedForGood := s.head.Ended() && span.successionOf(s.head, job).never != ""
 			switch {
-			case !s.has(run.closes) && !failedForGood:
+			case !s.has(span.closes) && !failedForGood:
 			case job.Type.PerNode():
 				nodes = append(nodes, s.head.nodeName())
 			default:
 				indexes = append(indexes, s.index)
 			}
 		}
-		if (judge{run: run, members: members}).group(group).Readiness == Failed {
+		if (judge{versionSpan: span, members: members}).group(group).Readiness == Failed {
 			work.Failed = append(work.Failed, group.Name)
 		}
 		slices.Sort(indexes)
@@ -41,7 +41,7 @@ func FinishedWork(job *model.Job, allocs []*model.Alloc, ledger *model.Ledger, n
 }
 
 // restored returns the work of this run that was over before the job was restored from a snapshot.
-func (r run) restored() model.FinishedWork {
+func (r versionSpan) restored() model.FinishedWork {
 	if work := r.job.Finished; work != nil && work.Run == r.job.Run {
 		return *work
 	}
@@ -49,11 +49,11 @@ func (r run) restored() model.FinishedWork {
 }
 
 // isOver reports whether nothing is left to be done in a slot.
-func (g *groupPass) isOver(s *slot) bool {
-	work := g.run.restored()
+func (g *groupReconciler) isOver(s *slot) bool {
+	work := g.span.restored()
 	_, listed := slices.BinarySearch(work.Indexes[g.group.Name], s.index)
 	if node := g.nodes[s.node]; node != nil {
 		listed = work.Everywhere || slices.Contains(work.Nodes[g.group.Name], node.Name)
 	}
-	return listed || s.has(g.run.closes)
+	return listed || s.has(g.span.closes)
 }

@@ -6,8 +6,8 @@ import (
 	"caravan/model"
 )
 
-// A groupPass is one look over one group of the current version.
-type groupPass struct {
+// A groupReconciler is one look over one group of the current version.
+type groupReconciler struct {
 	*reconciler
 
 	group      *model.Group
@@ -29,9 +29,9 @@ type groupPass struct {
 	shortfall shortfall
 }
 
-func (r *reconciler) newGroupPass(group *model.Group) *groupPass {
+func (r *reconciler) newGroupReconciler(group *model.Group) *groupReconciler {
 	data := r.surveyData(group)
-	return &groupPass{
+	return &groupReconciler{
 		data:       data,
 		reconciler: r,
 		group:      group,
@@ -42,7 +42,7 @@ func (r *reconciler) newGroupPass(group *model.Group) *groupPass {
 	}
 }
 
-func (g *groupPass) enrol(m *member) {
+func (g *groupReconciler) enrol(m *member) {
 	switch {
 	case m.Refused() && m.Stop != nil:
 		g.withdraw(m) // the answer to a cancelled offer says nothing about the node
@@ -60,7 +60,7 @@ func (g *groupPass) enrol(m *member) {
 }
 
 // settle takes the group's decisions, the most pressing first.
-func (g *groupPass) settle() {
+func (g *groupReconciler) settle() {
 	g.gate = g.findGate()
 	open := g.gate == gate{}
 	g.markOutdated()
@@ -99,7 +99,7 @@ func (g *groupPass) settle() {
 }
 
 // chooseSlots picks each slot's keeper, gives up the slots that are not wanted, and adds those that are missing.
-func (g *groupPass) chooseSlots() {
+func (g *groupReconciler) chooseSlots() {
 	regular, canaries := g.setCanariesApart()
 	slots := g.electAll(regular)
 	switch {
@@ -115,7 +115,7 @@ func (g *groupPass) chooseSlots() {
 
 // slotPerIndex gives a batch group the indexes below its count. A batch alloc's index is its share of the work,
 // so no other can stand for it.
-func (g *groupPass) slotPerIndex(known []*slot) []*slot {
+func (g *groupReconciler) slotPerIndex(known []*slot) []*slot {
 	slots := make([]*slot, g.slotsAtFirst(known))
 	for _, s := range known {
 		if 0 <= s.index && s.index < len(slots) {
@@ -134,7 +134,7 @@ func (g *groupPass) slotPerIndex(known []*slot) []*slot {
 
 // keepBest returns as many slots as are wanted: the best of those that are held, and then new ones. Those take the
 // preferred indexes, and after them the lowest that are free.
-func (g *groupPass) keepBest(known []*slot, wanted int, preferred []int) []*slot {
+func (g *groupReconciler) keepBest(known []*slot, wanted int, preferred []int) []*slot {
 	slots := filter(known, (*slot).held)
 	if excess := len(slots) - wanted; excess >= 0 {
 		if excess > 0 {
@@ -183,7 +183,7 @@ func (g *groupPass) keepBest(known []*slot, wanted int, preferred []int) []*slot
 
 // retire gives a slot up. A head that has ended is marked too, or it would be owed a replacement when the group
 // grows again.
-func (g *groupPass) retire(s *slot) {
+func (g *groupReconciler) retire(s *slot) {
 	g.stopAll(s, model.CauseScaledDown)
 	if s.head.Ended() && !s.head.retired() {
 		g.orderStop(s.head, model.CauseScaledDown)
@@ -191,7 +191,7 @@ func (g *groupPass) retire(s *slot) {
 }
 
 // stopAll stops what is live in a slot, on nodes that cannot be reached too.
-func (g *groupPass) stopAll(s *slot, cause model.Cause) {
+func (g *groupReconciler) stopAll(s *slot, cause model.Cause) {
 	for _, m := range s.members {
 		if m.live() {
 			g.stop(m, cause)
@@ -201,7 +201,7 @@ func (g *groupPass) stopAll(s *slot, cause model.Cause) {
 }
 
 // stop orders a live alloc to end, and reckons with its room for what is placed after.
-func (g *groupPass) stop(m *member, cause model.Cause) {
+func (g *groupReconciler) stop(m *member, cause model.Cause) {
 	if m.present() {
 		if g.placer != nil {
 			g.placer.weigh(m, -1)
@@ -213,7 +213,7 @@ func (g *groupPass) stop(m *member, cause model.Cause) {
 }
 
 // await notes that a slot is due an alloc, and why it must wait.
-func (g *groupPass) await(s *slot, reason string) {
+func (g *groupReconciler) await(s *slot, reason string) {
 	g.pending = true
-	g.story.note(s.head, reason)
+	g.reasons.note(s.head, reason)
 }

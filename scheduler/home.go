@@ -58,7 +58,9 @@ func writesTo(group *model.Group, index int, c *model.Copy) bool {
 }
 
 // hasHomes reports whether each of the group's slots must stay with its data. A system job's slots are nodes anyway.
-func (g *groupPass) hasHomes() bool { return g.data.kind.HasHome() && g.Job.Type == model.Service }
+func (g *groupReconciler) hasHomes() bool {
+	return g.data.kind.HasHome() && g.Job.Type == model.Service
+}
 
 // A home is where one slot's data is.
 type home struct {
@@ -80,7 +82,7 @@ type home struct {
 }
 
 // homeOf returns the home of a slot, for an alloc of some version of the group.
-func (g *groupPass) homeOf(s *slot, group *model.Group) (h home) {
+func (g *groupReconciler) homeOf(s *slot, group *model.Group) (h home) {
 	if !g.hasHomes() {
 		return h
 	}
@@ -136,7 +138,7 @@ func (h *home) gather() {
 //
 // That alloc may have been started by an earlier release. Or its node was cut off just after it got the offer: the
 // task then runs and takes writes, and nobody on this side has heard of it.
-func (g *groupPass) presume(s *slot, h *home) {
+func (g *groupReconciler) presume(s *slot, h *home) {
 	for _, m := range slices.Backward(s.members) {
 		switch {
 		case m.Report != nil && m.Report.Data != nil:
@@ -178,7 +180,7 @@ func (h *home) what() string {
 }
 
 // confine narrows a request to the nodes on which a slot's next alloc finds its data.
-func (g *groupPass) confine(req *request, s *slot, version *model.Job) {
+func (g *groupReconciler) confine(req *request, s *slot, version *model.Job) {
 	if g.data.inventory == nil || g.Job.Type.PerNode() {
 		return
 	}
@@ -204,7 +206,7 @@ func (g *groupPass) confine(req *request, s *slot, version *model.Job) {
 
 // otherHomes lists the homes of the group's other slots, if a node can take only one of its allocs. A slot that is
 // between two allocs would otherwise find its home taken, and could run nowhere.
-func (g *groupPass) otherHomes(s *slot) (nodes []model.NodeID) {
+func (g *groupReconciler) otherHomes(s *slot) (nodes []model.NodeID) {
 	exclusivePort := func(port model.Port) bool { return port.Static != 0 && !port.IgnoreCollision }
 	if !g.hasHomes() || g.rulesFor(g.Job).hosts == nil && !slices.ContainsFunc(g.group.Network.Ports, exclusivePort) {
 		return nil
@@ -218,14 +220,14 @@ func (g *groupPass) otherHomes(s *slot) (nodes []model.NodeID) {
 }
 
 // mayStay reports whether work may go on at home on a node that is draining, since its data has yet to leave.
-func (g *groupPass) mayStay(id model.NodeID) bool {
+func (g *groupReconciler) mayStay(id model.NodeID) bool {
 	node := g.nodes[id]
 	return node != nil && node.Control.Drain != nil && !pastDeadline(node.Control.Drain, g.Now)
 }
 
 // leftBehindOn lists the nodes on which a slot has had fixed data. Their paths still hold those files, so work that is
 // to go on without its data would start on them, and nobody has chosen them.
-func (g *groupPass) leftBehindOn(s *slot) (nodes []model.NodeID) {
+func (g *groupReconciler) leftBehindOn(s *slot) (nodes []model.NodeID) {
 	slot := model.Slot{Job: g.Job.Key, Group: g.group.Name, Index: s.index}
 	for _, c := range g.data.inventory.Copies {
 		if c.UsedBy(slot) && c.Kind == model.FixedData {
@@ -242,7 +244,7 @@ func (g *groupPass) leftBehindOn(s *slot) (nodes []model.NodeID) {
 
 // namedCopies returns the fixed data that a slot without a home names, and must be placed with: that of the job as
 // it was called before, say, or of the database that it backs up. Any one of them will do.
-func (g *groupPass) namedCopies(s *slot, version *model.Job) (best []*model.Copy) {
+func (g *groupReconciler) namedCopies(s *slot, version *model.Job) (best []*model.Copy) {
 	rules, inventory := g.rulesFor(version), g.data.inventory
 	uses := rules.group.StorageOf(s.index)
 	// Several indexes that each keep data of their own, or that must be kept apart, cannot all go to one copy.
@@ -267,7 +269,7 @@ func (g *groupPass) namedCopies(s *slot, version *model.Job) (best []*model.Copy
 }
 
 // names reports whether a use of storage leads to a copy on its node, or into a folder of it.
-func (g *groupPass) names(use model.StorageUse, index int, node *model.NodeState, c *model.Copy) bool {
+func (g *groupReconciler) names(use model.StorageUse, index int, node *model.NodeState, c *model.Copy) bool {
 	name := use.Name
 	if strings.Contains(name, "${") {
 		name = strings.NewReplacer(
@@ -285,7 +287,7 @@ func (g *groupPass) names(use model.StorageUse, index int, node *model.NodeState
 }
 
 // dismissMisplaced stops the allocs of a slot that are not with its data, and not on their way to it.
-func (g *groupPass) dismissMisplaced(s *slot) {
+func (g *groupReconciler) dismissMisplaced(s *slot) {
 	for _, m := range s.members {
 		if !m.live() {
 			continue
@@ -298,7 +300,7 @@ func (g *groupPass) dismissMisplaced(s *slot) {
 }
 
 // misplaced returns the cause for which an alloc must go, or "".
-func (g *groupPass) misplaced(m *member, h *home) model.Cause {
+func (g *groupReconciler) misplaced(m *member, h *home) model.Cause {
 	inventory := g.data.inventory
 	switch {
 	case m.lost():
@@ -329,7 +331,7 @@ func (g *groupPass) misplaced(m *member, h *home) model.Cause {
 }
 
 // waitForData notes that a slot's next alloc can run only where some data is, and that it cannot run there now.
-func (g *groupPass) waitForData(s *slot, version *model.Job, req request) {
+func (g *groupReconciler) waitForData(s *slot, version *model.Job, req request) {
 	h := g.homeOf(s, version.Group(g.group.Name))
 	id, what := req.only, h.what()
 	if id == "" {
@@ -365,7 +367,7 @@ func (r *reconciler) nodeName(id model.NodeID) string {
 
 // lastGivenUpFirst orders the free indexes of a group that has data, so that a stop and start resumes those that
 // were running, and scaling up takes first the one that was given up last.
-func (g *groupPass) lastGivenUpFirst(free map[int]*slot) []int {
+func (g *groupReconciler) lastGivenUpFirst(free map[int]*slot) []int {
 	type candidate struct {
 		index   int
 		version uint64

@@ -87,12 +87,12 @@ func checkDropping(t tester, in scheduler.Input, plan scheduler.Plan) {
 		for _, p := range placements {
 			decision := *p
 			decision.Generation = 0
-			crowned := slices.ContainsFunc(in.Allocs, func(a *model.Alloc) bool {
+			madeHead := slices.ContainsFunc(in.Allocs, func(a *model.Alloc) bool {
 				before := *a.Placement
 				before.Term, before.Generation = p.Term, 0
 				return reflect.DeepEqual(before, decision)
 			})
-			if !crowned {
+			if !madeHead {
 				plan.Placements = append(plan.Placements, &decision)
 			}
 		}

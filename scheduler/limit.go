@@ -74,7 +74,7 @@ func (r *reconciler) countRunning() int {
 }
 
 // gateFor returns what keeps a slot from being filled with a version, if anything does.
-func (g *groupPass) gateFor(s *slot, version *model.Job) gate {
+func (g *groupReconciler) gateFor(s *slot, version *model.Job) gate {
 	// A claim and a lost alloc are counted already, and what follows them takes their place.
 	counted := g.claims[s.slotKey] != nil || s.head != nil && mayRunUnseen(s.head) && !g.Job.Type.PerNode()
 	switch {

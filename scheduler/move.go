@@ -27,13 +27,13 @@ func (m *member) failedMoveWithin(span time.Duration, now time.Time) bool {
 }
 
 // wantsMove reports whether data is to leave its home, and can.
-func (g *groupPass) wantsMove(h *home) bool {
+func (g *groupReconciler) wantsMove(h *home) bool {
 	node := g.nodes[h.node]
 	return h.movable() && node != nil && (h.move != nil || node.Control.Drain != nil)
 }
 
 // heedMoveOrder has a slot's keeper give way if a person has asked for its data to move.
-func (g *groupPass) heedMoveOrder(s *slot) {
+func (g *groupReconciler) heedMoveOrder(s *slot) {
 	if m := s.keeper; m != nil && !m.fetching() {
 		h := g.homeOf(s, m.GroupSpec())
 		m.yielding = h.move != nil && g.wantsMove(&h)
@@ -42,7 +42,7 @@ func (g *groupPass) heedMoveOrder(s *slot) {
 
 // moveData offers a slot a successor that brings its data along, if that can be done now. It reports whether
 // the move has begun.
-func (g *groupPass) moveData(s *slot, version *model.Job, draft *model.Placement) bool {
+func (g *groupReconciler) moveData(s *slot, version *model.Job, draft *model.Placement) bool {
 	h := g.homeOf(s, version.Group(g.group.Name))
 	if !g.wantsMove(&h) || g.nodes[h.node].Liveness != model.Reachable || s.has(func(m *member) bool { return m.fetching() && m.stopping() }) {
 		return false
@@ -52,7 +52,7 @@ func (g *groupPass) moveData(s *slot, version *model.Job, draft *model.Placement
 		last := failed[len(failed)-1]
 		askedSince := h.move != nil && h.move.ModifyIndex > last.CreateIndex
 		if !askedSince && !g.elapsed(last.endedAt(), firstMovePause<<min(len(failed)-1, 8)) {
-			g.story.note(s.keeper, "it stays for now, since its data could not be moved to "+last.nodeName()+": "+last.Report.Waiting)
+			g.reasons.note(s.keeper, "it stays for now, since its data could not be moved to "+last.nodeName()+": "+last.Report.Waiting)
 			return false
 		}
 		for _, m := range failed {
@@ -81,7 +81,7 @@ func (g *groupPass) moveData(s *slot, version *model.Job, draft *model.Placement
 	return true
 }
 
-func (g *groupPass) moveRequest(s *slot, h *home) request {
+func (g *groupReconciler) moveRequest(s *slot, h *home) request {
 	req := request{index: s.index, from: h.node, volumes: h.volumes, not: []model.NodeID{h.node}, spokenFor: g.otherHomes(s)}
 	if h.move != nil {
 		req.only = h.move.To
@@ -148,7 +148,7 @@ func Move(in Input, request MoveRequest) (plan MovePlan, err error) {
 		return plan, model.NotFound.Errorf("node %s not found", request.To)
 	}
 	for _, group := range in.Job.Groups {
-		g := r.newGroupPass(group)
+		g := r.newGroupReconciler(group)
 		if request.Group != "" && request.Group != group.Name || g.data.inventory == nil {
 			continue
 		}
@@ -190,7 +190,7 @@ func (plan *MovePlan) settle(job *model.Job, request MoveRequest) error {
 }
 
 // slotsWithData returns the slots that the group has now, or would take up if it were started.
-func (g *groupPass) slotsWithData() []*slot {
+func (g *groupReconciler) slotsWithData() []*slot {
 	for _, m := range g.members {
 		if m.Group == g.group.Name {
 			g.enrol(m)
@@ -201,14 +201,14 @@ func (g *groupPass) slotsWithData() []*slot {
 	return g.slots
 }
 
-func (g *groupPass) step(s *slot, data string, from model.NodeID) MoveStep {
+func (g *groupReconciler) step(s *slot, data string, from model.NodeID) MoveStep {
 	return MoveStep{
 		Slot: model.Slot{Job: g.Job.Key, Group: g.group.Name, Index: s.index}, Data: data, From: from,
 		Waiting: !s.has(func(m *member) bool { return m.serving() && m.running() && m.Report.Waiting == "" }),
 	}
 }
 
-func (g *groupPass) planMove(plan *MovePlan, s *slot, request MoveRequest) error {
+func (g *groupReconciler) planMove(plan *MovePlan, s *slot, request MoveRequest) error {
 	h := g.homeOf(s, g.group)
 	step := g.step(s, h.what(), h.node)
 	switch source := g.nodes[h.node]; {
@@ -239,7 +239,7 @@ func (g *groupPass) planMove(plan *MovePlan, s *slot, request MoveRequest) error
 	return nil
 }
 
-func (g *groupPass) planRelease(plan *MovePlan, s *slot, move MoveRequest) {
+func (g *groupReconciler) planRelease(plan *MovePlan, s *slot, move MoveRequest) {
 	h := g.homeOf(s, g.group)
 	step := g.step(s, h.what(), h.node)
 	release := func(order model.DataOrder) {
@@ -277,7 +277,7 @@ func (g *groupPass) planRelease(plan *MovePlan, s *slot, move MoveRequest) {
 }
 
 // checkTarget returns an error unless some node can take a slot with its data, and sets room aside there.
-func (g *groupPass) checkTarget(slot model.Slot, req request) error {
+func (g *groupReconciler) checkTarget(slot model.Slot, req request) error {
 	placer := g.placerFor(g.Job)
 	if best := placer.pick(req); best != nil {
 		placer.reserve(best)

@@ -9,7 +9,7 @@ import (
 
 // slotPerNode gives a system or sysbatch group one slot on each node that it is meant for. Other nodes are out of
 // its scope, which is no failure unless that leaves none.
-func (g *groupPass) slotPerNode(known []*slot) []*slot {
+func (g *groupReconciler) slotPerNode(known []*slot) []*slot {
 	byNode := make(map[model.NodeID]*slot, len(known))
 	for _, s := range known {
 		byNode[s.node] = s
@@ -46,14 +46,14 @@ func (g *groupPass) slotPerNode(known []*slot) []*slot {
 }
 
 // leaveScope empties the slot of a node that no longer matches. Work that was rightly begun there may finish.
-func (g *groupPass) leaveScope(s *slot) {
-	if s.keeper != nil && (g.Job.Type == model.System || !g.run.includes(s.keeper)) {
+func (g *groupReconciler) leaveScope(s *slot) {
+	if s.keeper != nil && (g.Job.Type == model.System || !g.span.includes(s.keeper)) {
 		g.stopAll(s, model.CauseScaledDown)
 	}
 }
 
 // wantsAlloc reports whether a matching node without an alloc should get one.
-func (g *groupPass) wantsAlloc(s *slot, node *model.NodeState) bool {
+func (g *groupReconciler) wantsAlloc(s *slot, node *model.NodeState) bool {
 	joinedLater := g.Job.Parent != "" && s.head == nil && node.CreateIndex > g.Job.Registered
 	switch {
 	case joinedLater || !node.Eligible() || node.Liveness == model.Unreachable || g.isOver(s):
@@ -68,7 +68,7 @@ func (g *groupPass) wantsAlloc(s *slot, node *model.NodeState) bool {
 
 // launchIsOver reports whether the job is a child that has run its course. Nodes that turn up later wait for the
 // next launch.
-func (g *groupPass) launchIsOver() bool {
+func (g *groupReconciler) launchIsOver() bool {
 	if g.Job.Parent == "" || slices.ContainsFunc(g.Allocs, func(a *model.Alloc) bool { return !a.Ended() }) {
 		return false
 	}

@@ -58,7 +58,7 @@ type request struct {
 }
 
 // placerFor returns the group's placer, made anew if the last was for another version.
-func (g *groupPass) placerFor(version *model.Job) *placer {
+func (g *groupReconciler) placerFor(version *model.Job) *placer {
 	if g.placer != nil && g.placer.job == version {
 		return g.placer
 	}

@@ -27,7 +27,7 @@ func (p *Plan) ShortOfRoom() bool {
 
 // pickToPreempt returns the node on which the least important allocs, and then the fewest, make way for a request. It
 // returns nil if there is none, or if some node is about to have the room at no cost.
-func (g *groupPass) pickToPreempt(p *placer, req request) (to *candidate, victims []Occupant) {
+func (g *groupReconciler) pickToPreempt(p *placer, req request) (to *candidate, victims []Occupant) {
 	if len(g.Occupants) == 0 || req.from != "" {
 		return nil, nil
 	}
@@ -57,7 +57,7 @@ func (g *groupPass) pickToPreempt(p *placer, req request) (to *candidate, victim
 }
 
 // preempt makes an offer for which no node has room, and reports whether that is done or under way.
-func (g *groupPass) preempt(s *slot, version *model.Job, draft *model.Placement, req request) bool {
+func (g *groupReconciler) preempt(s *slot, version *model.Job, draft *model.Placement, req request) bool {
 	placer := g.placerFor(version)
 	to, victims := g.pickToPreempt(placer, req)
 	switch {
@@ -67,18 +67,18 @@ func (g *groupPass) preempt(s *slot, version *model.Job, draft *model.Placement,
 		g.await(s, "its replacement waits for an alloc to end")
 	case g.isPrepared(s, version, to.node): // nothing is evicted for an image that does not exist
 		draft.Preempts = true
-		g.story.evict(g.group.Name, to.node, victims)
+		g.reasons.evict(g.group.Name, to.node, victims)
 		g.offer(s, version, req.instruct(draft), to)
 		return true
 	}
 	placer.reserve(to)
-	g.story.postpone(g.group.Name, s, to.node)
-	g.story.evict(g.group.Name, to.node, victims)
+	g.reasons.postpone(g.group.Name, s, to.node)
+	g.reasons.evict(g.group.Name, to.node, victims)
 	return true
 }
 
 // evict notes the victims of an offer. Those of an earlier offer to the same node are among them again.
-func (s *story) evict(group string, node *model.NodeState, victims []Occupant) {
+func (s *reasons) evict(group string, node *model.NodeState, victims []Occupant) {
 	if s == nil {
 		return
 	}

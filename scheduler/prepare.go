@@ -14,7 +14,7 @@ import (
 const mostPreparations = 3
 
 // preparationOn returns a node's answer for a slot and a version of its group, or nil.
-func (g *groupPass) preparationOn(node *model.NodeState, s *slot, version *model.Job) *model.Preparation {
+func (g *groupReconciler) preparationOn(node *model.NodeState, s *slot, version *model.Job) *model.Preparation {
 	slot, digest := model.Slot{Job: g.Job.Key, Group: g.group.Name, Index: s.index}, version.Group(g.group.Name).RunDigest
 	for _, p := range node.Preparations {
 		if p.Slot == slot && p.RunDigest == digest {
@@ -25,7 +25,7 @@ func (g *groupPass) preparationOn(node *model.NodeState, s *slot, version *model
 }
 
 // preferPrepared draws a request to the node that has been asked to get ready for it, unless that has failed to.
-func (g *groupPass) preferPrepared(req *request, s *slot, version *model.Job) {
+func (g *groupReconciler) preferPrepared(req *request, s *slot, version *model.Job) {
 	for _, node := range g.preparing {
 		switch p := g.preparationOn(node, s, version); {
 		case p == nil:
@@ -38,7 +38,7 @@ func (g *groupPass) preferPrepared(req *request, s *slot, version *model.Job) {
 }
 
 // isPrepared reports whether a node is ready for a slot's next alloc. If it is not, it is asked to get so.
-func (g *groupPass) isPrepared(s *slot, version *model.Job, to *model.NodeState) bool {
+func (g *groupReconciler) isPrepared(s *slot, version *model.Job, to *model.NodeState) bool {
 	needed := slices.ContainsFunc(version.Group(g.group.Name).Tasks, func(t *model.Task) bool {
 		return to.MovesData && len(t.Artifacts) > 0 || to.Drivers[t.Driver].Pulls
 	})
@@ -76,6 +76,6 @@ func (g *groupPass) isPrepared(s *slot, version *model.Job, to *model.NodeState)
 		g.shortfall.held, g.shortfall.unprepared = cmp.Or(g.shortfall.held, failure), true
 	}
 	g.pending = true
-	g.story.note(s.keeper, "it goes on, since "+cmp.Or(failure, note))
+	g.reasons.note(s.keeper, "it goes on, since "+cmp.Or(failure, note))
 	return false
 }

@@ -8,7 +8,7 @@ import (
 	"caravan/model"
 )
 
-// Forecast is a plan together with the story that `job plan` tells.
+// Forecast is a plan together with the reasons that `job plan` tells.
 type Forecast struct {
 	Plan
 
@@ -55,7 +55,7 @@ type Step struct {
 // Preview is Reconcile for a proposed job. If that differs from the current version, it needs a Revision and a
 // Version of its own.
 func Preview(in Input) Forecast {
-	r := reconcile(in, newStory())
+	r := reconcile(in, newReasons())
 	f := forecaster{reconciler: r, groups: map[string]*GroupChange{}, succeeded: map[groupSlot]bool{}}
 	for _, group := range in.Job.Groups {
 		f.change(group.Name)
@@ -75,12 +75,12 @@ func Preview(in Input) Forecast {
 		key.canary = m.Canary && !in.Job.Type.PerNode()
 		f.tellStart(postponed{m.Group, key, m.node}, m.Claim != nil)
 	}
-	for _, start := range r.story.postponed {
+	for _, start := range r.reasons.postponed {
 		f.tellStart(start, true)
 	}
 
-	forecast := Forecast{Plan: r.plan(), Steps: f.steps, Unplaced: r.story.unplaced, PassedOver: r.story.passedOverNodes()}
-	forecast.Evictions = r.story.evictions
+	forecast := Forecast{Plan: r.plan(), Steps: f.steps, Unplaced: r.reasons.unplaced, PassedOver: r.reasons.passedOverNodes()}
+	forecast.Evictions = r.reasons.evictions
 	for _, name := range slices.Sorted(maps.Keys(f.groups)) {
 		forecast.Groups = append(forecast.Groups, *f.groups[name])
 	}
@@ -110,7 +110,7 @@ func (f *forecaster) change(group string) *GroupChange {
 func (f *forecaster) tellFate(m *member) {
 	stopped := m.Stop != nil && m.stored.Stop == nil && !m.Ended()
 	if !stopped && !m.serving() {
-		if f.run.closes(m) && f.Job.Group(m.Group) != nil {
+		if f.span.closes(m) && f.Job.Group(m.Group) != nil {
 			f.change(m.Group).Ignore++
 		}
 		return

@@ -17,9 +17,9 @@ type progress struct {
 	failure       string // if set, the description of the deployment's failure
 }
 
-// advanceDeployment counts how the rollout stands, and promotes, fails or completes it. It waits for a pass that
+// advanceDeployment counts how the rollout stands, and promotes, fails or completes it. It waits for a round that
 // changes nothing, since only then do the slots show all that the plan does.
-func (r *reconciler) advanceDeployment(groups []*groupPass) {
+func (r *reconciler) advanceDeployment(groups []*groupReconciler) {
 	d := r.deployment
 	if r.changed || d == nil || !d.Active() {
 		return
@@ -79,7 +79,7 @@ func (r *reconciler) autoPromote(groups []progress) {
 }
 
 // measure brings the group's part of the deployment up to date.
-func (g *groupPass) measure() progress {
+func (g *groupReconciler) measure() progress {
 	p := progress{GroupRollout: g.rollout, needsPromoted: g.awaitsPromotion()}
 	healthy := func(m *member) bool { return m != nil && g.onTrial(m) && m.Health() == model.Healthy }
 	wasHealthy := p.Healthy
@@ -119,7 +119,7 @@ func (g *groupPass) measure() progress {
 
 // desiredTotal returns how many healthy allocs complete the rollout. For a system job, that leaves out nodes that
 // never had room for it, and those that cannot be updated because they take no new allocs.
-func (g *groupPass) desiredTotal() int {
+func (g *groupReconciler) desiredTotal() int {
 	if !g.Job.Type.PerNode() {
 		return g.group.Count
 	}
@@ -130,7 +130,7 @@ func (g *groupPass) desiredTotal() int {
 
 // keepDeadline moves the progress deadline on, and reports whether it has passed. It applies only while the
 // rollout waits for allocs, and not for a person.
-func (g *groupPass) keepDeadline(p progress, progressed bool) bool {
+func (g *groupReconciler) keepDeadline(p progress, progressed bool) bool {
 	applies := p.ProgressDeadline > 0 && (p.Placed > 0 || g.shortfall.unprepared) && !p.done && !p.canariesReady &&
 		g.deployment.Status == model.DeploymentRunning
 	if !applies {

@@ -9,7 +9,7 @@ import (
 
 // rebalance moves allocs of a service from crowded nodes to those that the ranking prefers. Each move narrows the
 // gap between two nodes, so the moves come to an end.
-func (g *groupPass) rebalance() {
+func (g *groupReconciler) rebalance() {
 	if !g.rebalancing || !g.replicated {
 		return
 	}
@@ -38,7 +38,7 @@ func (g *groupPass) rebalance() {
 
 // separate moves a replica that shares with others a node or a property that its group keeps distinct, as it may
 // once each side of a partition has placed some. Each gets one try, so that a successor that fails makes no loop.
-func (g *groupPass) separate() {
+func (g *groupReconciler) separate() {
 	if !g.replicated || g.deploying() || !g.rulesFor(g.Job).distinguishes() || slices.ContainsFunc(g.slots, (*slot).unsettled) {
 		return
 	}
@@ -64,7 +64,7 @@ func (s *slot) movable() bool {
 }
 
 // move starts a successor, to which the slot's keeper gives way once that is well.
-func (g *groupPass) move(s *slot, to *candidate) {
+func (g *groupReconciler) move(s *slot, to *candidate) {
 	s.keeper.yielding = true
 	g.offer(s, g.Job, g.draft(s, g.Job, succession{motive: model.MotiveRebalance, attempts: s.head.Reschedules}), to)
 }

@@ -11,15 +11,15 @@ import (
 // Reconcile returns what to store. Once that is stored, reconciling again changes nothing.
 func Reconcile(in Input) Plan { return reconcile(in, nil).plan() }
 
-// maxPasses bounds a reconcile. One decision enables the next, as when a promotion lets a rollout begin, but no
+// maxRounds bounds a reconcile. One decision enables the next, as when a promotion lets a rollout begin, but no
 // such chain is nearly this long.
-const maxPasses = 16
+const maxRounds = 16
 
-// A reconciler works on its own copy of a job's records, and changes it pass after pass until nothing changes.
+// A reconciler works on its own copy of a job's records, and changes it round after round until nothing changes.
 type reconciler struct {
 	Input
 
-	run     run
+	span    versionSpan
 	nodes   map[model.NodeID]*model.NodeState
 	members []*member
 	rules   map[*model.Group]*rules
@@ -35,14 +35,14 @@ type reconciler struct {
 	stable     bool
 	// rebalancing is set while a rebalance may start further moves.
 	rebalancing bool
-	// story, if not nil, collects the reasons for what is decided.
-	story *story
+	// reasons, if not nil, collects the reasons for what is decided.
+	reasons *reasons
 
-	pass
+	round
 }
 
-// pass is what one look over the job finds. That of the last pass, which changed nothing, goes into the plan.
-type pass struct {
+// round is what one look over the job finds. That of the last round, which changed nothing, goes into the plan.
+type round struct {
 	changed bool
 	sites   *sites // nil until something is to be placed
 	waiting []model.Shortfall
@@ -60,18 +60,18 @@ type pass struct {
 	wake                  time.Time
 }
 
-func newReconciler(in Input, story *story) *reconciler {
+func newReconciler(in Input, reasons *reasons) *reconciler {
 	if in.Ledger == nil {
 		in.Ledger = &model.Ledger{}
 	}
 	r := &reconciler{
 		Input:       in,
-		run:         run{in.Job},
+		span:        versionSpan{in.Job},
 		nodes:       indexNodes(in.Nodes),
 		rules:       map[*model.Group]*rules{},
 		ids:         idSource{job: in.Job.Key, term: in.Authority.Term, now: in.Now, seed: in.Seed},
 		rebalancing: in.Ledger.Rebalance,
-		story:       story,
+		reasons:     reasons,
 	}
 	r.members = join(in.Allocs, func(id model.NodeID) *model.NodeState { return r.nodes[id] })
 	r.preparing = filter(in.Nodes, func(node *model.NodeState) bool { return len(node.Preparations) > 0 })
@@ -80,9 +80,9 @@ func newReconciler(in Input, story *story) *reconciler {
 	return r
 }
 
-func reconcile(in Input, story *story) *reconciler {
-	r := newReconciler(in, story)
-	for range maxPasses {
+func reconcile(in Input, reasons *reasons) *reconciler {
+	r := newReconciler(in, reasons)
+	for range maxRounds {
 		r.look()
 		if !r.changed {
 			break
@@ -99,16 +99,16 @@ func indexNodes(nodes []*model.NodeState) map[model.NodeID]*model.NodeState {
 	return byID
 }
 
-// look makes one pass.
+// look makes one round.
 func (r *reconciler) look() {
-	r.pass = pass{}
-	r.story.restart()
+	r.round = round{}
+	r.reasons.restart()
 	r.applyLimit()
-	var groups []*groupPass
-	byName := map[string]*groupPass{}
+	var groups []*groupReconciler
+	byName := map[string]*groupReconciler{}
 	if r.placesAllocs() {
 		for _, group := range r.Job.Groups {
-			g := r.newGroupPass(group)
+			g := r.newGroupReconciler(group)
 			groups, byName[group.Name] = append(groups, g), g
 		}
 	}

@@ -20,7 +20,7 @@ func doubled(first time.Duration, n int) time.Duration {
 }
 
 // rememberRefusal keeps the latest refusal of each node, and withdraws the others.
-func (g *groupPass) rememberRefusal(m *member) {
+func (g *groupReconciler) rememberRefusal(m *member) {
 	other := g.refusals[m.Node]
 	if other != nil && cmp.Or(cmp.Compare(other.Report.ModifyIndex, m.Report.ModifyIndex), cmp.Compare(other.ID, m.ID)) > 0 {
 		m, other = other, m
@@ -32,7 +32,7 @@ func (g *groupPass) rememberRefusal(m *member) {
 }
 
 // refusalStands reports whether a refusal still keeps offers from its node, and asks to be woken when it lapses.
-func (g *groupPass) refusalStands(m *member) bool {
+func (g *groupReconciler) refusalStands(m *member) bool {
 	if m.node == nil || m.Spec.Digest != g.Job.Digest && !g.gated() {
 		return false
 	}
@@ -43,7 +43,7 @@ func (g *groupPass) refusalStands(m *member) bool {
 }
 
 // supersedeRefusal withdraws a node's refusal as it gets a new offer, and returns how many it has made in a row.
-func (g *groupPass) supersedeRefusal(node model.NodeID) int {
+func (g *groupReconciler) supersedeRefusal(node model.NodeID) int {
 	m := g.refusals[node]
 	if m == nil {
 		return 0
@@ -54,7 +54,7 @@ func (g *groupPass) supersedeRefusal(node model.NodeID) int {
 }
 
 // forgetRefusals withdraws the refusals that have lapsed.
-func (g *groupPass) forgetRefusals() {
+func (g *groupReconciler) forgetRefusals() {
 	for _, m := range g.refusals {
 		if !g.refusalStands(m) {
 			g.withdraw(m)

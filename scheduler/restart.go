@@ -33,7 +33,7 @@ func (m *member) hasTurn() bool {
 
 // rollRestarts gives turns to the allocs that a changed template or secret is to restart, the worst first, so that
 // no more than max_parallel are out of service at once.
-func (g *groupPass) rollRestarts() {
+func (g *groupReconciler) rollRestarts() {
 	budget, held := len(g.allocs), ""
 	if update := g.group.Update; update != nil && update.MaxParallel > 0 {
 		budget = update.MaxParallel
@@ -42,9 +42,9 @@ func (g *groupPass) rollRestarts() {
 		budget--
 		if restart := m.restart(); restart.Stage == model.RestartOverdue {
 			held = cmp.Or(held, fmt.Sprintf("%s on %s has not come back from its restart: %s", m.Name(), m.nodeName(), restart.Trouble))
-			g.story.note(m, "it was restarted for a change, and has not come back: "+restart.Trouble)
+			g.reasons.note(m, "it was restarted for a change, and has not come back: "+restart.Trouble)
 		} else {
-			g.story.note(m, "it is restarting for a change, and has yet to be healthy again")
+			g.reasons.note(m, "it is restarting for a change, and has yet to be healthy again")
 		}
 	}
 	if asking := filter(g.allocs, (*member).wantsTurn); len(asking) > 0 {
@@ -66,14 +66,14 @@ func (m *member) restartOverdue() bool {
 }
 
 // giveTurns returns how many allocs are left waiting.
-func (g *groupPass) giveTurns(asking []*member, budget int) (left int) {
+func (g *groupReconciler) giveTurns(asking []*member, budget int) (left int) {
 	slices.SortFunc(asking, func(a, b *member) int {
 		return cmp.Or(cmp.Compare(b.flaws(), a.flaws()), comparePlacements(a.Placement, b.Placement))
 	})
 	for _, m := range asking {
 		if budget <= 0 || !m.reachable() {
 			left++
-			g.story.note(m, "a change calls for a restart, and it goes on as it is until its turn")
+			g.reasons.note(m, "a change calls for a restart, and it goes on as it is until its turn")
 			continue
 		}
 		budget--
@@ -88,7 +88,7 @@ func (g *groupPass) giveTurns(asking []*member, budget int) (left int) {
 //  1. The new password is wrong. The first replica restarts, fails for good, and so gives up its turn.
 //  2. Its replacement starts with the same password, and never asks for a turn.
 //  3. The second replica restarts, and then the third, until none is left.
-func (g *groupPass) downWithNewValues(s *slot) (down bool, fault string) {
+func (g *groupReconciler) downWithNewValues(s *slot) (down bool, fault string) {
 	m := s.keeper
 	switch {
 	case m == nil && s.head != nil && s.head.Cause().Failure():
@@ -105,6 +105,6 @@ func (g *groupPass) downWithNewValues(s *slot) (down bool, fault string) {
 }
 
 // hasLasted tells an alloc that has recovered since it missed its deadline from one that is between two crashes.
-func (g *groupPass) hasLasted(m *member) bool {
+func (g *groupReconciler) hasLasted(m *member) bool {
 	return g.group.Update == nil || g.elapsed(time.Unix(m.runningSince()+1, 0), g.group.Update.Health.MinTime)
 }

@@ -53,7 +53,7 @@ func ResultOf(key model.JobKey, records Records) Result {
 	case job.Launches():
 		return Result{Failed, "only launches other jobs, and so is never ready"}
 	}
-	j := judge{run{job}, join(records.Allocs(key), records.Node), records.Deployments(key), records.Ledger(key).Waiting}
+	j := judge{versionSpan{job}, join(records.Allocs(key), records.Node), records.Deployments(key), records.Ledger(key).Waiting}
 	result := Result{Readiness: Ready}
 	for _, group := range job.Groups {
 		result = worse(result, j.group(group))
@@ -70,7 +70,7 @@ func ResultOf(key model.JobKey, records Records) Result {
 
 // judge has what the results of one job's groups rest on.
 type judge struct {
-	run
+	versionSpan
 
 	members     []*member
 	deployments []*model.Deployment

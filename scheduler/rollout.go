@@ -7,13 +7,13 @@ import (
 )
 
 // markOutdated finds the allocs that cannot take on the current version where they are.
-func (g *groupPass) markOutdated() {
+func (g *groupReconciler) markOutdated() {
 	for _, m := range g.allocs {
 		m.outdated = m.Revision != g.Job.Revision && !m.Ended() && !g.updatesInPlace(m)
 	}
 }
 
-func (g *groupPass) updatesInPlace(m *member) bool {
+func (g *groupReconciler) updatesInPlace(m *member) bool {
 	switch {
 	case m.GroupSpec().RunDigest != g.group.RunDigest:
 		return false
@@ -25,7 +25,7 @@ func (g *groupPass) updatesInPlace(m *member) bool {
 }
 
 // updateInPlace brings a keeper to the current version and deployment, if that needs no new alloc.
-func (g *groupPass) updateInPlace(m *member) {
+func (g *groupReconciler) updateInPlace(m *member) {
 	if m.outdated || !m.reachable() {
 		return
 	}
@@ -47,19 +47,19 @@ func (g *groupPass) updateInPlace(m *member) {
 }
 
 // deploying reports whether the group is part of a deployment that has yet to end.
-func (g *groupPass) deploying() bool { return g.rollout != nil && g.deployment.Active() }
+func (g *groupReconciler) deploying() bool { return g.rollout != nil && g.deployment.Active() }
 
 // halted reports whether the group is part of a deployment that is paused or has failed.
-func (g *groupPass) halted() bool {
+func (g *groupReconciler) halted() bool {
 	return g.rollout != nil &&
 		(g.deployment.Status == model.DeploymentPaused || g.deployment.Status == model.DeploymentFailed)
 }
 
 // gated reports whether the current version may not spread to the slots that older ones hold.
-func (g *groupPass) gated() bool { return g.halted() || g.awaitsPromotion() }
+func (g *groupReconciler) gated() bool { return g.halted() || g.awaitsPromotion() }
 
 // versionFor returns the version that a slot's next alloc should run.
-func (g *groupPass) versionFor(s *slot) *model.Job {
+func (g *groupReconciler) versionFor(s *slot) *model.Job {
 	if g.gate != (gate{}) {
 		return g.versionBehindGate(s)
 	}
@@ -79,7 +79,7 @@ func (g *groupPass) versionFor(s *slot) *model.Job {
 
 // incumbent returns the version for a new slot while the current one is gated: the last good one, or else itself.
 // That is the newest of those that it is to replace, leaving out any that were rejected too, and of the stable ones.
-func (g *groupPass) incumbent() *model.Job {
+func (g *groupReconciler) incumbent() *model.Job {
 	good := latestStable(g.Job, g.Versions)
 	for _, m := range g.allocs {
 		if m.outdated && m.live() && !m.Canary && (good == nil || compareVersions(m.Spec, good) > 0 && !g.rejected(m.Spec)) {
@@ -94,13 +94,13 @@ func (g *groupPass) incumbent() *model.Job {
 
 // roll replaces outdated keepers, the worst first, as far as the group's update rule allows. A keeper is stopped
 // only if its successor has somewhere to go, and that node is ready for it.
-func (g *groupPass) roll() {
+func (g *groupReconciler) roll() {
 	outdated := filter(g.slots, g.replaceable)
 	if len(outdated) == 0 {
 		return
 	}
 	for _, s := range outdated {
-		g.story.note(s.keeper, g.rolloutNote())
+		g.reasons.note(s.keeper, g.rolloutNote())
 	}
 	budget := g.rolloutBudget()
 	if budget <= 0 {
@@ -133,7 +133,7 @@ func (g *groupPass) roll() {
 }
 
 // successorsNode returns where a slot's next alloc would go if its keeper were stopped, or nil.
-func (g *groupPass) successorsNode(s *slot, version *model.Job) *candidate {
+func (g *groupReconciler) successorsNode(s *slot, version *model.Job) *candidate {
 	req := g.requestFor(s, version)
 	req.afterStop = !g.replicated
 	placer := g.placerFor(version)
@@ -148,7 +148,7 @@ func (g *groupPass) successorsNode(s *slot, version *model.Job) *candidate {
 
 // replaceable reports whether a slot's keeper is the rollout's to replace. A service's allocs get the new version
 // as they move off a draining node, and a system job's cannot get it on a node that takes no new allocs.
-func (g *groupPass) replaceable(s *slot) bool {
+func (g *groupReconciler) replaceable(s *slot) bool {
 	switch m := s.keeper; {
 	case m == nil || !m.outdated:
 		return false
@@ -162,7 +162,7 @@ func (g *groupPass) replaceable(s *slot) bool {
 }
 
 // rolloutBudget returns how many more keepers may be replaced now.
-func (g *groupPass) rolloutBudget() int {
+func (g *groupReconciler) rolloutBudget() int {
 	update := g.group.Update
 	switch {
 	case g.halted():
@@ -179,7 +179,7 @@ func (g *groupPass) rolloutBudget() int {
 
 // inFlux reports whether a slot is between two versions: its old alloc is still stopping, or its new one is not
 // healthy yet.
-func (g *groupPass) inFlux(s *slot) bool {
+func (g *groupReconciler) inFlux(s *slot) bool {
 	switch m := s.keeper; {
 	case s.vacating(model.CauseReplaced):
 		return true
@@ -194,14 +194,14 @@ func (g *groupPass) inFlux(s *slot) bool {
 
 // onTrial reports whether an alloc is one that the rollout has made. Outside a deployment, that is one of the
 // stragglers that are rolled after a partition has healed.
-func (g *groupPass) onTrial(m *member) bool {
+func (g *groupReconciler) onTrial(m *member) bool {
 	if g.deploying() {
 		return m.Deployment == g.deployment.ID
 	}
 	return m.Revision == g.Job.Revision && m.Motive == model.MotiveUpdate && m.Deployment == ""
 }
 
-func (g *groupPass) rolloutNote() string {
+func (g *groupReconciler) rolloutNote() string {
 	switch {
 	case g.halted():
 		return "it stays on its version, because the deployment is " + string(g.deployment.Status)

@@ -50,7 +50,7 @@ func newRules(job *model.Job, group *model.Group) *rules {
 	return r
 }
 
-func (g *groupPass) rulesFor(version *model.Job) *rules {
+func (g *groupReconciler) rulesFor(version *model.Job) *rules {
 	group := version.Group(g.group.Name)
 	if r := g.rules[group]; r == nil || r.job != version {
 		g.rules[group] = newRules(version, group)

@@ -101,7 +101,7 @@ func (s *scribe) placement(in scheduler.Input, was *model.Alloc, p *model.Placem
 	case was.RestartTurn != p.RestartTurn:
 		return "let " + s.alloc(p) + " restart"
 	case was.Generation != p.Generation:
-		return "crown " + s.alloc(p)
+		return "make head " + s.alloc(p)
 	default:
 		return "repeat " + s.alloc(p)
 	}

@@ -81,7 +81,7 @@ func MustHaveStopped(silent *model.NodeState, nodes []*model.NodeState, takes ti
 }
 
 // clearSharedStandIn returns why a lost alloc with shared data may not be replaced yet, if it may not.
-func (g *groupPass) clearSharedStandIn(lost *member) (held string) {
+func (g *groupReconciler) clearSharedStandIn(lost *member) (held string) {
 	if lost.node == nil || !lost.GroupSpec().Disconnect.Replace {
 		return "may still be writing to the shared data"
 	}

@@ -6,7 +6,7 @@ import (
 	"caravan/model"
 )
 
-// shortfall gathers the work of one group that one pass could not place.
+// shortfall gathers the work of one group that one round could not place.
 type shortfall struct {
 	count      int
 	held       string
@@ -18,29 +18,29 @@ type shortfall struct {
 }
 
 // hold notes that a slot must wait for word from an unreachable node.
-func (g *groupPass) hold(s *slot, reason string) {
+func (g *groupReconciler) hold(s *slot, reason string) {
 	g.shortfall.count++
 	g.shortfall.held = cmp.Or(g.shortfall.held, reason)
-	g.story.note(cmp.Or(s.keeper, s.head), "it is not replaced yet: "+reason)
-	g.story.postpone(g.group.Name, s, nil)
+	g.reasons.note(cmp.Or(s.keeper, s.head), "it is not replaced yet: "+reason)
+	g.reasons.postpone(g.group.Name, s, nil)
 }
 
 // fallShort notes that no node can take a slot's next alloc.
-func (g *groupPass) fallShort(s *slot, version *model.Job, req request) {
+func (g *groupReconciler) fallShort(s *slot, version *model.Job, req request) {
 	if req.not == nil && (req.among != nil || req.only != "" && g.homeOf(s, version.Group(g.group.Name)).node == req.only) {
 		g.waitForData(s, version, req)
 		return
 	}
 	g.shortfall.count++
-	g.story.note(cmp.Or(s.keeper, s.head), "no node can take its replacement yet")
-	g.story.postpone(g.group.Name, s, nil)
+	g.reasons.note(cmp.Or(s.keeper, s.head), "no node can take its replacement yet")
+	g.reasons.postpone(g.group.Name, s, nil)
 	if req.only != "" || g.shortfall.refusals == nil {
 		g.blameNodes(version, req)
 	}
 }
 
 // blameNodes records why each node that a request could go to does not get it.
-func (g *groupPass) blameNodes(version *model.Job, req request) {
+func (g *groupReconciler) blameNodes(version *model.Job, req request) {
 	placer := g.placerFor(version)
 	if g.shortfall.refusals == nil {
 		g.shortfall.refusals = map[model.NodeID]*model.Refusal{}
@@ -52,7 +52,7 @@ func (g *groupPass) blameNodes(version *model.Job, req request) {
 	}
 }
 
-func (g *groupPass) reportShortfall() {
+func (g *groupReconciler) reportShortfall() {
 	found := g.shortfall
 	if found.count == 0 && !found.unmatched {
 		return
@@ -76,7 +76,7 @@ func (g *groupPass) reportShortfall() {
 		}
 	}
 	g.waiting = append(g.waiting, report)
-	g.story.unplace(report, found.refusals, g.nodes)
+	g.reasons.unplace(report, found.refusals, g.nodes)
 }
 
 // increment leaves a map nil until it has a key, as it is when read back from the store.

@@ -7,16 +7,16 @@ import (
 	"caravan/model"
 )
 
-// A census counts allocs by the value that their nodes have for one property.
-type census struct {
+// A valueCounts counts allocs by the value that their nodes have for one property.
+type valueCounts struct {
 	valueOf []int // for each candidate, an index into values; -1 if it lacks the property
 	values  []string
 	counts  []int
 }
 
-// newCensus sorts candidates by a property. Values that bucket maps to the same name are counted as one.
-func newCensus(property string, candidates []*candidate, bucket func(value string) string) census {
-	c := census{valueOf: make([]int, len(candidates))}
+// newValueCounts sorts candidates by a property. Values that bucket maps to the same name are counted as one.
+func newValueCounts(property string, candidates []*candidate, bucket func(value string) string) valueCounts {
+	c := valueCounts{valueOf: make([]int, len(candidates))}
 	seen := map[string]int{}
 	for i, candidate := range candidates {
 		value, ok := resolve(property, candidate.node)
@@ -35,7 +35,7 @@ func newCensus(property string, candidates []*candidate, bucket func(value strin
 	return c
 }
 
-func (c *census) add(on *candidate, n int) {
+func (c *valueCounts) add(on *candidate, n int) {
 	if value := c.valueOf[on.at]; value >= 0 {
 		c.counts[value] += n
 	}
@@ -44,7 +44,7 @@ func (c *census) add(on *candidate, n int) {
 // A distinctProperty limits how many allocs may share one value of a property.
 type distinctProperty struct {
 	model.Constraint
-	census
+	valueCounts
 
 	limit int
 }
@@ -52,9 +52,9 @@ type distinctProperty struct {
 func newDistinctProperty(constraint model.Constraint, candidates []*candidate) *distinctProperty {
 	limit, _ := strconv.Atoi(constraint.Right) // empty means one, and anything else was refused at submit
 	return &distinctProperty{
-		Constraint: constraint,
-		census:     newCensus(constraint.Left, candidates, func(value string) string { return value }),
-		limit:      max(limit, 1),
+		Constraint:  constraint,
+		valueCounts: newValueCounts(constraint.Left, candidates, func(value string) string { return value }),
+		limit:       max(limit, 1),
 	}
 }
 
@@ -78,7 +78,7 @@ const otherValues = "*"
 // A spread scores nodes by how far their value of a property is from its share of the allocs: up to its weight for
 // a value that has none yet, and down to minus its weight for one that should get no more.
 type spread struct {
-	census
+	valueCounts
 
 	weight float64
 	shares []float64 // how many allocs each value should have; nil for an even spread
@@ -92,7 +92,7 @@ func newSpread(wish model.Spread, total int, candidates []*candidate) *spread {
 		named += target.Percent
 	}
 	s := &spread{weight: float64(wish.Weight)}
-	s.census = newCensus(wish.Attribute, candidates, func(value string) string {
+	s.valueCounts = newValueCounts(wish.Attribute, candidates, func(value string) string {
 		if _, targeted := percents[value]; targeted || len(percents) == 0 {
 			return value
 		}

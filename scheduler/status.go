@@ -58,8 +58,8 @@ func Status(job *model.Job, allocs []*model.Alloc, ledger *model.Ledger, node No
 // isOwedAlloc reports whether an alloc that has ended or is lost will be replaced. The ledger says so too, but only
 // once the steward has seen it end.
 func isOwedAlloc(job *model.Job, allocs []*model.Alloc, ledger *model.Ledger, node NodeLookup) bool {
-	run := run{job}
-	if !slices.ContainsFunc(allocs, func(a *model.Alloc) bool { return !run.finished(&member{Alloc: *a}) }) {
+	span := versionSpan{job}
+	if !slices.ContainsFunc(allocs, func(a *model.Alloc) bool { return !span.finished(&member{Alloc: *a}) }) {
 		return false
 	}
 	members := join(allocs, node)
@@ -71,9 +71,9 @@ func isOwedAlloc(job *model.Job, allocs []*model.Alloc, ledger *model.Ledger, no
 		for _, s := range sortIntoSlots(own, job.Type) {
 			wanted := job.Type != model.Batch || s.index < group.Count
 			if job.Type.PerNode() {
-				wanted = s.head.present() && s.head.node.Eligible() && run.includes(s.head)
+				wanted = s.head.present() && s.head.node.Eligible() && span.includes(s.head)
 			}
-			if wanted && s.held() && !s.has(run.closes) && run.successionOf(s.head, job).never == "" {
+			if wanted && s.held() && !s.has(span.closes) && span.successionOf(s.head, job).never == "" {
 				return true
 			}
 		}

@@ -21,7 +21,7 @@ type succession struct {
 }
 
 // successionOf returns what follows a slot's head, which may be nil, if the successor is to run this version.
-func (r run) successionOf(head *member, version *model.Job) succession {
+func (r versionSpan) successionOf(head *member, version *model.Job) succession {
 	if head == nil || head.retired() && !head.lost() {
 		return succession{motive: model.MotiveFirst}
 	}

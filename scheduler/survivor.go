@@ -9,7 +9,7 @@ import (
 )
 
 // electAll sorts members into slots, and gives each slot at most one keeper.
-func (g *groupPass) electAll(members []*member) []*slot {
+func (g *groupReconciler) electAll(members []*member) []*slot {
 	slots := sortIntoSlots(members, g.Job.Type)
 	for _, s := range slots {
 		g.elect(s)
@@ -17,24 +17,24 @@ func (g *groupPass) electAll(members []*member) []*slot {
 	return slots
 }
 
-func (g *groupPass) elect(s *slot) {
+func (g *groupReconciler) elect(s *slot) {
 	if g.hasHomes() {
 		g.dismissMisplaced(s)
 		defer g.heedMoveOrder(s)
 	}
 	switch {
-	case s.has(g.run.finished):
+	case s.has(g.span.finished):
 		g.stopAll(s, model.CauseDuplicate)
 	case len(s.members) > 1:
 		g.chooseAmong(s, filter(s.members, (*member).serving))
-		g.crown(s)
+		g.makeHead(s)
 	case s.head.serving():
 		s.keeper, s.head.yielding = s.head, false
 	}
 }
 
 // chooseAmong settles a slot that may have several copies: after a partition, after a promotion, or in a move.
-func (g *groupPass) chooseAmong(s *slot, copies []*member) {
+func (g *groupReconciler) chooseAmong(s *slot, copies []*member) {
 	for _, m := range copies {
 		m.yielding = slices.ContainsFunc(copies, func(next *member) bool {
 			return next.Motive == model.MotiveRebalance && next.Previous == m.ID || next.fetching() && next.From == m.Node
@@ -47,7 +47,7 @@ func (g *groupPass) chooseAmong(s *slot, copies []*member) {
 		s.keeper = cmp.Or(stayer, leaver)
 	case stayer.fetching():
 		s.keeper, s.leaver = stayer, leaver
-		g.story.note(leaver, "it goes on while its data is copied to "+stayer.nodeName())
+		g.reasons.note(leaver, "it goes on while its data is copied to "+stayer.nodeName())
 	case leaver.yielding && stayer.Health() == model.Unhealthy:
 		g.stop(stayer, model.CauseDuplicate)
 		s.keeper, leaver.yielding, g.rebalancing = leaver, false, false
@@ -56,13 +56,13 @@ func (g *groupPass) chooseAmong(s *slot, copies []*member) {
 		s.keeper = stayer
 	default:
 		s.keeper, s.leaver = stayer, leaver
-		g.story.note(leaver, "it goes on until its replacement on "+stayer.nodeName()+" is healthy")
+		g.reasons.note(leaver, "it goes on until its replacement on "+stayer.nodeName()+" is healthy")
 	}
 }
 
 // survivor returns the best of some copies, if any, and stops the rest. While the best is only presumed to be
 // running, the rest go on too.
-func (g *groupPass) survivor(copies []*member) *member {
+func (g *groupReconciler) survivor(copies []*member) *member {
 	if len(copies) == 0 {
 		return nil
 	}
@@ -84,12 +84,12 @@ func (g *groupPass) survivor(copies []*member) *member {
 const adoption = 2 * time.Second
 
 // beingAdopted reports whether the last word on an alloc is from before its agent started, which was just now.
-func (g *groupPass) beingAdopted(m *member) bool {
+func (g *groupReconciler) beingAdopted(m *member) bool {
 	return m.Report != nil && m.Report.Updated.Before(m.node.Started) && !g.elapsed(m.node.Started, adoption)
 }
 
 // compareCopies puts the copy to keep first.
-func (g *groupPass) compareCopies(a, b *member) int {
+func (g *groupReconciler) compareCopies(a, b *member) int {
 	if order := cmp.Compare(a.flaws(), b.flaws()); order != 0 {
 		return order
 	}
@@ -126,7 +126,7 @@ func (m *member) runningSince() int64 {
 }
 
 // crowdOn returns how many of the group's allocs are to stay on a node.
-func (g *groupPass) crowdOn(node model.NodeID) int {
+func (g *groupReconciler) crowdOn(node model.NodeID) int {
 	if g.placer == nil {
 		g.placerFor(g.Job)
 	}
@@ -134,7 +134,7 @@ func (g *groupPass) crowdOn(node model.NodeID) int {
 }
 
 // relieves reports whether an alloc that is leaving is no longer needed beside its successor.
-func (g *groupPass) relieves(successor, leaver *member) bool {
+func (g *groupReconciler) relieves(successor, leaver *member) bool {
 	switch {
 	case !g.replicated || !leaver.running():
 		return true
@@ -145,7 +145,7 @@ func (g *groupPass) relieves(successor, leaver *member) bool {
 	}
 }
 
-func (g *groupPass) causeOfLeaving(m *member) model.Cause {
+func (g *groupReconciler) causeOfLeaving(m *member) model.Cause {
 	switch {
 	case g.Job.Type != model.Service:
 		return model.CauseDuplicate
@@ -158,9 +158,9 @@ func (g *groupPass) causeOfLeaving(m *member) model.Cause {
 	}
 }
 
-// crown makes a keeper its slot's head if it has outlived a later alloc, so that its own fate decides what comes
-// next. A keeper that is leaving stays uncrowned: the fate of its last successor paces the next try.
-func (g *groupPass) crown(s *slot) {
+// makeHead makes a keeper its slot's head if it has outlived a later alloc, so that its own fate decides what comes
+// next. A keeper that is leaving does not become the head: the fate of its last successor paces the next try.
+func (g *groupReconciler) makeHead(s *slot) {
 	s.head = slices.MaxFunc(s.members, compareSeniority)
 	keeper := s.keeper
 	if keeper == nil || s.head.live() || keeper.leaving() || !keeper.reachable() {

@@ -11,18 +11,18 @@ import (
 	"caravan/scheduler"
 )
 
-// TestTranscripts plays the scenes in testdata. A scene starts with "== title" and a world of its own. Its lines are
+// TestTranscripts plays the scenarios in testdata. A scenario starts with "== title" and a world of its own. Its lines are
 // commands, comments and, indented, what the scheduler decided. `go test -update` writes the last anew.
 func TestTranscripts(t *testing.T) { transcript.Run(t, play) }
 
 func play(t *testing.T, script string) string {
 	var out strings.Builder
-	var s *scene
+	var s *scenario
 	for words := range transcript.Commands(script, &out) {
 		switch words[0] {
 		case "==":
 			t.Log(words)
-			s = newScene(t, &out)
+			s = newScenario(t, &out)
 		default:
 			s.run(words[0], words[1:])
 		}
@@ -30,7 +30,7 @@ func play(t *testing.T, script string) string {
 	return out.String()
 }
 
-type scene struct {
+type scenario struct {
 	*world
 	*scribe
 
@@ -41,8 +41,8 @@ type scene struct {
 	splitAt model.Index
 }
 
-func newScene(t *testing.T, out *strings.Builder) *scene {
-	s := &scene{world: newWorld(t), scribe: newScribe(), out: out}
+func newScenario(t *testing.T, out *strings.Builder) *scenario {
+	s := &scenario{world: newWorld(t), scribe: newScribe(), out: out}
 	s.onPlan = func(in scheduler.Input, plan scheduler.Plan) {
 		lines := s.plan(in, plan)
 		if s.quiet {
@@ -58,14 +58,14 @@ func newScene(t *testing.T, out *strings.Builder) *scene {
 	return s
 }
 
-func (s *scene) say(lines ...string) {
+func (s *scenario) say(lines ...string) {
 	for _, line := range lines {
 		fmt.Fprintln(s.out, "   ", line)
 	}
 }
 
 // run carries out one command. Most are followed by settling, unless they end with "&".
-func (s *scene) run(verb string, args []string) {
+func (s *scenario) run(verb string, args []string) {
 	settle := len(args) == 0 || args[len(args)-1] != "&"
 	if !settle {
 		args = args[:len(args)-1]
@@ -84,7 +84,7 @@ func (s *scene) run(verb string, args []string) {
 	}
 }
 
-func (s *scene) read(verb string, args []string) bool {
+func (s *scenario) read(verb string, args []string) bool {
 	switch verb {
 	case "plan":
 		in := s.input()
@@ -116,7 +116,7 @@ func (s *scene) read(verb string, args []string) bool {
 	return true
 }
 
-func (s *scene) change(verb string, args []string) {
+func (s *scenario) change(verb string, args []string) {
 	switch verb {
 	case "nodes":
 		for name := range strings.SplitSeq(args[0], ",") {
@@ -173,7 +173,7 @@ func (s *scene) change(verb string, args []string) {
 	}
 }
 
-func (s *scene) changeCluster(verb string, args []string) {
+func (s *scenario) changeCluster(verb string, args []string) {
 	switch verb {
 	case "term":
 		s.term = s.term.Next(1)
@@ -201,7 +201,7 @@ func parseLabel(label string) (index int, err error) {
 	return index - 1, err
 }
 
-func (s *scene) changeAlloc(id model.AllocID, what string) {
+func (s *scenario) changeAlloc(id model.AllocID, what string) {
 	switch what {
 	case "stop":
 		s.stopAlloc(id)

@@ -8,9 +8,9 @@ package scheduler
 const spareSlots = 64
 
 // slotsAtFirst returns how many slots a group has before fillUnusedIndexes adds to them.
-func (g *groupPass) slotsAtFirst(known []*slot) int {
+func (g *groupReconciler) slotsAtFirst(known []*slot) int {
 	highest := -1
-	if over := g.run.restored().Indexes[g.group.Name]; len(over) > 0 {
+	if over := g.span.restored().Indexes[g.group.Name]; len(over) > 0 {
 		highest = over[len(over)-1]
 	}
 	for _, s := range known {
@@ -23,8 +23,8 @@ func (g *groupPass) slotsAtFirst(known []*slot) int {
 }
 
 // fillUnusedIndexes adds and fills the slots that slotsAtFirst has left out. Once one has to wait, the rest are
-// only counted, unless a claim may hold room for one of them or a story is to tell of each.
-func (g *groupPass) fillUnusedIndexes() {
+// only counted, unless a claim may hold room for one of them or reasons are to be given of each.
+func (g *groupReconciler) fillUnusedIndexes() {
 	if g.Job.Type.PerNode() || len(g.slots) >= g.group.Count {
 		return
 	}
@@ -40,7 +40,7 @@ func (g *groupPass) fillUnusedIndexes() {
 		g.slots = append(g.slots, s)
 		g.fill(s)
 		full := g.shortfall.gate != gate{} || g.placer != nil && g.placer.full
-		if s.keeper == nil && full && len(g.claims) == 0 && g.story == nil {
+		if s.keeper == nil && full && len(g.claims) == 0 && g.reasons == nil {
 			g.shortfall.count += g.group.Count - len(g.slots)
 			return
 		}

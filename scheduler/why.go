@@ -27,7 +27,7 @@ type Reason struct {
 
 // Why explains a job's state.
 func Why(in Input) Explanation {
-	r := reconcile(in, newStory())
+	r := reconcile(in, newReasons())
 	n := narrator{reconciler: r, byID: map[model.AllocID]*member{}, successors: map[model.AllocID]*member{}}
 	members := filter(r.members, func(m *member) bool { return !m.withdrawn && m.Listed() })
 	slices.SortFunc(members, func(a, b *member) int { return comparePlacements(a.Placement, b.Placement) })
@@ -35,7 +35,7 @@ func Why(in Input) Explanation {
 		n.byID[m.ID], n.successors[m.Previous] = m, m
 	}
 
-	explanation := Explanation{Unplaced: r.story.unplaced}
+	explanation := Explanation{Unplaced: r.reasons.unplaced}
 	for _, m := range members {
 		if sentence := n.sentence(m); sentence != "" && m.stored != nil {
 			explanation.Allocs = append(explanation.Allocs, Reason{m.ID, m.Name(), m.nodeName(), sentence})
@@ -46,12 +46,12 @@ func Why(in Input) Explanation {
 			rules := newRules(in.Job, group)
 			for _, node := range in.Nodes {
 				if node.Health.Pressure != model.Calm {
-					r.story.passOverNode(rules, node)
+					r.reasons.passOverNode(rules, node)
 				}
 			}
 		}
 	}
-	explanation.PassedOver = r.story.passedOverNodes()
+	explanation.PassedOver = r.reasons.passedOverNodes()
 	return explanation
 }
 
@@ -63,7 +63,7 @@ type narrator struct {
 
 // sentence says what has happened to an alloc and what comes next, or nothing if it simply runs.
 func (n *narrator) sentence(m *member) string {
-	next := n.story.notes[m.ID]
+	next := n.reasons.notes[m.ID]
 	if successor := n.successors[m.ID]; successor != nil && next == "" && (successor.live() || !m.serving()) {
 		next = "it is replaced on " + successor.nodeName()
 		if successor.stored != nil {

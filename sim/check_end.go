@@ -62,7 +62,7 @@ func (w *World) Converge() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for s := range w.writes {
-		w.checkOutcome(s, w.up()[0].life.sees[s])
+		w.checkOutcome(s, w.up()[0].instance.sees[s])
 	}
 	for job := range w.processes {
 		w.checkNoDip(job, healed)

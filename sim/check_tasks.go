@@ -14,7 +14,7 @@ import (
 const aloneAfter = 10 * time.Second
 
 // checkStart judges a process that is about to start.
-func (w *World) checkStart(l *life, p *Process) {
+func (w *World) checkStart(l *instance, p *Process) {
 	w.checkRoom(p)
 	w.checkRestart(p)
 	w.checkOrder(p)
@@ -77,12 +77,12 @@ func (w *World) checkRestart(p *Process) {
 
 // slot is a piece of work that one alloc at a time should do.
 type slot struct {
-	job   model.JobKey
-	life  model.Index
-	order string
-	run   uint64
-	index int
-	node  model.NodeID
+	job        model.JobKey
+	registered model.Index
+	order      string
+	run        uint64
+	index      int
+	node       model.NodeID
 }
 
 func (o *offer) slot() slot {
@@ -91,15 +91,15 @@ func (o *offer) slot() slot {
 		// A request that is carried out twice makes two children.
 		return slot{job: o.Job.Family(), order: o.job.Meta["order"], index: o.Index}
 	case o.job.Type == model.System:
-		return slot{job: o.Job, life: o.job.Registered, node: o.Node}
+		return slot{job: o.Job, registered: o.job.Registered, node: o.Node}
 	case o.job.Type == model.SysBatch:
-		return slot{job: o.Job, life: o.job.Registered, run: o.job.Run, node: o.Node}
+		return slot{job: o.Job, registered: o.job.Registered, run: o.job.Run, node: o.Node}
 	case o.job.Type == model.Batch:
-		return slot{job: o.Job, life: o.job.Registered, run: o.job.Run, index: o.Index}
+		return slot{job: o.Job, registered: o.job.Registered, run: o.job.Run, index: o.Index}
 	case o.job.Group(group).Count <= 1 && programOf(o.job).Storage == "":
-		return slot{job: o.Job, life: o.job.Registered}
+		return slot{job: o.Job, registered: o.job.Registered}
 	default:
-		return slot{job: o.Job, life: o.job.Registered, index: o.Index}
+		return slot{job: o.Job, registered: o.job.Registered, index: o.Index}
 	}
 }
 
@@ -158,7 +158,7 @@ func (w *World) purged(job model.JobKey) bool {
 func (w *World) excused() bool { return w.waived || w.amnesia }
 
 // checkSignal judges the first signal that a process gets.
-func (w *World) checkSignal(l *life, p *Process) {
+func (w *World) checkSignal(l *instance, p *Process) {
 	p.stoppedFor = p.offer.cause
 	switch {
 	case p.offer.cause == "" && w.options.RestartsInPlace:

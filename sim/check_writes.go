@@ -51,7 +51,7 @@ type receipt struct {
 }
 
 // recall notes what an agent has found on its disk.
-func (l *life) recall(v *store.View) {
+func (l *instance) recall(v *store.View) {
 	l.knewPeers = len(v.Nodes()) > 1
 	for _, job := range v.Jobs() {
 		l.sees[subject{store.KindJob, job.Key.ID}] = string(job.Revision)
@@ -61,7 +61,7 @@ func (l *life) recall(v *store.View) {
 	}
 }
 
-func (l *life) noteValue(v *store.View, s subject, change store.Change) {
+func (l *instance) noteValue(v *store.View, s subject, change store.Change) {
 	w := l.node.world
 	value, born := s.lookUp(v)
 	if change.Own && change.Kind == s.kind && value != l.sees[s] {
@@ -139,7 +139,7 @@ func (w *World) checkReceipt(what string, asked time.Time, stopper *Node, dots .
 }
 
 // authorOf returns the agent that made a write. Several in a row may have written under one name.
-func (w *World) authorOf(write store.Dot) *life {
+func (w *World) authorOf(write store.Dot) *instance {
 	lives := w.writers[write.Writer]
 	for _, l := range slices.Backward(lives[1:]) {
 		if l.inherited < write.Index {
@@ -153,7 +153,7 @@ func (w *World) authorOf(write store.Dot) *life {
 func (w *World) copiesDue(writer *Node, asked time.Time, stops bool) int {
 	able := filter(w.nodes, func(n *Node) bool {
 		return n.disk.fault == nil && n.disk.soundSince.Before(asked) &&
-			(n == writer || n.life != nil && w.inReachFrom(writer, n, asked))
+			(n == writer || n.instance != nil && w.inReachFrom(writer, n, asked))
 	})
 	if len(able) == 0 && !stops {
 		return 1

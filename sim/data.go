@@ -161,7 +161,7 @@ func (w *World) checkWriters(p *Process) {
 		}
 		// Only an agent that runs can stop its tasks, and only a clock that is not set can tell how long it has had.
 		group := other.offer.job.Group(group)
-		unwatched := other.Node.life.over() || w.data.unwatched[other.Node].After(time.Now().Add(-scheduler.StopsWithin(group)))
+		unwatched := other.Node.instance.over() || w.data.unwatched[other.Node].After(time.Now().Add(-scheduler.StopsWithin(group)))
 		afar := other.Node != p.Node && p.table.storage == SharedVolume
 		if !afar || !unwatched && !w.data.clockSet && !w.excused() && !w.data.released[p.Job] {
 			w.violate(oneWriter, "%v starts while %v writes to the same rows", p, other)

@@ -105,7 +105,7 @@ func (n *Node) DamageState(share float64, random *rand.Rand) {
 }
 
 // openDisk is the disk as one run of the agent has it. It is a store.Disk.
-type openDisk struct{ *life }
+type openDisk struct{ *instance }
 
 var errDead = errors.New("the process is dead")
 
@@ -133,7 +133,7 @@ func (o openDisk) Commit(changes []store.Entry) error {
 
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	o.pass(BeforeCommit)
+	o.reach(BeforeCommit)
 	if o.over() {
 		return errDead
 	}
@@ -148,14 +148,14 @@ func (o openDisk) Commit(changes []store.Entry) error {
 		}
 	}
 	d.commits++
-	o.pass(AfterCommit)
+	o.reach(AfterCommit)
 	return nil
 }
 
 func (openDisk) Close() error { return nil }
 
 // writeMark is the machine's note of its latest write, as one run of the agent has it. It is a store.WriteMark.
-type writeMark struct{ *life }
+type writeMark struct{ *instance }
 
 func (m writeMark) Latest() store.Dot {
 	m.node.world.mu.Lock()

@@ -46,10 +46,10 @@ func (h *history) String() string {
 }
 
 // logbook puts an agent's warnings and errors into the history.
-type logbook struct{ life *life }
+type logbook struct{ instance *instance }
 
 func (l logbook) Enabled(_ context.Context, level slog.Level) bool {
-	return level >= slog.LevelWarn && !l.life.over()
+	return level >= slog.LevelWarn && !l.instance.over()
 }
 
 func (l logbook) Handle(_ context.Context, record slog.Record) error {
@@ -58,7 +58,7 @@ func (l logbook) Handle(_ context.Context, record slog.Record) error {
 		attrs = append(attrs, attr)
 		return true
 	})
-	l.life.node.say("logs %q %v", record.Message, attrs)
+	l.instance.node.say("logs %q %v", record.Message, attrs)
 	return nil
 }
 

@@ -35,10 +35,10 @@ type Node struct {
 	listingFaults atomic.Int32
 
 	// The world's mutex guards the rest.
-	life  *life
-	disk  disk
-	mark  store.Dot // its agent's latest write, until it loses power
-	tasks map[drivers.TaskID]*Process
+	instance *instance
+	disk     disk
+	mark     store.Dot // its agent's latest write, until it loses power
+	tasks    map[drivers.TaskID]*Process
 	// disruptions counts the faults that reset its connections, and steadySince is when the last of them ended.
 	disruptions int
 	steadySince time.Time
@@ -51,10 +51,10 @@ func (n *Node) String() string { return n.Name }
 func (n *Node) say(format string, args ...any) { n.world.history.add(n.Name, format, args...) }
 
 // current returns the latest run of the agent, which may be over.
-func (n *Node) current() *life {
+func (n *Node) current() *instance {
 	n.world.mu.Lock()
 	defer n.world.mu.Unlock()
-	return n.life
+	return n.instance
 }
 
 // Agent returns the agent of the latest start.
@@ -73,18 +73,18 @@ func (n *Node) startAlone() {
 	w := n.world
 	n.say("starts its agent")
 	n.host.SetPower(true)
-	l, err := n.newLife()
+	l, err := n.newInstance()
 	w.mu.Lock()
 	if err != nil {
 		w.violate(nothingStopsANode, "the agent of %v does not start: %v", n, err)
 		w.mu.Unlock()
 		return
 	}
-	if n.life != nil {
+	if n.instance != nil {
 		w.endTrouble()
 		w.data.unwatched[n] = time.Now()
 	}
-	n.life, n.known, n.rebooted = l, true, false
+	n.instance, n.known, n.rebooted = l, true, false
 	writer := l.agent.Store().Writer()
 	w.writers[writer] = append(w.writers[writer], l)
 	w.mu.Unlock()
@@ -94,7 +94,7 @@ func (n *Node) startAlone() {
 // Stop ends the agent as SIGTERM does. Its tasks go on.
 func (n *Node) Stop() {
 	n.say("stops its agent")
-	l := n.end(func(l *life) { l.stopping = true })
+	l := n.end(func(l *instance) { l.stopping = true })
 	l.cancel()
 	<-l.returned
 }
@@ -102,12 +102,12 @@ func (n *Node) Stop() {
 // Crash ends the agent as SIGKILL does. Its tasks go on.
 func (n *Node) Crash() {
 	n.say("FAULT: crashes")
-	<-n.end((*life).kill).returned
+	<-n.end((*instance).kill).returned
 }
 
 // CrashAt has the agent crash when it next comes to a moment, or else when patience has run out.
 func (n *Node) CrashAt(moment Moment, patience <-chan time.Time) {
-	l := n.end(func(l *life) { l.trap = moment })
+	l := n.end(func(l *instance) { l.trap = moment })
 	select {
 	case <-l.returned:
 	case <-patience:
@@ -115,11 +115,11 @@ func (n *Node) CrashAt(moment Moment, patience <-chan time.Time) {
 	}
 }
 
-func (n *Node) end(how func(*life)) *life {
+func (n *Node) end(how func(*instance)) *instance {
 	n.world.mu.Lock()
 	defer n.world.mu.Unlock()
-	how(n.life)
-	return n.life
+	how(n.instance)
+	return n.instance
 }
 
 // Ended waits for the agent to end by itself, and returns its error.
@@ -132,7 +132,7 @@ func (n *Node) Ended() error {
 // CutPower ends the agent and all tasks at once, and without a word to the peers.
 func (n *Node) CutPower() {
 	n.say("FAULT: loses power")
-	<-n.end(func(l *life) {
+	<-n.end(func(l *instance) {
 		n.host.SetPower(false)
 		l.kill()
 		n.mark = store.Dot{}
@@ -152,7 +152,7 @@ func (n *Node) PowerOn() {
 // ShutDown turns the machine off in good order.
 func (n *Node) ShutDown() {
 	n.say("shuts down")
-	l := n.end(func(l *life) { l.halting = true })
+	l := n.end(func(l *instance) { l.halting = true })
 	// The init system's patience is limited too.
 	timeout := time.AfterFunc(90*time.Second, l.cancel)
 	defer timeout.Stop()

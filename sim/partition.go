@@ -88,10 +88,10 @@ func (w *World) calmFrom(since time.Time) bool {
 func (w *World) inReachFrom(a, b *Node, since time.Time) bool {
 	for _, pair := range [][2]*Node{{a, b}, {b, a}} {
 		n := pair[0]
-		if n.life == nil || n.life.over() || n.life.stopping || n.disruptions > 0 || w.severed[pair] > 0 {
+		if n.instance == nil || n.instance.over() || n.instance.stopping || n.disruptions > 0 || w.severed[pair] > 0 {
 			return false
 		}
-		if min(since.Sub(n.life.began), since.Sub(n.steadySince), since.Sub(w.mended[pair])) < noticeWithin {
+		if min(since.Sub(n.instance.began), since.Sub(n.steadySince), since.Sub(w.mended[pair])) < noticeWithin {
 			return false
 		}
 	}
@@ -100,13 +100,13 @@ func (w *World) inReachFrom(a, b *Node, since time.Time) bool {
 
 // introduce does gossip's work: it tells each agent, once, where each other is that it could exchange packets with.
 func (w *World) introduce() {
-	var meetings [][2]*life
+	var meetings [][2]*instance
 	w.mu.Lock()
 	up := w.up()
 	for _, pair := range pairs(up, up) {
-		a, b := pair[0].life, pair[1].life
+		a, b := pair[0].instance, pair[1].instance
 		if a != b && !a.met[b] && w.severed[pair] == 0 && w.severed[[2]*Node{pair[1], pair[0]}] == 0 {
-			a.met[b], meetings = true, append(meetings, [2]*life{a, b})
+			a.met[b], meetings = true, append(meetings, [2]*instance{a, b})
 		}
 	}
 	w.mu.Unlock()

@@ -38,7 +38,7 @@ func (o *offer) String() string {
 
 // witness follows one agent's store. What the agent writes there is what it decided, which the checks compare with
 // what was true. It is called with the store locked.
-func (l *life) witness(v *store.View, change store.Change) {
+func (l *instance) witness(v *store.View, change store.Change) {
 	w := l.node.world
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -70,7 +70,7 @@ func (l *life) witness(v *store.View, change store.Change) {
 	}
 }
 
-func (l *life) noteDecision(v *store.View, change store.Change) {
+func (l *instance) noteDecision(v *store.View, change store.Change) {
 	n, w := l.node, l.node.world
 	switch value := change.New.(type) {
 	case *model.Placement:
@@ -112,11 +112,11 @@ func codes(health *model.NodeHealth) (all []model.ConditionCode) {
 	return all
 }
 
-func (l *life) dot(change store.Change) store.Dot {
+func (l *instance) dot(change store.Change) store.Dot {
 	return store.Dot{Writer: l.agent.Store().Writer(), Index: change.Index}
 }
 
-func (l *life) noteDeletion(change store.Change) {
+func (l *instance) noteDeletion(change store.Change) {
 	n, w := l.node, l.node.world
 	switch value := change.Old.(type) {
 	case *model.Placement:
@@ -129,7 +129,7 @@ func (l *life) noteDeletion(change store.Change) {
 	}
 }
 
-func (l *life) noteVersion(job *model.Job) {
+func (l *instance) noteVersion(job *model.Job) {
 	w, count := l.node.world, job.Group(group).Count
 	if job.Stopped {
 		count = 0
@@ -143,7 +143,7 @@ func (l *life) noteVersion(job *model.Job) {
 	}
 }
 
-func (l *life) notePlacement(v *store.View, p *model.Placement, write store.Dot) {
+func (l *instance) notePlacement(v *store.View, p *model.Placement, write store.Dot) {
 	n, w := l.node, l.node.world
 	o := w.offers[p.ID]
 	if o == nil {
@@ -166,7 +166,7 @@ func (l *life) notePlacement(v *store.View, p *model.Placement, write store.Dot)
 	}
 }
 
-func (l *life) noteReport(v *store.View, earlier, report *model.Report) {
+func (l *instance) noteReport(v *store.View, earlier, report *model.Report) {
 	n, w := l.node, l.node.world
 	o := w.offers[report.Alloc]
 	switch {

@@ -78,7 +78,7 @@ type World struct {
 	winners    map[checkIndex]string
 	requests   map[model.EvalID][]store.Dot
 	receipts   []receipt
-	writers    map[store.Writer][]*life // the oldest first
+	writers    map[store.Writer][]*instance // the oldest first
 	leastCount map[model.JobKey]int
 	changes    int
 	data       dataTruth
@@ -136,7 +136,7 @@ func newWorld(t *testing.T, dir string, options Options) *World {
 		t:       t, options: options, dir: dir, keyring: keyring, decode: decode, history: &history{began: time.Now(), off: options.Large},
 		random: rand.New(rand.NewPCG(options.Seed, 1)), severed: map[[2]*Node]int{}, mended: map[[2]*Node]time.Time{},
 		offers: map[model.AllocID]*offer{}, processes: map[model.JobKey][]*Process{}, ticks: map[model.JobKey]*Node{},
-		writes: map[subject][]*write{}, requests: map[model.EvalID][]store.Dot{}, writers: map[store.Writer][]*life{},
+		writes: map[subject][]*write{}, requests: map[model.EvalID][]store.Dot{}, writers: map[store.Writer][]*instance{},
 		leastCount: map[model.JobKey]int{}, byID: map[model.NodeID]*Node{},
 		offersOf: map[model.JobKey][]*offer{}, overruled: map[slot]bool{},
 		winners: map[checkIndex]string{},
@@ -148,7 +148,7 @@ func newWorld(t *testing.T, dir string, options Options) *World {
 func (w *World) close() {
 	for _, n := range w.Nodes() {
 		if n.current() != nil {
-			<-n.end((*life).kill).returned
+			<-n.end((*instance).kill).returned
 		}
 	}
 	w.clients.Wait()
@@ -215,7 +215,7 @@ func (w *World) Changes() int {
 
 // up lists the machines whose agents run. The caller holds the mutex.
 func (w *World) up() []*Node {
-	return filter(w.nodes, func(n *Node) bool { return n.life != nil && !n.life.over() })
+	return filter(w.nodes, func(n *Node) bool { return n.instance != nil && !n.instance.over() })
 }
 
 // pollEvery is how often a condition is looked at while it is awaited.

@@ -304,7 +304,7 @@ func TestASalvagedLifeThatAPeerKeepsOutGoesFromItsHolderToo(t *testing.T) {
 	damaged, peer := salvaged(t, "k", "early"), skewed(t, time.Minute)
 	set(peer, "k", "late")
 	unset(peer, "k")
-	// The damaged node hears of the deletion by a census, which does not name it.
+	// The damaged node hears of the deletion by a list of what a peer holds, which does not name it.
 	peer.replica.forgotten.raise(peer.Written())
 	for range 3 {
 		pull(t, damaged, peer)

@@ -16,8 +16,8 @@ import (
 	"caravan/store"
 )
 
-// life is one run of a node's agent.
-type life struct {
+// instance is one start of a node's agent.
+type instance struct {
 	node     *Node
 	agent    *agent.Agent
 	addr     netip.AddrPort
@@ -38,7 +38,7 @@ type life struct {
 	// The world's mutex guards the rest.
 	trap     Moment
 	synced   bool               // with some peer
-	met      map[*life]bool     // those that it has been told of
+	met      map[*instance]bool // those that it has been told of
 	sees     map[subject]string // the value of each job and variable in its store
 	stopping bool
 	halting  bool
@@ -56,11 +56,11 @@ const (
 	AfterDestroy Moment = "after cleaning up a task"
 )
 
-func (n *Node) newLife() (*life, error) {
-	l := &life{
+func (n *Node) newInstance() (*instance, error) {
+	l := &instance{
 		node: n, addr: n.addr, endpoint: n.host.Listen(n.addr), began: time.Now(), afterBoot: n.rebooted,
 		dead: make(chan struct{}), returned: make(chan struct{}),
-		met: map[*life]bool{}, sees: map[subject]string{},
+		met: map[*instance]bool{}, sees: map[subject]string{},
 	}
 	l.ctx, l.cancel = context.WithCancel(context.Background())
 	var err error
@@ -79,7 +79,7 @@ func (n *Node) newLife() (*life, error) {
 	return l, nil
 }
 
-func (l *life) run() {
+func (l *instance) run() {
 	defer close(l.returned)
 	l.err = l.agent.Run(l.ctx)
 	w := l.node.world
@@ -96,7 +96,7 @@ func (l *life) run() {
 
 // kill cuts the agent off from the network, the disk and the tasks, and only then has it wind down. The caller
 // holds the world's mutex.
-func (l *life) kill() {
+func (l *instance) kill() {
 	if l.over() {
 		return
 	}
@@ -106,7 +106,7 @@ func (l *life) kill() {
 	l.node.world.troubles++
 }
 
-func (l *life) over() bool {
+func (l *instance) over() bool {
 	select {
 	case <-l.dead:
 		return true
@@ -115,8 +115,8 @@ func (l *life) over() bool {
 	}
 }
 
-// pass crashes the agent if this is the moment that it was to crash at. The caller holds the world's mutex.
-func (l *life) pass(moment Moment) {
+// reach crashes the agent if this is the moment that it was to crash at. The caller holds the world's mutex.
+func (l *instance) reach(moment Moment) {
 	if l.trap == moment && !l.over() {
 		l.node.say("FAULT: crashes %s", moment)
 		l.kill()
@@ -124,7 +124,7 @@ func (l *life) pass(moment Moment) {
 }
 
 // work takes some time, and longer if the machine is stalled.
-func (l *life) work(takes time.Duration) error {
+func (l *instance) work(takes time.Duration) error {
 	for {
 		select {
 		case <-time.After(takes):

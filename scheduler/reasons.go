@@ -26,9 +26,9 @@ type Unplaced struct {
 	Nodes []NodeRefusal
 }
 
-// A story collects the reasons that a reconcile has no need of. A nil story collects nothing.
-type story struct {
-	// These are of the latest pass.
+// reasons collects those that a reconcile has no need of. A nil one collects nothing.
+type reasons struct {
+	// These are of the latest round.
 	notes     map[model.AllocID]string // what each alloc is waiting for
 	postponed []postponed
 	unplaced  []Unplaced
@@ -49,27 +49,27 @@ type postponed struct {
 	node  *model.NodeState // where room is kept for it; nil if it has nowhere to go
 }
 
-func newStory() *story { return &story{passedOver: map[groupOnNode]*model.NodeState{}} }
+func newReasons() *reasons { return &reasons{passedOver: map[groupOnNode]*model.NodeState{}} }
 
-func (s *story) restart() {
+func (s *reasons) restart() {
 	if s != nil {
 		s.notes, s.postponed, s.unplaced = map[model.AllocID]string{}, nil, nil
 	}
 }
 
-func (s *story) note(m *member, reason string) {
+func (s *reasons) note(m *member, reason string) {
 	if s != nil && m != nil {
 		s.notes[m.ID] = reason
 	}
 }
 
-func (s *story) postpone(group string, slot *slot, node *model.NodeState) {
+func (s *reasons) postpone(group string, slot *slot, node *model.NodeState) {
 	if s != nil {
 		s.postponed = append(s.postponed, postponed{group, slot.slotKey, node})
 	}
 }
 
-func (s *story) unplace(short model.Shortfall, refusals map[model.NodeID]*model.Refusal, nodes map[model.NodeID]*model.NodeState) {
+func (s *reasons) unplace(short model.Shortfall, refusals map[model.NodeID]*model.Refusal, nodes map[model.NodeID]*model.NodeState) {
 	if s == nil {
 		return
 	}
@@ -82,7 +82,7 @@ func (s *story) unplace(short model.Shortfall, refusals map[model.NodeID]*model.
 }
 
 // passOver notes the nodes that match a group, but are under more pressure than the one that was chosen.
-func (s *story) passOver(p *placer, chosen *candidate) {
+func (s *reasons) passOver(p *placer, chosen *candidate) {
 	if s == nil || p.job.Type.PerNode() {
 		return
 	}
@@ -93,7 +93,7 @@ func (s *story) passOver(p *placer, chosen *candidate) {
 	}
 }
 
-func (s *story) passOverNode(rules *rules, node *model.NodeState) {
+func (s *reasons) passOverNode(rules *rules, node *model.NodeState) {
 	key := groupOnNode{rules.group.Name, node.ID}
 	if s.passedOver[key] != nil {
 		return
@@ -104,7 +104,7 @@ func (s *story) passOverNode(rules *rules, node *model.NodeState) {
 	}
 }
 
-func (s *story) passedOverNodes() []NodeRefusal {
+func (s *reasons) passedOverNodes() []NodeRefusal {
 	var nodes []NodeRefusal
 	for key, node := range s.passedOver {
 		nodes = append(nodes, NodeRefusal{*underPressure(node), key.group, node.ID, node.Name})
