@@ -1,4 +1,4 @@
-# PostgreSQL on a volume that moves with it. docs/database.md explains it. Before the first run:
+# PostgreSQL on a volume that moves with it. docs/guides/database.md explains it. Before the first run:
 #
 #   agent volume create examples/postgres.volume.hcl
 #   agent var put nomad/jobs/postgres password=SECRET

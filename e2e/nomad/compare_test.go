@@ -45,10 +45,10 @@ func TestTheDocsShowTheKnownDifferences(t *testing.T) {
 		}
 		fmt.Fprintf(&table, "| %s | %s | %s |\n", d.nomad, d.caravan, d.reason)
 	}
-	page, err := os.ReadFile(filepath.Join(harness.Root(t), "docs", "from-nomad.md"))
+	page, err := os.ReadFile(filepath.Join(harness.Root(t), "docs", "guides", "from-nomad.md"))
 	harness.Must(t, err)
 	if !strings.Contains(string(page), "\n\n"+table.String()+"\n") {
-		t.Errorf("docs/from-nomad.md must have this table:\n\n%s", &table)
+		t.Errorf("docs/guides/from-nomad.md must have this table:\n\n%s", &table)
 	}
 }
 

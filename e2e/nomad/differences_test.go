@@ -9,18 +9,18 @@ type difference struct {
 	cases []string
 }
 
-// knownDifferences is the list that docs/from-nomad.md shows.
+// knownDifferences is the list that docs/guides/from-nomad.md shows.
 func knownDifferences() []difference {
 	return []difference{
 		{
 			nomad:   "Without ACLs, the API is open on TCP.",
-			caravan: "TCP always needs a [token](access.md). The local socket needs none.",
+			caravan: "TCP always needs a [token](../access.md). The local socket needs none.",
 			reason:  "Whoever can submit a job is root on every node.",
 			cases:   []string{"api: TCP without a token"},
 		},
 		{
 			nomad:   "Many refusals are a 500, and a missing alloc file is a 200. An unknown event topic is accepted.",
-			caravan: "A refusal is a 400, 404 or 409, [by its cause](api.md#conventions).",
+			caravan: "A refusal is a 400, 404 or 409, [by its cause](../api.md#conventions).",
 			reason:  "A client can tell its own mistake from a fault, and a typo is not met with silence.",
 			cases: append(prefixed("status: ",
 				"PUT /v1/jobs, running", "PUT /v1/job/web/evaluate, before", "PUT /v1/job/web/revert, before", "GET /v1/job/web/actions, before",
@@ -38,7 +38,7 @@ func knownDifferences() []difference {
 		},
 		{
 			nomad:   "The `Type` of an alloc's, deployment's or evaluation's event names the write that caused it, such as `PlanResult`.",
-			caravan: "Each of these topics has [one type](api.md#events).",
+			caravan: "Each of these topics has [one type](../api.md#events).",
 			reason:  "An event shows its object as it is now, and may stand for several writes.",
 			cases:   prefixed("event types: ", "Allocation", "Deployment", "Evaluation"),
 		},
@@ -63,7 +63,7 @@ func knownDifferences() []difference {
 		{
 			nomad:   "`-ui` opens a browser, and `job init -template` and `-list-templates` read the web UI's job templates.",
 			caravan: "They are refused. `agent ui` prints a link.",
-			reason:  "The [dashboard](dashboard.md) is Caravan's own: it needs a sign-in, and has no job editor.",
+			reason:  "The [dashboard](../dashboard.md) is Caravan's own: it needs a sign-in, and has no job editor.",
 			cases:   []string{"flag: -ui", "flag: job init -template", "flag: job init -list-templates"},
 		},
 		{
@@ -74,7 +74,7 @@ func knownDifferences() []difference {
 		},
 		{
 			nomad:   "Without ACLs, a template may read any variable.",
-			caravan: "It reads [its own, those under `consul/` and those shared with its job](templates.md#which-variables-a-task-may-read).",
+			caravan: "It reads [its own, those under `consul/` and those shared with its job](../templates.md#which-variables-a-task-may-read).",
 			reason:  "That is Nomad's rule with ACLs, which are always on here.",
 			cases:   templateCases("differ-access"),
 		},
@@ -116,7 +116,7 @@ func knownDifferences() []difference {
 		},
 		{
 			nomad:   "A task has `NOMAD_PARENT_CGROUP`, a blank `NOMAD_CPU_CORES`, and its agent's own `NOMAD_*`.",
-			caravan: "It has `CARAVAN_TASK_RUN`, [every variable](tasks.md#environment) for every port, and with `user`, its `USER` and `LOGNAME`.",
+			caravan: "It has `CARAVAN_TASK_RUN`, [every variable](../tasks.md#environment) for every port, and with `user`, its `USER` and `LOGNAME`.",
 			reason:  "Each has its own means to track processes. A shell cannot read a name with a dash, and the agent's token is not for tasks.",
 			cases: slices.Concat(
 				prefixed("environment: ", "NOMAD_PARENT_CGROUP", "NOMAD_CPU_CORES", "NOMAD_ADDR", "CARAVAN_TASK_RUN"),

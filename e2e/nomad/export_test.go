@@ -17,7 +17,7 @@ import (
 	"caravan/internal/rig"
 )
 
-// TestTheDocsScriptsCarryJobsAndVariablesOver runs the two scripts of docs/from-nomad.md as they stand. They take all
+// TestTheDocsScriptsCarryJobsAndVariablesOver runs the two scripts of docs/guides/from-nomad.md as they stand. They take all
 // that a cluster has, so they get agents of their own.
 func TestTheDocsScriptsCarryJobsAndVariablesOver(t *testing.T) {
 	t.Parallel()
@@ -39,7 +39,7 @@ func TestTheDocsScriptsCarryJobsAndVariablesOver(t *testing.T) {
 		}
 	}
 
-	page, err := os.ReadFile(filepath.Join(harness.Root(t), "docs", "from-nomad.md"))
+	page, err := os.ReadFile(filepath.Join(harness.Root(t), "docs", "guides", "from-nomad.md"))
 	harness.Must(t, err)
 	_, section, _ := strings.Cut(string(page), "## Carrying jobs and variables over")
 	scripts := regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllStringSubmatch(section, 2)

@@ -8,7 +8,7 @@
 // gives its reason. That is the only list, and it is meant to stay short. Three things hold it to the truth:
 //   - a listed case fails if it no longer differs;
 //   - a run of the whole package fails if a listed case was never compared;
-//   - TestTheDocsShowTheKnownDifferences fails unless docs/from-nomad.md has the same table, and prints that table.
+//   - TestTheDocsShowTheKnownDifferences fails unless docs/guides/from-nomad.md has the same table, and prints that table.
 package nomad_test
 
 import (
