@@ -10,7 +10,7 @@ import (
 	"caravan/model"
 )
 
-// The services of the workload. All but Rolling are submitted once and never changed.
+// The services that hold no data. All but Rolling are submitted once and never changed.
 const (
 	// Replicated has Replicas allocs, whose copies may overlap.
 	Replicated = "web"
@@ -48,7 +48,7 @@ func (v *Violation) Error() string { return fmt.Sprintf("%s:\n  %s", v.Problem, 
 
 // Audit returns the first violation of each rule that a history breaks.
 func Audit(history []Event) (found []*Violation) {
-	for _, rule := range []func([]Event) *Violation{auditOverlaps, auditRounds, auditRepeats, auditTicks} {
+	for _, rule := range []func([]Event) *Violation{auditOverlaps, auditRounds, auditRepeats, auditTicks, auditRecords, auditWriters} {
 		if violation := rule(history); violation != nil {
 			found = append(found, violation)
 		}
@@ -168,7 +168,7 @@ func auditRepeats(history []Event) *Violation {
 	for _, e := range history {
 		earlier, repeat := latest[e.Slot]
 		switch {
-		case e.Slot == "" || e.Slot == "-":
+		case e.Slot == "" || e.Slot == "-" || Stateful()[e.Job] > 0:
 		case e.Kind == Done && earlier.done.IsZero():
 			latest[e.Slot] = run{earlier.started, e.At}
 		case e.Kind == Start:

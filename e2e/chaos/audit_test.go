@@ -39,6 +39,17 @@ func TestAudit(t *testing.T) {
 		"finished work runs again": {`
 			2 start n4 b b1 b0; 3 done n4 b b1 b0; 10 fault n4; 14 start n5 b b2 b0`, "started again"},
 		"a minority's tick": {`10 fault -; 10 outvoted n1; 15 start n1 c/periodic-15 t1 t`, "minority"},
+		"data that moves whole": {history: `
+			2 start n4 store s1 s[0] 0; 3 wrote n4 store s1 s[0] 1; 4 stop n4 store s1 s[0] 1; 5 start n5 store s2 s[0] 1`},
+		"a record that was never acknowledged": {history: `
+			2 start n4 store s1 s[0] 0; 3 wrote n4 store s1 s[0] 1; 4 fault n4; 4 off n4; 5 start n4 store s1 s[0] 2`},
+		"a move that misses the last record": {`
+			2 start n4 store s1 s[0] 1; 3 wrote n4 store s1 s[0] 2; 4 stop n4 store s1 s[0] 2; 5 start n5 store s2 s[0] 1`, "started without"},
+		"two indexes swap disks": {`
+			2 wrote n4 queue q1 q[0] 9; 2 wrote n5 queue q2 q[1] 5; 5 start n4 queue q3 q[1] 9; 5 start n5 queue q4 q[0] 5`, "started without"},
+		"data is collected under its task": {`
+			2 start n4 store s1 s[0] 0; 3 wrote n4 store s1 s[0] 1; 4 wrote n4 store s1 s[0] 1`, "has lost"},
+		"a successor comes early": {`2 start n4 store s1 s[0] 0; 3 fault n4; 9 start n5 store s2 s[0] 0`, "two writers"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			text := strings.TrimSpace(settled) + "\n" + strings.ReplaceAll(strings.TrimSpace(test.history), ";", "\n") + "\n"

@@ -48,6 +48,7 @@ func TestChaos(t *testing.T) {
 		t.Fatalf("go test would end this run early: add -timeout 0")
 	}
 	c := harness.Hosts(t, 5)
+	shareJournal(t, c)
 	journal, err := chaos.OpenJournal(c.Out)
 	harness.Must(t, err)
 	r := &run{Cluster: c, t: t, journal: journal, stillborn: map[string]bool{}, tally: map[string]int{}}
@@ -57,7 +58,7 @@ func TestChaos(t *testing.T) {
 	defer r.summarize()
 
 	for _, n := range c.Nodes {
-		n.Client = fmt.Sprintf("memory_total_mb = %d", chaos.Room*harness.TaskMemoryMB)
+		n.Client += fmt.Sprintf("\nmemory_total_mb = %d", chaos.Room*harness.TaskMemoryMB)
 	}
 	c.Start()
 	work := newWorkload(r)
@@ -68,7 +69,7 @@ func TestChaos(t *testing.T) {
 		blow func(*storm)
 	}{
 		{"hiccups", (*storm).hiccups}, {"partition", (*storm).partition}, {"mayhem", (*storm).mayhem},
-		{"maintenance", (*storm).maintenance},
+		{"maintenance", (*storm).maintenance}, {"relocation", (*storm).relocation},
 	}
 	for round, end := 0, time.Now().Add(*length); round < leastRounds || time.Now().Before(end); round++ {
 		kind := storms[round%len(storms)]
@@ -109,6 +110,10 @@ func (r *run) calm(work *workload) time.Duration {
 	if err := harness.Poll(convergence, func() error { return work.converged(began) }); err != nil {
 		r.t.Errorf("the cluster has not converged in %s: %v", convergence, err)
 		r.t.Log(r.Nodes[0].Try("status"))
+		r.t.Log(r.Nodes[0].Try("volume", "status"))
+		for _, id := range statefulJobs() {
+			r.t.Log(r.Nodes[0].Try("job", "why", id))
+		}
 	}
 	took := time.Since(began)
 	for _, violation := range chaos.Audit(r.history()) {
@@ -126,13 +131,19 @@ func (r *run) calm(work *workload) time.Duration {
 
 // summarize prints what was done and, after a failure, the history of the last round.
 func (r *run) summarize() {
-	history, lastCalm := r.history(), 0
+	history, lastCalm, homes := r.history(), 0, map[string]string{}
 	for i, e := range history {
 		switch {
 		case e.Kind == chaos.Calm:
 			lastCalm = i
 		case e.Kind == chaos.Start:
 			r.count("tasks started")
+		case e.Kind == chaos.Wrote:
+			r.count("records acknowledged")
+			if was := homes[e.Slot]; was != "" && was != e.Node {
+				r.count("moves of data")
+			}
+			homes[e.Slot] = e.Node
 		case e.Kind == chaos.Done && strings.HasPrefix(e.Job, clockJob):
 			r.count("periodic ticks run")
 		}
@@ -140,7 +151,9 @@ func (r *run) summarize() {
 	if r.t.Failed() {
 		var story strings.Builder
 		for _, e := range append(chaos.Running(history[:lastCalm]), history[lastCalm:]...) {
-			fmt.Fprint(&story, "\n", e)
+			if e.Kind != chaos.Wrote { // starts and stops have the counts
+				fmt.Fprint(&story, "\n", e)
+			}
 		}
 		r.t.Log("what ran at the last calm, and the history since:", story.String())
 	}

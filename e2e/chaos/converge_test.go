@@ -2,6 +2,7 @@ package chaos_test
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -11,6 +12,7 @@ import (
 
 	"caravan/e2e/chaos"
 	"caravan/e2e/harness"
+	"caravan/internal/lab"
 )
 
 // convergence is how long a cluster may take to recover once its faults have ended.
@@ -21,6 +23,7 @@ type view struct {
 	Jobs      map[string]uint64 // to the index of their last change
 	Variables map[string]uint64
 	Running   map[string][]string // the sorted IDs of each service's allocs
+	Homes     map[string]string   // the node that has each piece of data
 	Release   string
 }
 
@@ -43,10 +46,16 @@ func (w *workload) converged(since time.Time) error {
 			return fmt.Errorf("%s (-) and %s (+) differ:\n%s", w.Nodes[0].Name, n.Name, diff)
 		}
 	}
+	if err := w.resumeStateful(); err != nil {
+		return err
+	}
 	if err := w.promisesKept(agreed); err != nil {
 		return err
 	}
 	if err := w.isTrue(agreed, history); err != nil {
+		return err
+	}
+	if err := w.dataIsTrue(agreed, history, since); err != nil {
 		return err
 	}
 	w.slots, w.releases = nil, []string{agreed.Release}
@@ -78,8 +87,8 @@ func viewOf(n *harness.Node, size int) (*view, error) {
 	if err := n.Sees(size); err != nil {
 		return nil, err
 	}
-	v := &view{Jobs: map[string]uint64{}, Variables: map[string]uint64{}, Running: map[string][]string{}}
-	for _, read := range []func(*nomad.Client) error{v.readJobs, v.readAllocs, v.readVariables, v.readRelease, noneDrained} {
+	v := &view{Jobs: map[string]uint64{}, Variables: map[string]uint64{}, Running: map[string][]string{}, Homes: map[string]string{}}
+	for _, read := range []func(*nomad.Client) error{v.readJobs, v.readAllocs, v.readVariables, v.readRelease, v.readData, noneDrained} {
 		if err := read(n.API()); err != nil {
 			return nil, err
 		}
@@ -164,6 +173,7 @@ func (w *workload) promisesKept(v *view) error {
 	}
 	wanted, counts := chaos.Steady(), map[string]int{}
 	wanted[chaos.Rolling] = chaos.Replicas
+	maps.Copy(wanted, chaos.Stateful())
 	for job, allocs := range v.Running {
 		counts[job] = len(allocs)
 	}
@@ -182,7 +192,7 @@ func (w *workload) isTrue(v *view, history []chaos.Event) error {
 		}
 	}
 	alive := map[string]bool{}
-	for _, p := range w.Processes() {
+	for _, p := range lab.Processes(func(p lab.Process) bool { return p.Getenv("OUT") == w.Out }) {
 		alive[p.Getenv("NOMAD_ALLOC_ID")] = true
 		if p.Args()[0] == "sleep" { // each task has one
 			add(processes, p.Getenv("NOMAD_JOB_ID"), p.Getenv("NOMAD_ALLOC_ID"))

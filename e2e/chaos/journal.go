@@ -21,8 +21,9 @@ type Kind string
 // What tasks write.
 const (
 	Start Kind = "start"
-	Stop  Kind = "stop" // it was told to stop
-	Done  Kind = "done" // it finished its work
+	Stop  Kind = "stop"  // it was told to stop
+	Done  Kind = "done"  // it finished its work
+	Wrote Kind = "wrote" // it has synced a record
 )
 
 // What the test writes.
@@ -51,7 +52,7 @@ type Event struct {
 	At   time.Time
 	Kind Kind
 	Node string
-	// Job, Alloc and Slot are set by tasks. A slot names a piece of batch work, and is "-" for a service.
+	// Job, Alloc and Slot are set by tasks. A slot names a piece of batch work or an index with data, or is "-".
 	Job, Alloc, Slot string
 	Text             string
 }
@@ -118,7 +119,7 @@ func parse(text string, boot time.Time) (events []Event, err error) {
 			return nil, fmt.Errorf("the journal's line %q: %w", line, err)
 		}
 		e, rest := Event{At: boot.Add(uptime), Kind: Kind(words[1]), Node: words[2]}, words[3:]
-		if (e.Kind == Start || e.Kind == Stop || e.Kind == Done) && len(rest) >= 3 {
+		if (e.Kind == Start || e.Kind == Stop || e.Kind == Done || e.Kind == Wrote) && len(rest) >= 3 {
 			e.Job, e.Alloc, e.Slot, rest = rest[0], rest[1], rest[2], rest[3:]
 		}
 		e.Text = strings.Join(rest, " ")

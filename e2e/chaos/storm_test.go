@@ -2,6 +2,7 @@ package chaos_test
 
 import (
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"os"
 	"slices"
@@ -147,9 +148,44 @@ func (s *storm) partition() {
 	s.heal()
 }
 
-// maintenance is a drain that other faults interrupt.
+// writers returns the latest start of each index that has data.
+func (s *storm) writers() []chaos.Event {
+	latest := map[string]chaos.Event{}
+	for _, e := range s.history() {
+		if e.Kind == chaos.Start && chaos.Stateful()[e.Job] > 0 {
+			latest[e.Slot] = e
+		}
+	}
+	return slices.SortedFunc(maps.Values(latest), func(a, b chaos.Event) int { return strings.Compare(a.Slot, b.Slot) })
+}
+
+// relocation is some moves of data, one after another. Each is struck at one of its ends while it is under way.
+func (s *storm) relocation() {
+	for range 4 {
+		writer := pick(s.random, s.writers())
+		source := s.Node(writer.Node)
+		target := slices.DeleteFunc(s.shuffled(), func(n *harness.Node) bool { return n == source })[0]
+		_, index, _ := strings.Cut(strings.TrimSuffix(writer.Slot, "]"), "[")
+		result := source.Try("job", "move", "-detach", "-index", index, "-node", target.Name, writer.Job)
+		s.note(chaos.Remark, source.Name, "%s", result)
+		time.Sleep(s.between(0, 600*time.Millisecond))
+
+		n, d := pick(s.random, []*harness.Node{source, target}), pick(s.random, []disturbance{
+			{"power cut", s.cutPower}, {"agent killed", killAgent}, {"agent and plugin killed", s.killBoth}, {"cable pulled", s.unplug},
+		})
+		s.note(chaos.Fault, n.Name, "%s", d.name)
+		s.count("faults in a move: " + d.name)
+		end := d.begin(n)
+		time.Sleep(s.between(0, 4*time.Second))
+		s.note(chaos.Mend, n.Name, "no longer: %s", d.name)
+		end()
+		s.AwaitWhole()
+	}
+}
+
+// maintenance is a drain that other faults interrupt. More often than not its node has data.
 func (s *storm) maintenance() {
-	n := pick(s.random, s.Nodes)
+	n := pick(s.random, []*harness.Node{pick(s.random, s.Nodes), s.Node(pick(s.random, s.writers()).Node)})
 	s.note(chaos.Drain, n.Name, "")
 	s.count("drains")
 	n.Run("node", "drain", "-enable", "-detach", "-self")

@@ -19,7 +19,7 @@ const (
 	dispatchJob = "errand"
 	batchCount  = 3
 	// pace is the mean time between two requests.
-	pace = 600 * time.Millisecond
+	pace = 450 * time.Millisecond
 )
 
 // workload is the cluster's users. They ask any node, whatever state it is in, and remember what they were promised.
@@ -70,6 +70,7 @@ func newWorkload(r *run) *workload {
 	} {
 		r.Nodes[i%len(r.Nodes)].RunJob(job.String())
 	}
+	r.startStateful()
 	return &workload{run: r, variables: map[string]bool{}, releases: []string{"r0"}}
 }
 
@@ -105,6 +106,9 @@ func (w *workload) begin(random *rand.Rand) (rest func()) {
 			w.serial++
 			n, name := pick(random, w.Nodes), strconv.Itoa(w.serial)
 			request := pick(random, []func(*harness.Node, string){w.dispatch, w.dispatch, w.submitBatch, w.putVariable, w.contend, w.rollOut})
+			if random.IntN(3) == 0 {
+				request = w.dataRequest(random)
+			}
 			if len(purges) > 0 && random.IntN(3) == 0 {
 				command := purges[0]
 				purges, request = purges[1:], func(n *harness.Node, _ string) { w.purge(n, command) }
