@@ -21,6 +21,7 @@ const (
 	PeerPort   = 14647
 	GossipPort = 14648
 	DNSPort    = 18600
+	ConsulPort = 18500
 )
 
 // Node is one agent and its config. A change to its fields takes effect at the next start or reload.
@@ -33,6 +34,8 @@ type Node struct {
 	Join    []string
 	// HTTP is the address of its API, if that is not to be on loopback.
 	HTTP string
+	// Consul has it serve Consul's API too.
+	Consul bool
 	// Config is more HCL for the top of its config, and Client for the client block.
 	Config, Client string
 	// Host is its machine. It is nil on loopback.
@@ -73,6 +76,10 @@ func (n *Node) WriteConfig() string {
 	if !strings.Contains(rest, `plugin "docker"`) {
 		rest += fmt.Sprintf("\nplugin \"docker\" {\n  config { endpoint = %q }\n}", "unix://"+filepath.Join(n.cluster.Dir, "no-docker.sock"))
 	}
+	var consul string
+	if n.Consul {
+		consul = fmt.Sprint("consul = ", ConsulPort)
+	}
 	join, _ := json.Marshal(append([]string{}, n.Join...))
 	return n.cluster.Write(n.Name+".hcl", fmt.Sprintf(`name = %q
 data_dir = %q
@@ -80,12 +87,14 @@ bind_addr = %q
 addresses {
   http = %q
   dns = %q
+  consul = %q
 }
 ports {
   http = %d
   rpc = %d
   serf = %d
   dns = %d
+  %s
 }
 cluster {
   key_file = %q
@@ -95,7 +104,7 @@ client {
 %s
 }
 %s
-`, n.Name, n.DataDir, n.Addr, http, local, HTTPPort, PeerPort, GossipPort, DNSPort, n.KeyFile, join, client, rest))
+`, n.Name, n.DataDir, n.Addr, http, local, local, HTTPPort, PeerPort, GossipPort, DNSPort, consul, n.KeyFile, join, client, rest))
 }
 
 // Launch starts the agent, and its host if that is off. It does not wait.

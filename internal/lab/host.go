@@ -20,6 +20,8 @@ var ErrOff = errors.New("the host is switched off")
 type Host struct {
 	// Addr is the address of its eth0, from the next boot on.
 	Addr netip.Addr
+	// Disk, if it is set, slows down the commands that Start starts from then on.
+	Disk *SlowDisk
 
 	lan        *LAN
 	number     uint8
@@ -88,7 +90,16 @@ func (h *Host) with(use func(*namespaces) error) error {
 
 // Start starts a command on the host, as a child of this process. The caller must be waiting for it by the time
 // of PowerOff, which returns only when every process has been collected. Without a Dir it runs in the root folder.
-func (h *Host) Start(cmd *exec.Cmd) error { return h.Do(cmd.Start) }
+func (h *Host) Start(cmd *exec.Cmd) error {
+	return h.Do(func() error {
+		if h.Disk != nil {
+			if err := h.Disk.slowDown(); err != nil {
+				return err
+			}
+		}
+		return cmd.Start()
+	})
+}
 
 // Do calls f on the host: the files and sockets that f opens are the host's. Goroutines that it starts are not.
 func (h *Host) Do(f func() error) error {
