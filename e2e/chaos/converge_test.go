@@ -24,6 +24,7 @@ type view struct {
 	Variables map[string]uint64
 	Running   map[string][]string // the sorted IDs of each service's allocs
 	Homes     map[string]string   // the node that has each piece of data
+	Copies    []string            // the node of each copy, whole or not, sorted
 	Release   string
 }
 

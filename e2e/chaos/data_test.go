@@ -20,8 +20,12 @@ import (
 	"caravan/e2e/harness"
 )
 
-// journalVolume shows the journal's folder to a task that is isolated.
-const journalVolume = "journal"
+const (
+	// journalVolume shows the journal's folder to a task that is isolated.
+	journalVolume = "journal"
+	// partKept is how long a node keeps what a broken move has brought, for the next try to build on.
+	partKept = 10 * time.Minute
+)
 
 // stateful returns the file of a service that holds data. Only an isolated task can mount a volume.
 func (r *run) stateful(id, release string) string {
@@ -111,11 +115,16 @@ func (v *view) readData(api *nomad.Client) error {
 		return err
 	}
 	for _, d := range all {
+		v.Copies = append(v.Copies, d.NodeName)
+		if d.State == wire.DataArriving && time.Since(d.Used) < partKept {
+			continue
+		}
 		if other, twice := v.Homes[d.Name]; twice || !d.InCharge {
 			return fmt.Errorf("%s on %s is %s; its other copy, if any, is on %q", d.Name, d.NodeName, d.State, other)
 		}
 		v.Homes[d.Name] = d.NodeName
 	}
+	slices.Sort(v.Copies)
 	return nil
 }
 
@@ -133,8 +142,8 @@ func (w *workload) dataIsTrue(v *view, history []chaos.Event, since time.Time) e
 		copies, _ := filepath.Glob(n.Path("data/*/copy.json"))
 		disks = append(disks, slices.Repeat([]string{n.Name}, len(copies))...)
 	}
-	if !slices.Equal(writers, homes) || !slices.Equal(disks, homes) {
-		return fmt.Errorf("the data is listed on %v, lies on %v, and is written on %v", v.Homes, disks, writing)
+	if !slices.Equal(writers, homes) || !slices.Equal(disks, v.Copies) {
+		return fmt.Errorf("copies are listed on %v and lie on %v; the homes are %v, and the writers %v", v.Copies, disks, v.Homes, writing)
 	}
 	return nil
 }
