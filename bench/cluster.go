@@ -16,7 +16,6 @@ import (
 	"time"
 
 	"github.com/hashicorp/nomad/api"
-	"golang.org/x/sys/unix"
 
 	keys "caravan/cluster"
 	"caravan/internal/lab"
@@ -25,9 +24,13 @@ import (
 // cluster is some hosts that run one product.
 type cluster struct {
 	product *product
+	driver  string // beside raw_exec
+	busybox string // its path, if there is one
 	dir     string
-	lan     *lab.LAN
-	nodes   []*node
+	// out is where tasks leave files. It lies under /dev, so that a task which mounts it does not hold data by that.
+	out   string
+	lan   *lab.LAN
+	nodes []*node
 }
 
 type node struct {
@@ -41,9 +44,12 @@ type node struct {
 
 func (c *cluster) keyFile() string { return filepath.Join(c.dir, "cluster.key") }
 
+func (c *cluster) cgroupPrefix() string { return "bench-" + filepath.Base(c.dir) + "-" }
+
 // withHosts boots some hosts, and removes them and all that ran there once use returns.
-func (t *trial) withHosts(size int, use func(*cluster) error) (err error) {
-	c := &cluster{product: t.product}
+func (t *trial) withHosts(ctx context.Context, size int, use func(*cluster) error) (err error) {
+	c := &cluster{product: t.product, driver: t.driver}
+	c.busybox, _ = exec.LookPath("busybox")
 	if c.dir, err = os.MkdirTemp(t.dir, ""); err != nil {
 		return err
 	}
@@ -51,6 +57,12 @@ func (t *trial) withHosts(size int, use func(*cluster) error) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, c.remove()) }()
+	if c.out, err = os.MkdirTemp("/dev/shm", "caravan-bench-"); err != nil {
+		return err
+	}
+	if err := os.Chmod(c.out, 0o777); err != nil {
+		return err
+	}
 	for i := range size {
 		n := &node{name: "n" + strconv.Itoa(i+1), host: c.lan.Add()}
 		n.dir = filepath.Join(c.dir, n.name)
@@ -61,6 +73,11 @@ func (t *trial) withHosts(size int, use func(*cluster) error) (err error) {
 			return err
 		}
 		c.nodes = append(c.nodes, n)
+		if c.driver == dockerDriver {
+			if err := c.startEngine(ctx, n); err != nil {
+				return err
+			}
+		}
 	}
 	if err := os.WriteFile(c.keyFile(), []byte(keys.NewKey()), 0o600); err != nil {
 		return err
@@ -70,7 +87,7 @@ func (t *trial) withHosts(size int, use func(*cluster) error) (err error) {
 
 // withCluster is withHosts with every agent started and ready.
 func (t *trial) withCluster(ctx context.Context, size int, use func(*cluster) error) error {
-	return t.withHosts(size, func(c *cluster) error {
+	return t.withHosts(ctx, size, func(c *cluster) error {
 		for _, n := range c.nodes {
 			if err := c.start(n); err != nil {
 				return err
@@ -80,7 +97,7 @@ func (t *trial) withCluster(ctx context.Context, size int, use func(*cluster) er
 			if err := until(ctx, "every node ready", 10*time.Millisecond, func() bool {
 				listed, _, _ := n.api.Nodes().List(nil)
 				return size == len(slices.DeleteFunc(listed, func(peer *api.NodeListStub) bool {
-					return peer.Status != api.NodeStatusReady || peer.Drivers["raw_exec"] == nil || !peer.Drivers["raw_exec"].Healthy
+					return peer.Status != api.NodeStatusReady || peer.Drivers[c.driver] == nil || !peer.Drivers[c.driver].Healthy
 				}))
 			}); err != nil {
 				return err
@@ -103,6 +120,7 @@ func (c *cluster) start(n *node) error {
 	}
 	path := filepath.Join(n.dir, "agent.hcl")
 	config := fmt.Sprintf("name = %q\ndata_dir = %q\nbind_addr = %q\n", n.name, filepath.Join(n.dir, "data"), n.host.Addr)
+	config += fmt.Sprintf(dockerConfig, n.engineEndpoint())
 	if err := os.WriteFile(path, []byte(config+c.product.config(c, n, string(list))), 0o600); err != nil {
 		return err
 	}
@@ -125,7 +143,7 @@ func (c *cluster) remove() error {
 			err = errors.Join(err, lab.RemoveCgroups("caravan-"+strings.Fields(string(id))[0]))
 		}
 	}
-	return errors.Join(err, os.RemoveAll(c.dir))
+	return errors.Join(err, lab.RemoveCgroups(c.cgroupPrefix()), os.RemoveAll(c.dir), os.RemoveAll(c.out))
 }
 
 // sleepers counts the service tasks that really run on some nodes.
@@ -138,28 +156,4 @@ func sleepers(nodes ...*node) (count int) {
 		}
 	}
 	return count
-}
-
-// overhead is what a product's own processes take on a node: the agent and every helper, but no task.
-type overhead struct {
-	memoryKB float64 // proportional set size
-	cpu      time.Duration
-}
-
-func (n *node) overhead() (sum overhead) {
-	own := lab.Process{PID: n.agent.Process.Pid}.Link("exe")
-	for _, p := range n.host.Processes() {
-		if p.Link("exe") != own {
-			continue
-		}
-		var pss float64
-		if _, rest, found := strings.Cut(p.Read("smaps_rollup"), "\nPss:"); found {
-			pss, _ = strconv.ParseFloat(strings.Fields(rest)[0], 64)
-		}
-		// This is the clock that clock_getcpuclockid(3) gives, which counts threads that have ended too.
-		var used unix.Timespec
-		_ = unix.ClockGettime(int32(^p.PID<<3|2), &used)
-		sum.memoryKB, sum.cpu = sum.memoryKB+pss, sum.cpu+time.Duration(used.Nano())
-	}
-	return sum
 }

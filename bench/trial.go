@@ -17,21 +17,32 @@ import (
 // forever is the argument of the sleep that stands for a service.
 const forever = "86400"
 
+// settle is how long a node is left alone before its memory is read.
+const settle = 4 * time.Second
+
 // trial is one workload on one product.
 type trial struct {
 	product *product
+	driver  string
 	dir     string
 	size    float64
 	figures []figure
 }
 
 type figure struct {
-	name  string
-	value float64
+	name     string
+	value    float64
+	headline bool // it is in the chart
 }
 
-func (t *trial) report(name string, value float64) {
-	t.figures = append(t.figures, figure{name, value})
+func (t *trial) report(name string, value float64) { t.add(figure{name, value, false}) }
+
+func (t *trial) headline(name string, value float64) { t.add(figure{name, value, true}) }
+
+// add also prints a figure at once, so that a later failure does not lose it.
+func (t *trial) add(f figure) {
+	fmt.Fprintf(os.Stderr, "  %s: %.2f\n", f.name, f.value)
+	t.figures = append(t.figures, f)
 }
 
 func (t *trial) scaled(count int) int { return max(1, int(math.Round(float64(count)*t.size))) }
@@ -66,7 +77,7 @@ func pause(ctx context.Context, d time.Duration) error {
 
 // newJob returns a job of one group of one small task.
 func newJob(id, kind string, count int, script string) *api.Job {
-	task := api.NewTask("t", "raw_exec").SetConfig("command", "/bin/sh").SetConfig("args", []string{"-c", script})
+	task := api.NewTask("t", rawExecDriver).SetConfig("command", "/bin/sh").SetConfig("args", []string{"-c", script})
 	task.Resources = &api.Resources{CPU: new(5), MemoryMB: new(32)}
 	task.LogConfig = &api.LogConfig{MaxFiles: new(2), MaxFileSizeMB: new(1)}
 	group := api.NewTaskGroup("g", count).AddTask(task).RequireDisk(&api.EphemeralDisk{SizeMB: new(10)})
@@ -83,6 +94,11 @@ func newService(count, parallel int, version string) *api.Job {
 
 func (n *node) submit(job *api.Job) error {
 	_, _, err := n.api.Jobs().Register(job, nil)
+	return err
+}
+
+func (n *node) drain(id string) error {
+	_, err := n.api.Nodes().UpdateDrain(id, &api.DrainSpec{Deadline: time.Hour}, false, nil)
 	return err
 }
 
@@ -103,6 +119,18 @@ func (n *node) deploy(ctx context.Context, job *api.Job, version uint64) error {
 		latest, _, _ := n.api.Jobs().LatestDeployment(*job.ID, nil)
 		return latest != nil && latest.JobVersion == version && latest.Status == api.DeploymentStatusSuccessful
 	})
+}
+
+// awaitFile waits for a task to make a file in the out folder, and returns when it did.
+func (c *cluster) awaitFile(ctx context.Context, name string, every time.Duration) (made time.Time, err error) {
+	err = until(ctx, "the file "+name, every, func() bool {
+		info, err := os.Stat(filepath.Join(c.out, name))
+		if err == nil {
+			made = info.ModTime()
+		}
+		return err == nil
+	})
+	return made, err
 }
 
 // clockJob returns a batch job whose task writes down the time, and a function that waits for that.

@@ -14,15 +14,37 @@ import (
 	"github.com/hashicorp/nomad/api"
 )
 
+const (
+	rawExecDriver = "raw_exec"
+	execDriver    = "exec"
+	dockerDriver  = "docker"
+)
+
 type workload struct {
 	name string
-	run  func(*trial, context.Context) error
+	// section heads its figures.
+	section string
+	driver  string
+	// programs must be on the PATH.
+	programs []string
+	run      func(*trial, context.Context) error
 }
 
 func workloads() []workload {
+	const processes = "Processes (raw_exec)"
+	docker := []string{"dockerd", "docker", "busybox"}
 	return []workload{
-		{"start", (*trial).start}, {"latency", (*trial).latency}, {"burst", (*trial).burst},
-		{"density", (*trial).density}, {"failover", (*trial).failover}, {"rollout", (*trial).rollout},
+		{"containers", "Containers", dockerDriver, docker, (*trial).containers},
+		{"output", "Containers", dockerDriver, docker, (*trial).output},
+		{"update", "Containers", dockerDriver, append(docker, "docker-registry", "tc"), (*trial).update},
+		{"move", "Data", rawExecDriver, []string{"tc"}, (*trial).move},
+		{"exec", "Isolated processes (exec)", execDriver, []string{"busybox"}, (*trial).sandbox},
+		{"start", processes, rawExecDriver, nil, (*trial).start},
+		{"latency", processes, rawExecDriver, nil, (*trial).latency},
+		{"burst", processes, rawExecDriver, nil, (*trial).burst},
+		{"density", processes, rawExecDriver, nil, (*trial).density},
+		{"failover", "A cluster of three", rawExecDriver, nil, (*trial).failover},
+		{"rollout", "A cluster of three", rawExecDriver, nil, (*trial).rollout},
 	}
 }
 
@@ -30,7 +52,7 @@ func workloads() []workload {
 func (t *trial) start(ctx context.Context) error {
 	var samples []time.Duration
 	for range 3 {
-		if err := t.withHosts(1, func(c *cluster) error {
+		if err := t.withHosts(ctx, 1, func(c *cluster) error {
 			job, ran := c.clockJob("first")
 			began := time.Now()
 			if err := c.start(c.nodes[0]); err != nil {
@@ -46,7 +68,7 @@ func (t *trial) start(ctx context.Context) error {
 			return err
 		}
 	}
-	t.report("cold start to first task, ms", milliseconds(slices.Min(samples)))
+	t.headline("cold start to first task, ms", milliseconds(slices.Min(samples)))
 	return nil
 }
 
@@ -73,7 +95,7 @@ func (t *trial) latency(ctx context.Context) error {
 			return err
 		}
 		if size == 1 {
-			t.report("submit to running, ms", median(running))
+			t.headline("submit to running, ms", median(running))
 			t.report("submit to seen complete, ms", median(complete))
 		} else {
 			t.report("3 nodes: submit to running, ms", median(running))
@@ -90,7 +112,7 @@ func (t *trial) burst(ctx context.Context) error {
 			return err
 		}
 		err := until(ctx, "the burst", 10*time.Millisecond, func() bool { return n.summary("burst").Complete == count })
-		t.report("batch burst, ms a task", milliseconds(time.Since(began))/float64(count))
+		t.headline("batch burst, ms a task", milliseconds(time.Since(began))/float64(count))
 		text, _ := os.ReadFile(path)
 		ran := strings.Fields(string(text))
 		slices.Sort(ran)
@@ -102,12 +124,12 @@ func (t *trial) burst(ctx context.Context) error {
 }
 
 func (t *trial) density(ctx context.Context) error {
-	const settle, watch = 4 * time.Second, 10 * time.Second
+	const watch = 10 * time.Second
 	return t.withCluster(ctx, 1, func(c *cluster) error {
 		n, count := c.nodes[0], t.scaled(100)
 		err := pause(ctx, settle)
 		idle, began := n.overhead(), time.Now()
-		t.report("idle memory, MB", idle.memoryKB/1024)
+		t.headline("idle memory, MB", idle.memoryKB/1024)
 		if err = errors.Join(err, n.submit(newService(count, count, "v1"))); err != nil {
 			return err
 		}
@@ -117,7 +139,7 @@ func (t *trial) density(ctx context.Context) error {
 		before := n.overhead()
 		err = errors.Join(err, pause(ctx, watch))
 		after := n.overhead()
-		t.report("memory a running task, KB", (after.memoryKB-idle.memoryKB)/float64(count))
+		t.headline("memory a running task, KB", (after.memoryKB-idle.memoryKB)/float64(count))
 		t.report("CPU with tasks idle, ms a second", milliseconds(after.cpu-before.cpu)/watch.Seconds())
 		if err != nil {
 			return err
@@ -152,12 +174,21 @@ func (t *trial) restart(ctx context.Context, c *cluster, count int) error {
 	return nil
 }
 
+// failover takes both cases, since Caravan waits longer before it replaces an alloc whose copies must not overlap.
 func (t *trial) failover(ctx context.Context) error {
+	if err := t.replace(ctx, 2, "node death to one of two replicas replaced, ms"); err != nil {
+		return err
+	}
+	return t.replace(ctx, 1, "node death to an only alloc replaced, ms")
+}
+
+func (t *trial) replace(ctx context.Context, count int, figure string) error {
 	return t.withCluster(ctx, 3, func(c *cluster) error {
 		// Nomad's leader is spared: after an election it would wait minutes before it gave a node up.
 		leader, err := c.nodes[0].api.Status().Leader()
 		victim := c.nodes[slices.IndexFunc(c.nodes, func(n *node) bool { return !strings.HasPrefix(leader, n.host.Addr.String()+":") })]
-		job := newService(1, 1, "v1").AddAffinity(api.NewAffinity("${node.unique.name}", "=", victim.name, 100))
+		job := newService(count, count, "v1").Constrain(api.NewConstraint("", api.ConstraintDistinctHosts, "true")).
+			AddAffinity(api.NewAffinity("${node.unique.name}", "=", victim.name, 100))
 		if err = errors.Join(err, c.nodes[0].deploy(ctx, job, 0), pause(ctx, 2*time.Second)); err != nil {
 			return err
 		}
@@ -168,8 +199,8 @@ func (t *trial) failover(ctx context.Context) error {
 		if err := victim.host.PowerOff(); err != nil {
 			return err
 		}
-		err = until(ctx, "the replacement", 10*time.Millisecond, func() bool { return sleepers(c.nodes...) == 1 })
-		t.report("node death to replacement running, ms", milliseconds(time.Since(began)))
+		err = until(ctx, "the replacement", 10*time.Millisecond, func() bool { return sleepers(c.nodes...) == count })
+		t.headline(figure, milliseconds(time.Since(began)))
 		return err
 	})
 }
@@ -185,11 +216,11 @@ func (t *trial) rollout(ctx context.Context) error {
 		if err := n.deploy(ctx, newService(count, 1, "v2"), 1); err != nil {
 			return err
 		}
-		t.report("rolling update, ms", milliseconds(time.Since(began)))
+		t.headline("rolling update, ms", milliseconds(time.Since(began)))
 
 		id := nodes[slices.IndexFunc(nodes, func(listed *api.NodeListStub) bool { return listed.Name == n.name })].ID
 		began = time.Now()
-		if _, err := n.api.Nodes().UpdateDrain(id, &api.DrainSpec{Deadline: time.Hour}, false, nil); err != nil {
+		if err := n.drain(id); err != nil {
 			return err
 		}
 		err = until(ctx, "the drain", 10*time.Millisecond, func() bool { return sleepers(n) == 0 && sleepers(c.nodes...) == count })
