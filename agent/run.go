@@ -149,6 +149,7 @@ func (a *Agent) Reload(next *config.Config) (waiting []string, err error) {
 		keyring.SigningKey() // so that no task waits for it
 	}
 	a.settings.Store(&settings{cfg, keyring})
+	a.cluster.KeyringChanged()
 	a.store.Reseal(keyring)
 	a.monitor.Configure(cfg.Thresholds())
 	a.collector.Configure(cfg.Client.GC())

@@ -81,13 +81,15 @@ func (r *Keyring) peerTLS() *tls.Config {
 		ClientAuth:             tls.RequireAnyClientCert,
 		SessionTicketsDisabled: true,
 		InsecureSkipVerify:     true, // VerifyConnection does it
-		VerifyConnection: func(state tls.ConnectionState) error {
-			for _, k := range r.keys {
-				if len(state.PeerCertificates) > 0 && state.PeerCertificates[0].CheckSignatureFrom(k.authority().certificate) == nil {
-					return nil
-				}
-			}
-			return errForeignPeer
-		},
+		VerifyConnection:       r.verifyPeer,
 	}
+}
+
+func (r *Keyring) verifyPeer(state tls.ConnectionState) error {
+	for _, k := range r.keys {
+		if len(state.PeerCertificates) > 0 && state.PeerCertificates[0].CheckSignatureFrom(k.authority().certificate) == nil {
+			return nil
+		}
+	}
+	return errForeignPeer
 }

@@ -147,6 +147,16 @@ func (c *Cluster) Discover(node model.NodeID, addr netip.AddrPort) {
 	}
 }
 
+// KeyringChanged closes the links that were opened with a key which has been removed. A peer that has a newer key
+// connects again at once.
+func (c *Cluster) KeyringChanged() {
+	for _, l := range c.links() {
+		if l.revoked() {
+			l.close()
+		}
+	}
+}
+
 func (c *Cluster) fail(err error) {
 	select {
 	case c.fatal <- err:

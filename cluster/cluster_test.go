@@ -135,6 +135,32 @@ func TestTheKeyRotatesWhileNodesComeAndGo(t *testing.T) {
 	}
 }
 
+func TestRemovingAKeyShutsOutThePeerThatHasNoOther(t *testing.T) {
+	t.Parallel()
+	old, fresh := NewKey(), NewKey()
+	a := startNode(t, "a", ring(t, old), nil)
+	b, stolen := startNode(t, "b", ring(t, old), a), startNode(t, "stolen", ring(t, old), a)
+	for _, n := range []*testNode{a, b, stolen} {
+		n.awaitRoster(t, 3)
+	}
+	first := a.peer("stolen").current()
+	for _, keys := range []string{old + "\n" + fresh, fresh + "\n" + old, fresh} {
+		if first.session.IsClosed() {
+			t.Fatal("a link was closed while its key was still in the keyring")
+		}
+		for _, n := range []*testNode{a, b} {
+			n.keyring.Store(ring(t, keys))
+			n.KeyringChanged()
+		}
+	}
+	a.write("after")
+	b.await(t, "the write", func(_ *Standing, v *store.View) bool { return v.Namespace("after") != nil })
+	a.await(t, "the peer go", func(s *Standing, _ *store.View) bool { return s.Node("stolen").Liveness != model.Reachable })
+	if stolen.holds("after") {
+		t.Error("the node with the removed key was sent a later write")
+	}
+}
+
 func TestACloneIsRefused(t *testing.T) {
 	t.Parallel()
 	keys := ring(t, NewKey())

@@ -78,6 +78,13 @@ func (l *link) close() {
 	<-l.closed()
 }
 
+// revoked reports whether the link was opened with a key that is no longer in the keyring. A relayed link ends with
+// the links that carry it.
+func (l *link) revoked() bool {
+	conn, direct := l.carrier.Conn.(tlsConn)
+	return direct && conn.revoked()
+}
+
 func (l *link) closed() <-chan struct{} { return l.session.CloseChan() }
 
 // ping returns a channel that is closed if the peer answers.
@@ -97,6 +104,9 @@ func (l *link) run(ctx context.Context) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	context.AfterFunc(ctx, l.close)
+	if l.revoked() {
+		return // the keyring changed during the handshake, when KeyringChanged could not see the link
+	}
 	for _, work := range []func(context.Context) error{l.sendPushes, l.syncLoop} {
 		c.tasks.Go(func() {
 			if err := work(ctx); ctx.Err() == nil {

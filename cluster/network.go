@@ -41,7 +41,7 @@ func (n *TLSNetwork) Dial(ctx context.Context, addr netip.AddrPort) (net.Conn, e
 	if err != nil {
 		return nil, err
 	}
-	return tls.Client(conn, n.keyring().peerTLS()), nil
+	return tlsConn{tls.Client(conn, n.keyring().peerTLS()), n.keyring}, nil
 }
 
 // Accept implements Network. The handshake happens with the first read or write.
@@ -50,8 +50,18 @@ func (n *TLSNetwork) Accept() (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	return tls.Server(conn, n.keyring().peerTLS()), nil
+	return tlsConn{tls.Server(conn, n.keyring().peerTLS()), n.keyring}, nil
 }
 
 // Close implements Network.
 func (n *TLSNetwork) Close() error { return n.listener.Close() }
+
+// tlsConn is a connection of a [TLSNetwork].
+type tlsConn struct {
+	*tls.Conn
+
+	keyring func() *Keyring
+}
+
+// revoked reports whether the key that the peer showed has since been taken out of the keyring.
+func (c tlsConn) revoked() bool { return c.keyring().verifyPeer(c.ConnectionState()) != nil }

@@ -77,10 +77,13 @@ func TestTheClusterKeyRotatesWithoutDowntime(t *testing.T) {
 			c.Write(n.Name+".key", keys)
 			n.Reload()
 			harness.Until(t, n.Name+" to reload", func() error { return harness.Equal(strings.Count(n.Log(), "reloaded"), round+1) })
+			n.Run("var", "put", fmt.Sprintf("written/%d/%d", round, i), "by="+n.Name)
+			if keys == newKey {
+				c.AwaitWhole() // the links that the old key opened are made anew
+			}
 			for _, each := range c.Nodes {
 				harness.Must(t, each.Sees(3))
 			}
-			n.Run("var", "put", fmt.Sprintf("written/%d/%d", round, i), "by="+n.Name)
 			if i == 1 {
 				// New connections work between nodes that are a step apart.
 				n.Stop()
