@@ -94,6 +94,15 @@ func (n node) movesToThePackage() {
 	n.prints("ls -A /usr/local/bin; readlink /proc/$("+property("MainPID")+")/exe; cat /var/log/stay", "/usr/bin/agent\nstarted")
 	n.prints("readlink /etc/systemd/system/multi-user.target.wants/caravan.service | sed s,^/usr,,", "/lib/systemd/system/caravan.service")
 	n.prints("systemd-analyze verify caravan.service", "")
+
+	// An upgrade to a release that refuses the config fails, and leaves the old agent running.
+	agent := n.Run(property("MainPID"))
+	n.Run(`printf '# Z\374rich\n' >> /etc/caravan/agent.hcl`)
+	n.refuses("dpkg -i /media/new/*.deb", "save the file as UTF-8")
+	n.refuses("/usr/bin/agent install", "save the file as UTF-8")
+	n.prints(property("MainPID"), agent)
+	n.Run("sed -i '$d' /etc/caravan/agent.hcl")
+	n.replacesAgent("dpkg --configure caravan")
 }
 
 func (n node) uninstallsByForce() {
