@@ -257,3 +257,23 @@ func TestPortsPassTheLegacyFirewall(t *testing.T) {
 	drivertest.Equal(t, "from another host", ask(t, peer, hostIP+":8002", patience), "a "+peerIP)
 	drivertest.Equal(t, "rules", strings.Count(sh(t, iptables+" -S FORWARD"), "caravan+"), 2)
 }
+
+func TestTheRulesAreRemovedOnceNoAllocNeedsThem(t *testing.T) {
+	nft := rig.NeedProgram(t, "nft")
+	peer, inside := isolated(t)
+	if !inside {
+		return
+	}
+	sh(t, nft+" 'add table inet filter; add chain inet filter forward { type filter hook forward priority 0; policy drop; }'")
+	before := sh(t, nft+" list ruleset")
+	drivertest.Equal(t, "removing none", RemoveRules(), nil)
+
+	s, wanted := New("/run/a"), spec(hostIP, 8001)
+	serve(t, create(t, s, wanted).NetNS, "a")
+	drivertest.Equal(t, "removing them in use", RemoveRules(), nil)
+	drivertest.Equal(t, "from another host", ask(t, peer, hostIP+":8001", patience), "a "+peerIP)
+
+	drivertest.Equal(t, "destroying", s.DestroySandbox(t.Context(), wanted.Alloc), nil)
+	drivertest.Equal(t, "removing", RemoveRules(), nil)
+	drivertest.Equal(t, "the firewall", sh(t, nft+" list ruleset"), before)
+}

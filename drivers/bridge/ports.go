@@ -41,7 +41,7 @@ func mapPorts(to netip.Addr, ports []model.PortBinding) error {
 		}
 		wanted = append(wanted, nftables.SetElement{Key: endpoint(port.IP, port.Port), Val: endpoint(to, port.Inside())})
 	}
-	if err := errors.Join(installRules(), passFirewall()); err != nil {
+	if err := errors.Join(installRules(), passFirewall().Ensure()); err != nil {
 		return fmt.Errorf("setting up nftables: %w", err)
 	}
 	err := replaceEntries(to, wanted)
@@ -54,8 +54,7 @@ func mapPorts(to netip.Addr, ports []model.PortBinding) error {
 }
 
 func unmapPorts(to netip.Addr) error {
-	tables, err := new(nftables.Conn).ListTablesOfFamily(nftables.TableFamilyIPv4)
-	if !slices.ContainsFunc(tables, func(t *nftables.Table) bool { return t.Name == tableName }) {
+	if found, err := hasTable(); !found {
 		return err // nil if a firewall's reload has flushed the table
 	}
 	return replaceEntries(to, nil)

@@ -84,5 +84,5 @@ func (s *Sandboxer) restore() (failure error) {
 			failure = errors.Join(failure, err)
 		}
 	}
-	return errors.Join(failure, passFirewall())
+	return errors.Join(failure, passFirewall().Ensure())
 }

@@ -2,7 +2,10 @@ package bridge
 
 import (
 	"encoding/binary"
+	"errors"
+	"net"
 	"slices"
+	"strings"
 
 	"github.com/google/nftables"
 	"github.com/google/nftables/expr"
@@ -53,12 +56,32 @@ func installRules() error {
 }
 
 // passFirewall lets the traffic of allocs past a policy that drops what is forwarded, as Docker's and ufw's do.
-func passFirewall() error {
+func passFirewall() firewall.Exception {
 	return firewall.Exception{
 		Comment: "caravan", Hook: nftables.ChainHookForward,
 		Legacy: []string{"-i " + linkPrefix + "+", "-o " + linkPrefix + "+"},
 		Accept: func(bool) []match { return []match{onLink(expr.MetaKeyIIFNAME), onLink(expr.MetaKeyOIFNAME)} },
-	}.Ensure()
+	}
+}
+
+// RemoveRules takes the table, and the exception in the host's firewall, off the machine. It leaves them if an alloc
+// still has a link, as one of another agent may.
+func RemoveRules() error {
+	links, err := net.Interfaces()
+	if err != nil || slices.ContainsFunc(links, func(l net.Interface) bool { return strings.HasPrefix(l.Name, linkPrefix) }) {
+		return err
+	}
+	if found, _ := hasTable(); !found { // a kernel without nftables has none
+		return nil
+	}
+	conn := new(nftables.Conn)
+	conn.DelTable(portMap().Table)
+	return errors.Join(passFirewall().Remove(), conn.Flush())
+}
+
+func hasTable() (bool, error) {
+	tables, err := new(nftables.Conn).ListTablesOfFamily(nftables.TableFamilyIPv4)
+	return slices.ContainsFunc(tables, func(t *nftables.Table) bool { return t.Name == tableName }), err
 }
 
 // redirect is: meta l4proto PROTOCOL dnat to ip daddr . th dport map @ports.

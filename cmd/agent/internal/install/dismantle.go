@@ -10,6 +10,7 @@ import (
 
 	"caravan/agent"
 	"caravan/agent/config"
+	"caravan/drivers/bridge"
 	"caravan/systemd"
 )
 
@@ -21,6 +22,7 @@ func dismantleSteps(cfg *config.Config) plan {
 			// Where tasks have no cgroups of their own, the unit's still has the processes that got away from them.
 			return errors.Join(discard(ctx, *cfg), signalRest(ctx, "KILL"))
 		}},
+		{what: "Remove the firewall rules of bridge networks", do: func(context.Context) error { return bridge.RemoveRules() }},
 		{what: "Remove the service", do: func(ctx context.Context) error {
 			return errors.Join(control("disable", "--no-reload")(ctx), removeIfThere(localUnit), reloadUnits(ctx))
 		}},
