@@ -22,6 +22,7 @@ const (
 	describeUnhealthy     = "Failed due to unhealthy allocations"
 	describeNoProgress    = "Failed due to progress deadline"
 	describeUnprepared    = "Failed, and the old allocs go on, since the new ones cannot be prepared on "
+	describeCannotStart   = "Failed due to a task that cannot start: "
 	describeFailedByOrder = "Deployment marked as failed"
 )
 

@@ -106,7 +106,9 @@ func (g *groupReconciler) measure() progress {
 
 	overdue := g.keepDeadline(p, p.Healthy > wasHealthy)
 	condemned := slices.ContainsFunc(g.allocs, func(m *member) bool { return g.onTrial(m) && m.Verdict == model.Unhealthy })
-	switch {
+	switch unstartable := g.unstartable(); {
+	case unstartable != "":
+		p.failure = describeCannotStart + unstartable
 	case condemned || p.Unhealthy > 0 && p.ProgressDeadline == 0:
 		p.failure = describeUnhealthy
 	case g.hopeless != "":
@@ -115,6 +117,22 @@ func (g *groupReconciler) measure() progress {
 		p.failure = describeNoProgress
 	}
 	return p
+}
+
+// unstartable names a task of the rollout that has met an error which trying again would not help, and the error. To
+// wait for the progress deadline would only put off the rollback, while the slots that were replaced serve nothing.
+func (g *groupReconciler) unstartable() string {
+	for _, m := range g.allocs {
+		if !g.onTrial(m) || m.Report == nil || m.Health() == model.Healthy || !m.Cause().Failure() {
+			continue
+		}
+		for _, task := range m.Report.Tasks {
+			if at := slices.IndexFunc(task.Events, func(e model.TaskEvent) bool { return e.Unrecoverable }); at >= 0 {
+				return "task " + task.Name + " on " + m.nodeName() + ": " + task.Events[at].Message
+			}
+		}
+	}
+	return ""
 }
 
 // desiredTotal returns how many healthy allocs complete the rollout. For a system job, that leaves out nodes that

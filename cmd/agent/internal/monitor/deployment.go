@@ -1,22 +1,18 @@
 package monitor
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 
 	nomad "github.com/hashicorp/nomad/api"
 
-	"caravan/api/wire"
 	"caravan/cmd/agent/internal/client"
 	"caravan/cmd/agent/internal/screen"
 	"caravan/cmd/agent/internal/verb"
-	"caravan/cmd/agent/internal/view"
 )
 
-// Deployment follows a deployment until it ends, or a task has met an error that trying again would not help. It
-// returns an exit code unless the deployment is successful. It reports on the allocs of one that has ended already
-// too, unless that was by the index known, and so is no news.
+// Deployment follows a deployment until it ends, and returns an exit code unless it is successful. It reports on the
+// allocs of one that has ended already too, unless that was by the index known, and so is no news.
 func Deployment(ctx context.Context, c *verb.Call, id string, known uint64) error {
 	read := client.Of(c.API.Deployments().Info, id)
 	d, err := read.Get(ctx)
@@ -24,11 +20,10 @@ func Deployment(ctx context.Context, c *verb.Call, id string, known uint64) erro
 		return err
 	}
 	summary, counts := client.Of(c.API.Jobs().Summary, d.JobID), newProgress(c)
-	lookout := lookout{allocs: c.API.AllocsOf(client.OfDeployment, id)}
 	wait := func() error {
 		return during(ctx, summary, newProgress(c).queues, func() (err error) {
-			d, err = read.Until(ctx, func(d *nomad.Deployment) bool { return counts.report(d) || lookout.givesUp(ctx, d) })
-			return cmp.Or(err, lookout.err)
+			d, err = read.Until(ctx, counts.report)
+			return err
 		})
 	}
 	switch {
@@ -36,8 +31,7 @@ func Deployment(ctx context.Context, c *verb.Call, id string, known uint64) erro
 	case desired(d) > maxFollowed:
 		err = wait()
 	default:
-		tracker := NewTracker(c)
-		err = during(ctx, lookout.allocs, tracker.All, wait)
+		err = during(ctx, c.API.AllocsOf(client.OfDeployment, id), NewTracker(c).All, wait)
 	}
 	if err != nil {
 		return err
@@ -46,49 +40,9 @@ func Deployment(ctx context.Context, c *verb.Call, id string, known uint64) erro
 		say(c, "deployment %s of version %d %s", c.ID(id), d.JobVersion, screen.State(d.Status))
 		return nil
 	}
-	if ended(d) {
-		say(c, "deployment %s of version %d %s: %s", c.ID(id), d.JobVersion, screen.Red.Paint(d.Status), d.StatusDescription)
-	} else {
-		say(c, "version %d %s: %s", d.JobVersion, screen.Red.Paint("cannot start"), lookout.found)
-		c.Out.Printf("Its deployment goes on until its progress deadline. Run a corrected job, or end it now: agent deployment fail %s\n", c.ID(id))
-	}
+	say(c, "deployment %s of version %d %s: %s", c.ID(id), d.JobVersion, screen.Red.Paint(d.Status), d.StatusDescription)
 	c.Out.Printf("For the cause: %s\n", c.API.JobCommand("why", d.JobID))
 	return verb.Exit(ExitFailed)
-}
-
-// lookout watches a deployment's allocs for an error that trying again would not help.
-type lookout struct {
-	allocs    client.Reader[[]*wire.AllocStub]
-	unhealthy int    // the count at the last look
-	found     string // says which task met which error
-	err       error
-}
-
-// givesUp reports whether there is no use in waiting. It reads the allocs only when more of them are unhealthy.
-func (l *lookout) givesUp(ctx context.Context, d *nomad.Deployment) bool {
-	before := l.unhealthy
-	l.unhealthy = 0
-	for _, g := range d.TaskGroups {
-		l.unhealthy += g.UnhealthyAllocs
-	}
-	if l.unhealthy == before {
-		return false
-	}
-	var allocs []*wire.AllocStub
-	allocs, l.err = l.allocs.Get(ctx)
-	for _, a := range allocs {
-		if a.NextAllocation != "" {
-			continue // its successor may fare better on another node
-		}
-		for task, state := range a.TaskStates {
-			for _, event := range state.Events {
-				if event.Details[wire.Unrecoverable] != "" {
-					l.found = fmt.Sprintf("task %s on %s: %s", task, a.NodeName, view.EventText(event))
-				}
-			}
-		}
-	}
-	return l.found != "" || l.err != nil
 }
 
 func ended(d *nomad.Deployment) bool {
