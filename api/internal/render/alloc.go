@@ -6,6 +6,7 @@ package render
 
 import (
 	"cmp"
+	"strings"
 	"time"
 
 	nomad "github.com/hashicorp/nomad/api"
@@ -28,6 +29,8 @@ type Alloc struct {
 	// fetcher is the report of Next while that lacks the data which it is to take over, and fetcherNode its node's name.
 	fetcher     *model.Report
 	fetcherNode string
+	// victims has the IDs from [victimsOf]. They are joined by spaces, since a slice could not be compared.
+	victims string
 }
 
 // Allocs gathers those of the allocs that users should see.
@@ -39,7 +42,7 @@ func Allocs(v *store.View, allocs []*model.Alloc, now time.Time) []Alloc {
 			continue
 		}
 		node := v.Node(a.Node)
-		one := Alloc{Alloc: a, State: a.Status(node, now), Changed: a.Modified()}
+		one := Alloc{Alloc: a, State: a.Status(node, now), Changed: a.Modified(), victims: strings.Join(victimsOf(v, a), " ")}
 		if node != nil {
 			one.NodeName = node.Name
 			if !node.Silent.IsZero() && !a.Ended() {
@@ -102,7 +105,7 @@ func (a Alloc) Stub(withTasks bool) *nomad.AllocationListStub {
 		CreateIndex: uint64(a.CreateIndex), ModifyIndex: uint64(a.Changed),
 		CreateTime: nanos(a.Created), ModifyTime: a.modifyTime(),
 	}
-	stub.PreemptedAllocations = a.victims()
+	stub.PreemptedAllocations = a.preempted()
 	if withTasks {
 		stub.TaskStates = a.taskStates()
 	}
@@ -123,7 +126,7 @@ func (a Alloc) Full() *nomad.Allocation {
 		CreateIndex: uint64(a.CreateIndex), ModifyIndex: uint64(a.Changed), AllocModifyIndex: uint64(a.ModifyIndex),
 		CreateTime: nanos(a.Created), ModifyTime: a.modifyTime(),
 	}
-	full.PreemptedAllocations = a.victims()
+	full.PreemptedAllocations = a.preempted()
 	full.Resources, full.TaskResources = a.flatResources(full.AllocatedResources) //nolint:staticcheck // Nomad's CLI reads them.
 	if a.Report != nil && a.Report.Address.IsValid() {
 		full.NetworkStatus = &nomad.AllocNetworkStatus{Address: a.Report.Address.String()}
@@ -155,11 +158,24 @@ func (a Alloc) desired() (status, why string) {
 	return nomad.AllocDesiredStatusStop, "Told to stop: " + string(a.Stop.Cause)
 }
 
-func (a Alloc) victims() []string {
+// victimsOf lists the allocs that one has preempted in its own namespace. Whoever may read it may not read the others.
+func victimsOf(v *store.View, a *model.Alloc) (ids []string) {
 	if a.Report == nil || a.Report.Preemption == nil {
 		return nil
 	}
-	return Each(a.Report.Preemption.Victims, func(id model.AllocID) string { return string(id) })
+	for _, id := range a.Report.Preemption.Victims {
+		if victim := v.Alloc(id); victim != nil && victim.Job.Namespace == a.Job.Namespace {
+			ids = append(ids, string(id))
+		}
+	}
+	return ids
+}
+
+func (a Alloc) preempted() []string {
+	if a.victims == "" {
+		return nil
+	}
+	return strings.Fields(a.victims)
 }
 
 func (a Alloc) description() string {
