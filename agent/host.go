@@ -25,6 +25,10 @@ func (h runnerHost) Sync(ctx context.Context, id model.AllocID) error {
 	return h.agent.store.SyncThrough(ctx, &model.Report{Alloc: id})
 }
 
+func (h runnerHost) AwaitStorage(ctx context.Context, request alloc.StorageRequest) {
+	h.agent.data.AwaitMounts(ctx, request)
+}
+
 func (h runnerHost) OpenStorage(ctx context.Context, request alloc.StorageRequest) (alloc.OpenedStorage, error) {
 	return h.agent.data.Open(ctx, request)
 }

@@ -30,10 +30,18 @@ type preparationKey struct {
 	digest model.Digest
 }
 
+// preparationOrder is what a steward asks for.
+type preparationOrder struct {
+	job      *model.Job
+	preempts bool
+}
+
 // preparation is the work on one request.
 type preparation struct {
 	cancel   context.CancelFunc
 	returned chan struct{}
+	// preempts is rung if the request says so, which it may come to do only later.
+	preempts bell.Bell
 	// unasked is since when the steward has no longer listed it.
 	unasked time.Time
 }
@@ -71,18 +79,21 @@ func (a *Agent) prepareAhead(ctx context.Context) error {
 	var workers sync.WaitGroup
 	defer workers.Wait()
 	for running := map[preparationKey]*preparation{}; ; {
-		asked := store.Get(a.store, func(v *store.View) map[preparationKey]*model.Job { return a.askedToPrepare(v, asking) })
-		for key, job := range asked {
+		asked := store.Get(a.store, func(v *store.View) map[preparationKey]*preparationOrder { return a.askedToPrepare(v, asking) })
+		for key, order := range asked {
 			if running[key] == nil {
 				work, cancel := context.WithCancel(ctx)
-				p := &preparation{cancel: cancel, returned: make(chan struct{})}
+				p := &preparation{cancel: cancel, returned: make(chan struct{}), preempts: bell.New()}
 				running[key] = p
 				workers.Go(func() {
 					defer close(p.returned)
-					a.prepare(work, key, job)
+					a.prepare(work, key, order.job, p.preempts)
 				})
 			}
 			running[key].unasked = time.Time{}
+			if order.preempts {
+				running[key].preempts.Ring()
+			}
 		}
 		a.dropPreparations(running, asked)
 		var again <-chan time.Time
@@ -98,13 +109,14 @@ func (a *Agent) prepareAhead(ctx context.Context) error {
 	}
 }
 
-func (a *Agent) askedToPrepare(v *store.View, jobs map[model.JobKey]bool) map[preparationKey]*model.Job {
-	asked := map[preparationKey]*model.Job{}
+func (a *Agent) askedToPrepare(v *store.View, jobs map[model.JobKey]bool) map[preparationKey]*preparationOrder {
+	asked := map[preparationKey]*preparationOrder{}
 	for job := range jobs {
 		for _, request := range v.Ledger(job).Preparing {
 			for _, version := range v.Versions(job) {
 				if group := version.Group(request.Group); request.Node == a.ID() && version.Revision == request.Revision && group != nil {
-					asked[preparationKey{model.Slot{Job: job, Group: request.Group, Index: request.Index}, group.RunDigest}] = version
+					slot := model.Slot{Job: job, Group: request.Group, Index: request.Index}
+					asked[preparationKey{slot, group.RunDigest}] = &preparationOrder{version, request.Preempts}
 				}
 			}
 		}
@@ -113,7 +125,7 @@ func (a *Agent) askedToPrepare(v *store.View, jobs map[model.JobKey]bool) map[pr
 }
 
 // prepare works on one request until it is done or called off.
-func (a *Agent) prepare(ctx context.Context, key preparationKey, job *model.Job) {
+func (a *Agent) prepare(ctx context.Context, key preparationKey, job *model.Job, preempts bell.Bell) {
 	var mu sync.Mutex // a driver reports its progress from another goroutine
 	answer := model.Preparation{Node: a.ID(), Slot: key.slot, RunDigest: key.digest}
 	publish := func(change func()) {
@@ -136,14 +148,24 @@ func (a *Agent) prepare(ctx context.Context, key preparationKey, job *model.Job)
 				answer.Failure = err.Error()
 			}
 		})
-		if err == nil || retry.Sleep(ctx, pauses.NextBackOff()) != nil {
+		if err == nil {
+			break
+		}
+		if retry.Sleep(ctx, pauses.NextBackOff()) != nil {
 			return
 		}
 	}
+	select {
+	case <-preempts:
+	case <-ctx.Done():
+		return
+	}
+	a.runners.AwaitStartable(ctx, job, key.slot, func(lack string) { publish(func() { answer.Failure = lack }) })
+	publish(func() { answer.Startable, answer.Failure = true, "" })
 }
 
 // dropPreparations ends the work that nobody will use, and deletes the answers that no work stands behind.
-func (a *Agent) dropPreparations(running map[preparationKey]*preparation, asked map[preparationKey]*model.Job) {
+func (a *Agent) dropPreparations(running map[preparationKey]*preparation, asked map[preparationKey]*preparationOrder) {
 	for key, p := range running {
 		if asked[key] != nil {
 			continue

@@ -100,6 +100,8 @@ func (h *host) OpenStorage(ctx context.Context, request StorageRequest) (opened 
 	return OpenedStorage{Volumes: h.State().HostVolumes}, err
 }
 
+func (h *host) AwaitStorage(context.Context, StorageRequest) {}
+
 func (h *host) CloseStorage(model.AllocID, model.Cause) { h.closed = true }
 
 func (h *host) TaskToken(_ *model.Alloc, task string) string { return "token-of-" + task }

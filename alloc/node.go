@@ -52,6 +52,8 @@ type Host interface {
 
 	// OpenStorage readies an alloc's storage, and waits until that can be done. A [NoDataError] ends the alloc.
 	OpenStorage(ctx context.Context, request StorageRequest) (OpenedStorage, error)
+	// AwaitStorage returns once OpenStorage would not wait for a mount, or ctx has ended. It takes nothing up.
+	AwaitStorage(ctx context.Context, request StorageRequest)
 	// CloseStorage lets go of the storage of an alloc that has no process left.
 	CloseStorage(id model.AllocID, cause model.Cause)
 	// TaskToken returns a secret of a task's own, which must be the same after the agent has restarted.

@@ -162,19 +162,22 @@ func (l *launch) loadTemplates(context.Context) error {
 	return err
 }
 
+// readerOf describes a task to package template, as far as that needs no runner.
+func readerOf(scope taskenv.Scope, env taskenv.Env) template.Task {
+	return template.Task{
+		Workload:  model.Workload{Job: scope.Alloc.Job, Group: scope.Alloc.Group, Task: scope.Task.Name},
+		AllocDir:  scope.AllocDir,
+		Env:       env.WithProperties(),
+		Sensitive: sensitive(scope),
+	}
+}
+
 // reader describes the task to package template.
 func (l *launch) reader(env taskenv.Env) template.Task {
-	a, name := l.scope.Alloc, l.scope.Task.Name
-	reader := template.Task{
-		Workload:    model.Workload{Job: a.Job, Group: a.Group, Task: name},
-		AllocDir:    l.scope.AllocDir,
-		Env:         env.WithProperties(),
-		Sensitive:   sensitive(l.scope),
-		Credentials: l.setup.credentials,
-		Waiting:     func(waits []model.Wait) { l.reportWaits(ofTemplates, waits) },
-		Secret:      []byte(l.runner.host.TaskToken(a, name)),
-		Watch:       l.runner.dir.Watch,
-	}
+	reader := readerOf(l.scope, env)
+	reader.Credentials, reader.Watch = l.setup.credentials, l.runner.dir.Watch
+	reader.Waiting = func(waits []model.Wait) { l.reportWaits(ofTemplates, waits) }
+	reader.Secret = []byte(l.runner.host.TaskToken(l.scope.Alloc, l.scope.Task.Name))
 	if reader.Credentials != nil {
 		reader.Vault = reader.Credentials.Session()
 	}

@@ -46,14 +46,14 @@ func (n *Node) ResolveStorage(a *model.Alloc) (storage []ResolvedStorage) {
 	for _, use := range a.GroupSpec().StorageOf(a.Index) {
 		name := use.Name
 		if task := a.GroupSpec().Task(use.Task); task != nil {
-			dir := n.Dir(a.ID).Path()
-			name = taskenv.New(taskenv.Scope{Alloc: a, Task: task, Node: n.config.Host.State(), AllocDir: dir}).Expand(name)
+			scope := n.scopeOf(a, task)
+			name = taskenv.New(scope).Expand(name)
 			switch {
 			case use.Kind != model.HostPath:
 			case !model.MayHoldData(filepath.Clean(name)):
 				continue
 			case !filepath.IsAbs(name):
-				name = filepath.Join(dir, task.Name, name)
+				name = filepath.Join(scope.AllocDir, task.Name, name)
 			default:
 				name = filepath.Clean(name)
 			}

@@ -7,6 +7,8 @@ type PreparationRequest struct {
 	Group    string
 	Index    int
 	Revision RevisionID
+	// Preempts is set if other allocs are to be stopped for it. The node then also waits for its variables and storage.
+	Preempts bool `codec:",omitempty"`
 }
 
 // Preparation is a node's answer. Only that node writes it.
@@ -17,8 +19,10 @@ type Preparation struct {
 	// RunDigest is that of the group's version, so that a new count does not make it start over.
 	RunDigest Digest
 
-	Done     bool
-	Progress string
+	Done bool
+	// Startable follows Done for a request that preempts, once the alloc would not have to wait for anything.
+	Startable bool `codec:",omitempty"`
+	Progress  string
 	// Failure is why the last try failed. The node tries again, though if it is Final that is unlikely to help.
 	Failure string
 	Final   bool

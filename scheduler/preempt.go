@@ -65,7 +65,7 @@ func (g *groupReconciler) preempt(s *slot, version *model.Job, draft *model.Plac
 		return false
 	case req.afterStop || placer.hosts != nil && to.neighboursNow > 0:
 		g.await(s, "its replacement waits for an alloc to end")
-	case g.isPrepared(s, version, to.node): // nothing is evicted for an image that does not exist
+	case g.isStartable(s, version, to.node):
 		draft.Preempts = true
 		g.reasons.evict(g.group.Name, to.node, victims)
 		g.offer(s, version, req.instruct(draft), to)

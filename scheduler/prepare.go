@@ -39,25 +39,49 @@ func (g *groupReconciler) preferPrepared(req *request, s *slot, version *model.J
 
 // isPrepared reports whether a node is ready for a slot's next alloc. If it is not, it is asked to get so.
 func (g *groupReconciler) isPrepared(s *slot, version *model.Job, to *model.NodeState) bool {
-	needed := slices.ContainsFunc(version.Group(g.group.Name).Tasks, func(t *model.Task) bool {
-		return to.MovesData && len(t.Artifacts) > 0 || to.Drivers[t.Driver].Pulls
-	})
-	p := g.preparationOn(to, s, version)
-	if !needed || p != nil && p.Done {
+	if p := g.preparationOn(to, s, version); !fetches(version.Group(g.group.Name), to) || p != nil && p.Done {
 		return true
 	}
+	g.askToPrepare(s, version, to, false)
+	return false
+}
+
+// isStartable is isPrepared for an alloc that preempts. Its victims would be stopped for nothing if it then waited for
+// a variable or a mount.
+func (g *groupReconciler) isStartable(s *slot, version *model.Job, to *model.NodeState) bool {
+	group := version.Group(g.group.Name)
+	mayWait := len(group.StorageOf(s.index)) > 0 ||
+		slices.ContainsFunc(group.Tasks, func(t *model.Task) bool { return len(t.Templates)+len(t.Secrets) > 0 })
+	if p := g.preparationOn(to, s, version); !mayWait && !fetches(group, to) || p != nil && p.Startable {
+		return true
+	}
+	g.askToPrepare(s, version, to, true)
+	return false
+}
+
+// fetches reports whether a group has artifacts or images that a node can fetch ahead.
+func fetches(group *model.Group, node *model.NodeState) bool {
+	return slices.ContainsFunc(group.Tasks, func(t *model.Task) bool {
+		return node.MovesData && len(t.Artifacts) > 0 || node.Drivers[t.Driver].Pulls
+	})
+}
+
+// askToPrepare asks a node to get ready for a slot's next alloc, and notes how far it has come.
+func (g *groupReconciler) askToPrepare(s *slot, version *model.Job, to *model.NodeState, preempts bool) {
 	// The nodes that have failed stay asked, so that they go on trying, and their failures are remembered.
 	asked := filter(g.preparing, func(node *model.NodeState) bool {
 		other := g.preparationOn(node, s, version)
 		return node != to && node.Liveness == model.Reachable && other != nil && other.Failure != ""
 	})
-	if p != nil || len(asked) < mostPreparations {
+	if g.preparationOn(to, s, version) != nil || len(asked) < mostPreparations {
 		asked = append(asked, to)
 	}
 	slices.SortFunc(asked, compareNodes)
 	note, failure := "", ""
 	for _, node := range asked {
-		g.requests = append(g.requests, model.PreparationRequest{Node: node.ID, Group: g.group.Name, Index: s.index, Revision: version.Revision})
+		g.requests = append(g.requests, model.PreparationRequest{
+			Node: node.ID, Group: g.group.Name, Index: s.index, Revision: version.Revision, Preempts: preempts,
+		})
 		switch p := cmp.Or(g.preparationOn(node, s, version), &model.Preparation{}); {
 		case p.Failure != "":
 			failure = cmp.Or(failure, "node "+node.Name+" cannot get its successor ready: "+p.Failure)
@@ -77,5 +101,4 @@ func (g *groupReconciler) isPrepared(s *slot, version *model.Job, to *model.Node
 	}
 	g.pending = true
 	g.reasons.note(s.keeper, "it goes on, since "+cmp.Or(failure, note))
-	return false
 }

@@ -275,6 +275,7 @@ func (w *world) prepare(request model.PreparationRequest) {
 	default:
 		answer.Done = true
 	}
+	answer.Startable = answer.Done && request.Preempts
 	if node := w.node(request.Node); len(node.Preparations) == 0 || *node.Preparations[0] != answer {
 		w.editNode(node.Name, func(n *model.NodeState) { n.Preparations = []*model.Preparation{&answer} })
 	}

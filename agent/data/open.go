@@ -77,6 +77,44 @@ func (m *Manager) Open(ctx context.Context, request alloc.StorageRequest) (alloc
 	}
 }
 
+// AwaitMounts returns once the paths that an alloc names are on the filesystems that were noted, or ctx has ended.
+func (m *Manager) AwaitMounts(ctx context.Context, request alloc.StorageRequest) {
+	o := &opening{Manager: m, StorageRequest: request}
+	for ctx.Err() == nil {
+		changed, checked := m.nextChange(), make(chan error, 1)
+		go func() { checked <- o.checkMounts() }() // a file server that hangs must not keep the caller from giving up
+		select {
+		case <-ctx.Done():
+		case err := <-checked:
+			if err == nil {
+				return
+			}
+			o.tell(err.Error(), nil)
+			_ = await(ctx, changed) // the loop looks at ctx next
+		}
+	}
+}
+
+func (o *opening) checkMounts() error {
+	pieces, err := o.inspect()
+	if err != nil {
+		return err
+	}
+	return o.locked(func() error {
+		o.Store.Read(func(v *store.View) { o.self, o.inventory = v.Node(o.Node), v.Inventory() })
+		for _, p := range pieces {
+			if p.path == "" {
+				continue
+			}
+			_, noted := o.describeInPlace(p)
+			if err := o.checkFilesystem(p, noted); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
 // tell says what the alloc waits for, if that is news.
 func (o *opening) tell(reason string, progress *model.Transfer) {
 	if reason != o.told || progress != nil {

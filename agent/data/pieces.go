@@ -49,20 +49,7 @@ func (o *opening) planVolume(p *piece) error {
 
 // planInPlace looks at storage that is not Caravan's own: a path, a host_volume of the config, or a Docker volume.
 func (o *opening) planInPlace(p *piece) error {
-	shared := p.Remote || mounts.IsNetwork(p.found.Filesystem) || p.Kind == model.NamedVolume && o.self.HostVolumes[p.Resolved].Shared
-	switch {
-	case p.ReadOnly || !p.found.HoldsData:
-	case shared:
-		p.kind = o.ownKind(model.SharedData)
-	default:
-		p.kind = o.ownKind(model.FixedData)
-	}
-	if o.Alloc.Spec.Type.Finishes() && p.kind != model.SharedData {
-		p.kind = model.NoData
-	}
-	blank := o.newCopy(p)
-	blank.Path, blank.Filesystem, blank.Existed = p.path, p.found.Filesystem, p.found.Exists
-	noted := o.local(func(c *model.Copy) bool { return c.Data == blank.Data })
+	blank, noted := o.describeInPlace(p)
 	if err := o.checkFilesystem(p, noted); err != nil || p.kind == model.NoData || o.Alloc.Spec.Type.Finishes() {
 		return err
 	}
@@ -86,6 +73,24 @@ func (o *opening) planInPlace(p *piece) error {
 	p.copy.Kind, p.copy.Name, p.copy.Path, p.copy.Filesystem = p.kind, blank.Name, blank.Path, cmp.Or(blank.Filesystem, p.copy.Filesystem)
 	p.copy.Existed = blank.Existed
 	return nil
+}
+
+// describeInPlace sets the kind of a piece. It returns the copy that would be new, and those that are noted already.
+func (o *opening) describeInPlace(p *piece) (blank model.Copy, noted []*model.Copy) {
+	shared := p.Remote || mounts.IsNetwork(p.found.Filesystem) || p.Kind == model.NamedVolume && o.self.HostVolumes[p.Resolved].Shared
+	switch {
+	case p.ReadOnly || !p.found.HoldsData:
+	case shared:
+		p.kind = o.ownKind(model.SharedData)
+	default:
+		p.kind = o.ownKind(model.FixedData)
+	}
+	if o.Alloc.Spec.Type.Finishes() && p.kind != model.SharedData {
+		p.kind = model.NoData
+	}
+	blank = o.newCopy(p)
+	blank.Path, blank.Filesystem, blank.Existed = p.path, p.found.Filesystem, p.found.Exists
+	return blank, o.local(func(c *model.Copy) bool { return c.Data == blank.Data })
 }
 
 // checkFilesystem compares a path with what was noted of it. When a mount has failed the path is usually still there,

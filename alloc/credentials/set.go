@@ -90,7 +90,12 @@ func (p *Provider) Open(task Task) *Set {
 	return s
 }
 
-func (s *Set) usesVault() bool { return s.task.Spec.Vault != nil && s.provider.Vault != nil }
+// UsesVault reports whether a task's secrets come from Vault, and not from variables. The provider may be nil.
+func (p *Provider) UsesVault(task *model.Task) bool {
+	return task.Vault != nil && p != nil && p.Vault != nil
+}
+
+func (s *Set) usesVault() bool { return s.provider.UsesVault(s.task.Spec) }
 
 func (s *Set) warn(what string, err error) {
 	s.provider.Log.Warn(what, "alloc", model.Short(s.task.Alloc.ID), "task", s.task.Spec.Name, "error", err)
