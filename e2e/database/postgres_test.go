@@ -1,4 +1,3 @@
-// Package database_test runs a real PostgreSQL in Docker on three machines, under a client that never stops writing.
 package database_test
 
 import (
@@ -18,6 +17,7 @@ import (
 	"time"
 
 	"caravan/api/wire"
+	"caravan/e2e/database"
 	"caravan/e2e/harness"
 	"caravan/internal/lab"
 	"caravan/internal/rig"
@@ -27,24 +27,16 @@ func TestMain(m *testing.M) { os.Exit(harness.Main(m)) }
 
 const password = `a "pass" word`
 
+// TestPostgresKeepsEveryRow runs the example on three machines, under a client that never stops writing.
 func TestPostgresKeepsEveryRow(t *testing.T) {
 	rig.Slow(t)
-	for _, program := range []string{"dockerd", "busybox"} {
-		rig.NeedProgram(t, program)
-	}
-	postgres, c := postgresFolder(t), harness.Hosts(t, 3)
+	postgres, c := database.PostgresFolder(t), harness.Hosts(t, 3)
 	// The client has a host of its own, which no partition cuts off. It would write to both of two databases.
 	w := &writer{host: c.LAN.Add(), psql: postgres + "/bin/psql", nodes: c.Nodes}
 	harness.Must(t, w.host.Boot())
 	witness, initdbs := countCalls(t, w.host)
-	imageTar := buildImage(t, c, postgres, witness.AddrPort())
-	var machines []*machine
-	for _, n := range c.Nodes {
-		machines = append(machines, newMachine(t, c, n, imageTar))
-	}
-	c.Start()
+	machines := database.Start(t, c, fmt.Sprintf("nc %s %d < /dev/null", witness.IP, witness.Port))
 	n := c.Nodes[0]
-	harness.Until(t, "Docker on every node", func() error { return everyNodeHasDocker(n) })
 
 	example := filepath.Join(harness.Root(t), "examples", "postgres")
 	n.Run("volume", "create", example+".volume.hcl")
@@ -56,10 +48,10 @@ func TestPostgresKeepsEveryRow(t *testing.T) {
 	})
 	stopWriting := w.start(t)
 	// settle returns the machine that runs the database once that takes rows again, and the two others.
-	settle := func(after string) (home *machine, others []*machine) {
+	settle := func(after string) (home *database.Machine, others []*database.Machine) {
 		t.Helper()
 		w.awaitRows(t, after)
-		at := slices.IndexFunc(machines, func(m *machine) bool { return m.databases() > 0 })
+		at := slices.IndexFunc(machines, func(m *database.Machine) bool { return m.Databases() > 0 })
 		return machines[at], slices.Delete(slices.Clone(machines), at, at+1)
 	}
 	first, _ := settle("the first start")
@@ -74,7 +66,7 @@ func TestPostgresKeepsEveryRow(t *testing.T) {
 	n.Run("node", "drain", "-enable", first.Name)
 	first.PowerOff() // as people do, the moment that a drain is done
 	w.awaitRows(t, "a drain")
-	first.powerOn()
+	first.PowerOn()
 	n.Run("node", "eligibility", "-enable", first.Name)
 	c.AwaitWhole()
 	home, others := settle("the drained node's return")
@@ -85,7 +77,7 @@ func TestPostgresKeepsEveryRow(t *testing.T) {
 	home.PowerOff()
 	expectNoDatabase(t, others, 20*time.Second) // which is longer than work without data waits
 	harness.Must(t, harness.Contains(others[0].Run("job", "why", "postgres"), home.Name, "-without-data"))
-	home.powerOn()
+	home.PowerOn()
 	c.AwaitWhole()
 	settle("a power cut")
 
@@ -126,22 +118,12 @@ func TestPostgresKeepsEveryRow(t *testing.T) {
 	})
 }
 
-func everyNodeHasDocker(n *harness.Node) error {
-	nodes, _, err := n.API().Nodes().List(nil)
-	for _, node := range nodes {
-		if docker := node.Drivers["docker"]; docker == nil || !docker.Healthy {
-			return fmt.Errorf("%s has none", node.Name)
-		}
-	}
-	return err
-}
-
 // expectNoDatabase watches some machines for as long as a fault is to last.
-func expectNoDatabase(t *testing.T, machines []*machine, span time.Duration) {
+func expectNoDatabase(t *testing.T, machines []*database.Machine, span time.Duration) {
 	t.Helper()
 	for end, ticks := time.Now().Add(span), time.Tick(250*time.Millisecond); time.Now().Before(end); <-ticks {
 		for _, m := range machines {
-			if m.databases() > 0 {
+			if m.Databases() > 0 {
 				t.Fatalf("a database was started on %s, which does not have the data", m.Name)
 			}
 		}

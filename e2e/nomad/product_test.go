@@ -19,6 +19,7 @@ import (
 
 	"caravan/e2e/harness"
 	"caravan/internal/lab"
+	"caravan/internal/rig"
 )
 
 // product is the one agent of Nomad or of Caravan. Each is alone on a network that has no route out, so both can be
@@ -46,42 +47,16 @@ const clientConfig = `
   meta { rack = "r1" }
 `
 
-// nomadConfig keeps Nomad from looking for clouds' metadata, an update service, Consul and Vault, as it would by default.
-const nomadConfig = `
-disable_update_check = true
-limits { http_max_conns_per_client = 0 }
-consul {
-  auto_advertise   = false
-  client_auto_join = false
-  server_auto_join = false
-}
-server {
-  enabled          = true
-  bootstrap_expect = 1
-  default_scheduler_config { memory_oversubscription_enabled = true }
-}
-client {
-  enabled = true
-  options = {
-    "driver.allowlist"     = "raw_exec"
-    "fingerprint.denylist" = "consul,vault,env_aws,env_azure,env_digitalocean,env_gce"
-  }` + clientConfig + `}
-plugin "raw_exec" {
-  config { enabled = true }
-}
-`
-
 func (p *product) startNomad() error {
 	if err := p.boot(); err != nil {
 		return err
 	}
-	// Every Nomad on a machine uses the same cgroups, so this one gets none, and cannot disturb a real one.
-	if err := p.host.Shell("umount --recursive /sys/fs/cgroup"); err != nil {
+	if err := p.host.Shell(rig.HideCgroups); err != nil {
 		return err
 	}
 	address := net.JoinHostPort(p.host.Addr.String(), "4646")
 	p.address = "http://" + address
-	return p.start("agent", nomadConfig, "tcp", address)
+	return p.start("agent", rig.NomadConfig(clientConfig), "tcp", address)
 }
 
 func (p *product) startCaravan() error {

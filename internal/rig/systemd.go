@@ -29,6 +29,8 @@ type hardware interface {
 	run(ctx context.Context, script string) (string, error)
 	// halted waits until the machine has turned itself off.
 	halted(ctx context.Context) error
+	// unplug ends all that runs, unless the machine is off.
+	unplug()
 }
 
 func startMachine(tb testing.TB, name string, h hardware, patience time.Duration) *Machine {
@@ -94,6 +96,9 @@ func (m *Machine) Shutdown() {
 		m.tb.Fatalf("%s does not shut down: %v\n%s", m.Name, err, said)
 	}
 }
+
+// Unplug turns the machine off at once, with no word to its peers. Its address may still refuse connections.
+func (m *Machine) Unplug() { m.hardware.unplug() }
 
 // shell runs a script on the host.
 func shell(tb testing.TB, script string, args ...string) string {

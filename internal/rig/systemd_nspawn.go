@@ -64,6 +64,21 @@ ExecStop=busybox ip link set eth0 down`
 // Boot starts the next machine: m1 at 192.0.2.1, m2 at 192.0.2.2 and so on. It has no cgroup controllers.
 // The files of the folder media are in its /media.
 func (l *LAN) Boot(media string) *Machine {
+	l.tb.Helper()
+	return l.boot(media, "")
+}
+
+// BootWithControllers is Boot for a machine that can limit memory and CPU until it is next shut down, as exec needs.
+func (l *LAN) BootWithControllers(media string) *Machine {
+	l.tb.Helper()
+	const controllers = "memory cpu cpuacct"
+	m := l.boot(media, controllers)
+	// On cgroup v1, nspawn shows a container its own cgroups of these hierarchies, but read-only.
+	m.Run(`cd /sys/fs/cgroup; for top in ` + controllers + `; do [ ! -e $top/cgroup.procs ] || mount -o remount,bind,rw $top; done`)
+	return m
+}
+
+func (l *LAN) boot(media, controllers string) *Machine {
 	tb := l.tb
 	tb.Helper()
 	l.machines++
@@ -74,8 +89,8 @@ func (l *LAN) Boot(media string) *Machine {
 		nsenter -n -t "$2" ip address add "192.0.2.${3#m}/24" dev eth0`, l.hub, c.network, name)
 
 	// The container's systemd takes over the cgroup that it is started in, in each hierarchy that tracks processes.
-	c.cgroups = strings.Fields(shell(tb, `for top in /sys/fs/cgroup /sys/fs/cgroup/unified /sys/fs/cgroup/systemd; do
-		[ ! -e $top/cgroup.procs ] || echo "$top/rig-$1"; done`, c.network))
+	c.cgroups = strings.Fields(shell(tb, `cd /sys/fs/cgroup; for top in . unified systemd $2; do
+		[ ! -e $top/cgroup.procs ] || realpath "$top/rig-$1"; done | sort -u`, c.network, controllers))
 	tb.Cleanup(func() {
 		c.unplug()
 		shell(tb, `find "$@" -depth -type d -delete`, c.cgroups...)

@@ -1,9 +1,9 @@
-package database_test
+// Package database runs a real PostgreSQL in Docker, on machines that each have an engine of their own.
+package database
 
 import (
 	"errors"
 	"fmt"
-	"net/netip"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -23,18 +23,18 @@ import (
 // imageName is the image that the example names. It is never pulled: each engine is given a stand-in.
 const imageName = "postgres:17"
 
-// entrypoint does what the official image's does. Before initdb it calls the address that is filled in.
+// entrypoint does what the official image's does. Before initdb it runs the command that is filled in.
 const entrypoint = `#!/bin/sh -e
 export PGDATA=/var/lib/postgresql/data
 chown postgres $PGDATA
 chmod 700 $PGDATA
 if [ ! -s $PGDATA/PG_VERSION ]; then
-	nc %s %d < /dev/null
+	%s
 	echo "$POSTGRES_PASSWORD" > /tmp/password
-	su postgres -c "exec %s/initdb --locale=C --auth=scram-sha-256 --pwfile=/tmp/password"
+	su postgres -c "exec %s/initdb --locale=C --auth-local=trust --auth-host=scram-sha-256 --pwfile=/tmp/password"
 	echo "host all all all scram-sha-256" >> $PGDATA/pg_hba.conf
 fi
-exec su postgres -c "exec %[3]s/postgres -h '*' -k /tmp"
+exec su postgres -c "exec %[2]s/postgres -h '*'"
 `
 
 // packImage packs Debian's PostgreSQL in the folder $2, with its libraries and busybox, into the tar $1.
@@ -43,19 +43,22 @@ const packImage = `
 	trap 'rm -r "$root"' EXIT
 	chmod 755 "$root"
 	mkdir -p "$root/bin" "$root/etc" "$root/var/lib/postgresql/data"
-	mkdir -m 1777 "$root/tmp"
+	mkdir -p "$root/var/run"
+	mkdir -m 1777 "$root/tmp" "$root/var/run/postgresql"
+	programs=$(for name in postgres initdb psql pg_dump pg_dumpall; do echo "$2/bin/$name"; done)
 	modules="$2/lib/plpgsql.so $2/lib/dict_snowball.so"
-	libraries=$(ldd "$2/bin/postgres" "$2/bin/initdb" $modules | grep -o '/[^ ]* (' | tr -d '(' | sort -u)
-	cp -rL --parents "$2/bin/postgres" "$2/bin/initdb" $modules $libraries "/usr/share/postgresql/${2##*/}" /usr/share/zoneinfo/UTC "$root"
+	libraries=$(ldd $programs $modules | grep -o '/[^ ]* (' | tr -d '(' | sort -u)
+	cp -rL --parents $programs $modules $libraries "/usr/share/postgresql/${2##*/}" /usr/share/zoneinfo/UTC "$root"
 	cp "$(command -v busybox)" "$root/bin/busybox"
 	for applet in sh chown chmod nc su; do ln -s busybox "$root/bin/$applet"; done
+	ln -s $programs "$root/bin"
 	printf 'root:x:0:0::/:/bin/sh\npostgres:x:999:999::/:/bin/sh\n' > "$root/etc/passwd"
 	printf 'root:x:0:\npostgres:x:999:\n' > "$root/etc/group"
 	install -m 755 "$3" "$root/entrypoint"
 	tar -C "$root" -cf "$1" .`
 
-// postgresFolder returns where Debian's PostgreSQL is installed.
-func postgresFolder(t *testing.T) string {
+// PostgresFolder returns where Debian's PostgreSQL is installed.
+func PostgresFolder(t *testing.T) string {
 	t.Helper()
 	servers, _ := filepath.Glob("/usr/lib/postgresql/*/bin/postgres")
 	if len(servers) == 0 {
@@ -64,18 +67,45 @@ func postgresFolder(t *testing.T) string {
 	return filepath.Dir(filepath.Dir(servers[0]))
 }
 
-// buildImage returns the path of the stand-in's files, as a tar.
-func buildImage(t *testing.T, c *harness.Cluster, postgres string, witness netip.AddrPort) string {
+// Start gives each host of a cluster an engine with the stand-in image, and starts the agents. A container runs the shell
+// command beforeInitdb whenever it finds no database.
+func Start(t *testing.T, c *harness.Cluster, beforeInitdb string) (machines []*Machine) {
 	t.Helper()
-	path, script := filepath.Join(c.Dir, "image.tar"), c.Write("entrypoint", fmt.Sprintf(entrypoint, witness.Addr(), witness.Port(), postgres+"/bin"))
+	for _, program := range []string{"dockerd", "busybox"} {
+		rig.NeedProgram(t, program)
+	}
+	imageTar := buildImage(t, c, beforeInitdb)
+	for _, n := range c.Nodes {
+		machines = append(machines, newMachine(t, c, n, imageTar))
+	}
+	c.Start()
+	harness.Until(t, "Docker on every node", func() error { return everyNodeHasDocker(c.Nodes[0]) })
+	return machines
+}
+
+func everyNodeHasDocker(n *harness.Node) error {
+	nodes, _, err := n.API().Nodes().List(nil)
+	for _, node := range nodes {
+		if docker := node.Drivers["docker"]; docker == nil || !docker.Healthy {
+			return fmt.Errorf("%s has none", node.Name)
+		}
+	}
+	return err
+}
+
+// buildImage returns the path of the stand-in's files, as a tar.
+func buildImage(t *testing.T, c *harness.Cluster, beforeInitdb string) string {
+	t.Helper()
+	postgres := PostgresFolder(t)
+	path, script := filepath.Join(c.Dir, "image.tar"), c.Write("entrypoint", fmt.Sprintf(entrypoint, beforeInitdb, postgres+"/bin"))
 	if output, err := exec.Command("sh", "-ec", packImage, "sh", path, postgres, script).CombinedOutput(); err != nil {
 		t.Fatalf("packing the image: %v\n%s", err, output)
 	}
 	return path
 }
 
-// machine is a node with a Docker engine of its own, which loses its power with it.
-type machine struct {
+// Machine is a node with a Docker engine of its own, which loses its power with it.
+type Machine struct {
 	*harness.Node
 
 	t      *testing.T
@@ -84,9 +114,9 @@ type machine struct {
 	docker *client.Client
 }
 
-func newMachine(t *testing.T, c *harness.Cluster, n *harness.Node, imageTar string) *machine {
+func newMachine(t *testing.T, c *harness.Cluster, n *harness.Node, imageTar string) *Machine {
 	t.Helper()
-	m := &machine{Node: n, t: t, dir: filepath.Join(c.Dir, n.Name+"-docker"), cgroup: filepath.Base(c.Dir) + "-" + n.Name}
+	m := &Machine{Node: n, t: t, dir: filepath.Join(c.Dir, n.Name+"-docker"), cgroup: filepath.Base(c.Dir) + "-" + n.Name}
 	endpoint := "unix://" + filepath.Join(m.dir, "docker.sock")
 	n.Config = fmt.Sprintf("plugin \"docker\" {\n  config { endpoint = %q }\n}", endpoint)
 	var err error
@@ -106,7 +136,7 @@ func newMachine(t *testing.T, c *harness.Cluster, n *harness.Node, imageTar stri
 	return m
 }
 
-func (m *machine) startEngine() {
+func (m *Machine) startEngine() {
 	m.t.Helper()
 	harness.Must(m.t, m.Host.Shell(`for dir in /run /etc/docker; do [ ! -d $dir ] || mount -t tmpfs none $dir; done`))
 	engine := exec.Command("sh", "-c", `exec dockerd --host "$2" --config-file "$1/daemon.json" --data-root "$1/data" `+
@@ -122,15 +152,16 @@ func (m *machine) startEngine() {
 	})
 }
 
-func (m *machine) powerOn() {
+// PowerOn boots the machine, and starts its engine and its agent.
+func (m *Machine) PowerOn() {
 	m.t.Helper()
 	harness.Must(m.t, m.Host.Boot())
 	m.startEngine()
 	m.Start()
 }
 
-// databases counts the containers of the image that run on the machine, whatever any agent says.
-func (m *machine) databases() int {
+// Databases counts the containers of the image that run on the machine, whatever any agent says.
+func (m *Machine) Databases() int {
 	m.t.Helper()
 	running, err := m.docker.ContainerList(m.t.Context(), container.ListOptions{Filters: filters.NewArgs(filters.Arg("ancestor", imageName))})
 	harness.Must(m.t, err)
