@@ -18,7 +18,7 @@ func TestAServiceTakesThePortOfLessImportantWorkAndGivesItBack(t *testing.T) {
 	n.RunJob(harness.Job{ID: "low", Job: "priority = 20", Group: port}.String())
 	awaitIdle(t, c, "low", 1)
 	expectText(t, n.Run("operator", "scheduler", "get-config"), "system jobs may preempt", "service jobs may not preempt")
-	expectRefusal(t, n.Try("operator", "scheduler", "set-config", "-check-index=7", "-preempt-service-scheduler"), "has changed")
+	expectRefusal(t, n.Try("operator", "scheduler", "set-config", "-check-index=7", "-preempt-service-scheduler=true"), "has changed")
 	n.Run("operator", "scheduler", "set-config", "-preempt-service-scheduler=true")
 	expectText(t, n.Run("operator", "scheduler", "get-config"), "system jobs may preempt", "service jobs may preempt")
 

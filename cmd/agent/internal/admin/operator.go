@@ -3,6 +3,8 @@ package admin
 import (
 	"context"
 	"errors"
+	"fmt"
+	"strconv"
 
 	nomad "github.com/hashicorp/nomad/api"
 	"github.com/urfave/cli/v3"
@@ -18,8 +20,6 @@ type preemptionSwitch struct {
 	enabled *bool
 }
 
-func (s preemptionSwitch) flag() string { return "preempt-" + s.jobType + "-scheduler" }
-
 func preemptionSwitches(c *nomad.PreemptionConfig) []preemptionSwitch {
 	return []preemptionSwitch{
 		{"system", &c.SystemSchedulerEnabled},
@@ -29,11 +29,33 @@ func preemptionSwitches(c *nomad.PreemptionConfig) []preemptionSwitch {
 	}
 }
 
+// setting is one of the configuration that is true or false.
+type setting struct {
+	flag, usage string
+	value       *bool
+}
+
+// settings has all of Nomad's, so that a script that names one is told by the agent whether it can be honoured.
+func settings(c *nomad.SchedulerConfiguration) []setting {
+	all := []setting{
+		{"memory-oversubscription", "ignored, since memory_max is always honoured", &c.MemoryOversubscriptionEnabled},
+		{"reject-job-registration", "must be false", &c.RejectJobRegistration},
+		{"pause-eval-broker", "must be false", &c.PauseEvalBroker},
+	}
+	for _, s := range preemptionSwitches(&c.PreemptionConfig) {
+		all = append(all, setting{"preempt-" + s.jobType + "-scheduler", "true to let " + s.jobType + " jobs preempt, false to forbid it", s.enabled})
+	}
+	return all
+}
+
 // OperatorCommand returns "agent operator".
 func OperatorCommand() *cli.Command {
-	flags := []cli.Flag{verb.Number("check-index", "change nothing unless the configuration still has this index")}
-	for _, s := range preemptionSwitches(new(nomad.PreemptionConfig)) {
-		flags = append(flags, verb.Bool(s.flag(), "let "+s.jobType+" jobs preempt (=false to forbid it)"))
+	flags := []cli.Flag{
+		verb.Number("check-index", "change nothing unless the configuration still has this index"),
+		verb.String("scheduler-algorithm", "must be spread"),
+	}
+	for _, s := range settings(new(nomad.SchedulerConfiguration)) {
+		flags = append(flags, verb.String(s.flag, s.usage))
 	}
 	return verb.ClusterGroup("operator", "Say which jobs may preempt others",
 		verb.ClusterGroup("scheduler", "Show and change the scheduler's configuration",
@@ -67,10 +89,17 @@ func setSchedulerConfig(ctx context.Context, c *verb.Call) error {
 		return err
 	}
 	config := current.SchedulerConfig
-	for _, s := range preemptionSwitches(&config.PreemptionConfig) {
-		if c.IsSet(s.flag()) {
-			*s.enabled = c.Bool(s.flag())
+	for _, s := range settings(config) {
+		if !c.IsSet(s.flag) {
+			continue
 		}
+		*s.value, err = strconv.ParseBool(c.String(s.flag))
+		if err != nil {
+			return fmt.Errorf("-%s takes true or false, not %q", s.flag, c.String(s.flag))
+		}
+	}
+	if c.IsSet("scheduler-algorithm") {
+		config.SchedulerAlgorithm = nomad.SchedulerAlgorithm(c.String("scheduler-algorithm"))
 	}
 	if c.IsSet("check-index") {
 		config.ModifyIndex = c.Uint64("check-index")
