@@ -83,7 +83,7 @@ func TestWarnings(t *testing.T) {
 		{job: `region = "eu"`}:                                            "region: has no effect",
 		{job: `update { stagger = "5s" }`}:                                "use min_healthy_time",
 		{job: `constraint {|attribute = "a"|value = "b"|is_set = true|}`}: `write operator = "NAME"`,
-		{group: `network {|dns {}|}`, driver: "raw_exec"}:                 "are for Docker tasks",
+		{group: `network {|dns {}|}`, driver: "raw_exec"}:                 "is for Docker and exec tasks",
 		{group: `consul { namespace = "a" }`}:                             "no Consul is contacted",
 	} {
 		_, warnings, err := parse(t, p.source(), jobspec.Options{}).Compile(drivers())
