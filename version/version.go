@@ -11,7 +11,7 @@ import (
 var number, commit string
 
 // development is the version of a build that nothing names: one made outside git, or by go run.
-const development = "0.1.0-dev"
+const development = "0.2.0-dev"
 
 // Build identifies a binary.
 type Build struct {
