@@ -89,6 +89,7 @@ func TestBadRequests(t *testing.T) {
 		{"PUT " + wire.SnapshotPath, "junk", 400, "snapshot"},
 		{"DELETE /v1/jobs", "", 405, "takes GET, PUT"},
 		{"GET /v1/acl/policies", "", 501, "no ACL policies"},
+		{"GET /v1/jobs/statuses", "", 501, "/v1/jobs lists"},
 		{"GET /v1/weather", "", 404, "no endpoint /v1/weather"},
 	} {
 		method, path, _ := strings.Cut(bad.request, " ")

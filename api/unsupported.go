@@ -22,6 +22,7 @@ func unsupported(path string) error {
 		{"quota quotas quota-usages sentinel recommendation recommendations", "Caravan has none of Nomad Enterprise's features"},
 		{"deployment/unblock", "Caravan has no multi-region deployments, so none is ever blocked"},
 		{"evaluations", "Caravan does not delete evaluations on request: they are only receipts, and hold up no work"},
+		{"jobs/statuses", "Caravan lacks this endpoint of Nomad's web UI; /v1/jobs lists each job with its summary"},
 		{"service", "Caravan's catalog lists exactly what runs, so an entry cannot be changed; stop its alloc instead"},
 		{"node/pool node/pools", "Caravan's node pools are not created or deleted: one exists while a node or a job names it"},
 	} {
