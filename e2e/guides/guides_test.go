@@ -20,7 +20,9 @@ func runningADatabase(t *testing.T, p *page) {
 	rig.Slow(t)
 	c := harness.Hosts(t, 2)
 	machines := database.Start(t, c, "")
-	home := func() int { return slices.IndexFunc(machines, func(m *database.Machine) bool { return m.Databases() > 0 }) }
+	home := func() int {
+		return slices.IndexFunc(machines, func(m *database.Machine) bool { return m.Databases() > 0 })
+	}
 	node := terminalOn(t, c.Nodes[0])
 	node.run(`cp %s/postgres.*.hcl .; PASSWORD='a "pass" word'`, examples(t))
 

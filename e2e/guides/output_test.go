@@ -9,11 +9,11 @@ import (
 
 // varying matches what differs from one run to the next.
 var varying = regexp.MustCompile(`\b(` + strings.Join([]string{
-	`[0-9a-f]{8}[0-9a-f-]*`,                 // an ID
-	`[mn]\d`,                                // a node
-	`192\.0\.2\.\d+(:[23]\d{4})?`,           // its address, with a dynamic port
+	`[0-9a-f]{8}[0-9a-f-]*`,       // an ID
+	`[mn]\d`,                      // a node
+	`192\.0\.2\.\d+(:[23]\d{4})?`, // its address, with a dynamic port
 	`(\d{4}-\d\d-\d\d[ T])?\d\d:\d\d:\d\d(\.\d+)?Z?`, // a time
-	`(\d+(\.\d+)?(ms|s|m|h|d))+`,            // a duration
+	`(\d+(\.\d+)?(ms|s|m|h|d))+`,                     // a duration
 }, "|") + `)\b`)
 
 func normalize(line string) string {
