@@ -20,7 +20,7 @@ func TestTheStorageThatAContainerNames(t *testing.T) {
 		group := &model.Group{Tasks: []*model.Task{{Config: []byte(config)}}}
 		var got []string
 		for _, use := range group.StorageOf(0) {
-			got = append(got, use.Storage.String()+map[bool]string{true: " read-only"}[use.ReadOnly]+map[bool]string{true: " remote"}[use.Remote])
+			got = append(got, use.String()+map[bool]string{true: " read-only"}[use.ReadOnly]+map[bool]string{true: " remote"}[use.Remote])
 		}
 		if fmt.Sprint(got) != want {
 			t.Errorf("%s: got %v, want %s", config, got, want)

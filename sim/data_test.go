@@ -22,10 +22,10 @@ func copiesOn(n *sim.Node) (states []model.CopyState) {
 	return states
 }
 
-// expectRowsOf expects that a job's one task has found the rows that an earlier one began.
-func expectRowsOf(w *sim.World, job string, first *sim.Process) *sim.Process {
-	awaitCount(w, settled, job, 1)
-	p := w.Running(job)[0]
+// expectRowsOf expects that the one task of the job "db" has found the rows that an earlier one began.
+func expectRowsOf(w *sim.World, first *sim.Process) *sim.Process {
+	awaitCount(w, settled, "db", 1)
+	p := w.Running("db")[0]
 	w.Expect(p != first && strings.HasPrefix(p.Rows(), first.String()), "%v has the rows %q", p, p.Rows())
 	return p
 }
@@ -43,7 +43,7 @@ func TestWorkWaitsForItsDataThroughAnyOutage(t *testing.T) {
 			expectCount(w, "db", 0)
 			w.Expect(strings.Contains(held(other, "db"), "-without-data"), "it says %q", held(other, "db"))
 			first.Node.Start()
-			expectRowsOf(w, "db", first)
+			expectRowsOf(w, first)
 			w.Converge()
 		})
 	}
@@ -62,7 +62,7 @@ func TestAStoppedJobKeepsItsDataThroughCollectionAndTheLossOfTheState(t *testing
 		time.Sleep(settled)
 		w.Must(n.CollectFiles())
 		w.Must(n.Submit(job))
-		expectRowsOf(w, "db", first)
+		expectRowsOf(w, first)
 	})
 }
 
@@ -94,7 +94,7 @@ func TestADrainIsNotDoneBeforeTheSuccessorHasTheData(t *testing.T) {
 				return v.Node(first.Node.ID).Control.Drain == nil
 			}, store.KindControl.Topic()))
 			first.Node.CutPower()
-			expectRowsOf(w, "db", first)
+			expectRowsOf(w, first)
 		})
 	}
 }
@@ -112,7 +112,7 @@ func TestACrashAtAnyStepOfAMoveLeavesOneWholeCopyInCharge(t *testing.T) {
 			time.Sleep(5 * time.Second)
 			victim.Start()
 			w.Await(time.Minute, "the move to end", func() bool { return copiesOn(first.Node) == nil })
-			w.Expect(expectRowsOf(w, "db", first).Node == target, "it has not moved")
+			w.Expect(expectRowsOf(w, first).Node == target, "it has not moved")
 		})
 	}
 }
@@ -129,7 +129,7 @@ func TestAMoveToAFullDiskLeavesTheWorkAtHome(t *testing.T) {
 		expectCount(w, "db", 0)
 		w.Expect(stateOf(home, home).Control.Drain == nil, "the drain has outlasted its deadline")
 		w.Must(home.Drain(home, nil))
-		expectRowsOf(w, "db", original[0])
+		expectRowsOf(w, original[0])
 	})
 }
 
@@ -149,7 +149,7 @@ func TestDataThatWasLeftBehindIsKeptAndStartsOnlyIfChosen(t *testing.T) {
 		w.Expect(slices.Equal(copiesOn(first.Node), []model.CopyState{model.CopyLeftBehind}), "the old copy is %v", copiesOn(first.Node))
 		w.Must(other.Move("db", scheduler.MoveRequest{WithoutData: true, To: first.Node.ID}))
 		time.Sleep(settled)
-		expectRowsOf(w, "db", first)
+		expectRowsOf(w, first)
 	})
 }
 
@@ -162,7 +162,7 @@ func TestWorkWaitsWhileItsDiskIsNotMounted(t *testing.T) {
 		time.Sleep(time.Minute)
 		expectCount(w, "db", 0)
 		first.Node.SetMounted(true)
-		expectRowsOf(w, "db", first)
+		expectRowsOf(w, first)
 	})
 }
 
@@ -177,7 +177,7 @@ func TestSharedDataIsTakenOverOnlyOnceItsNodeHasStoppedTheWork(t *testing.T) {
 		time.Sleep(9 * time.Second)
 		expectCount(w, "db", 1)
 		w.Await(5*time.Second, "the first to be stopped", func() bool { return len(w.Running("db")) == 0 })
-		expectRowsOf(w, "db", first)
+		expectRowsOf(w, first)
 	})
 }
 
@@ -191,6 +191,6 @@ func TestAPurgeDoesNotGiveSharedDataASecondWriter(t *testing.T) {
 		w.Must(other.Purge("db"))
 		w.Must(other.Submit(job))
 		w.Await(time.Minute, "a second task", func() bool { return len(w.Started("db")) == 2 })
-		expectRowsOf(w, "db", first)
+		expectRowsOf(w, first)
 	})
 }

@@ -97,7 +97,6 @@ func (j Job) compile() (*model.Job, error) {
 	if err != nil {
 		return nil, err
 	}
-	//nolint:unparam // The signature is jobspec's.
 	job, _, err := file.Compile(jobspec.Drivers{model.RawExec: {Traits: model.DriverTraits{Mounts: true}, CheckConfig: func(config json.RawMessage) ([]string, error) {
 		return nil, json.Unmarshal(config, new(program))
 	}}})
