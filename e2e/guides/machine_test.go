@@ -60,7 +60,8 @@ func terminalOn(t *testing.T, n *harness.Node) *terminal {
 	harness.Must(t, os.Symlink(harness.Binary(t), filepath.Join(bin, "agent")))
 	return newTerminal(t, n.Name, t.TempDir(), func(script string) (string, error) {
 		shell := exec.Command("sh", "-ec", script)
-		shell.Env = append(n.Command().Env, "PATH="+bin+":"+os.Getenv("PATH"))
+		shell.Env = n.Command().Env
+		shell.Env = append(shell.Env, "PATH="+bin+":"+os.Getenv("PATH"))
 		result := n.Exec(shell)
 		if result.Code != 0 {
 			return result.Stdout + result.Stderr, fmt.Errorf("exit status %d", result.Code)

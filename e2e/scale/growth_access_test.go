@@ -77,7 +77,9 @@ func manyShares(t *trial) {
 // patchTogether has many commands add an item to one variable, through both nodes.
 func patchTogether(t *trial) {
 	t.node.Run("var", "put", "wide", "first=1")
-	t.each("cli", func(i int) error { return t.cluster.Nodes[i%2].Try("var", "patch", "wide", fmt.Sprintf("k%d=1", i)).Err() })
+	t.each("cli", func(i int) error {
+		return t.cluster.Nodes[i%2].Try("var", "patch", "wide", fmt.Sprintf("k%d=1", i)).Err()
+	})
 }
 
 // listWithToken lists all namespaces with a token for one in ten of them. Each has a job and a variable.
