@@ -9,6 +9,7 @@ import (
 
 	"caravan/cluster"
 	"caravan/internal/bell"
+	"caravan/internal/times"
 	"caravan/model"
 	"caravan/scheduler"
 	"caravan/store"
@@ -84,8 +85,8 @@ func (a *Agent) stopOverdue(cutOff scheduler.CutOff) (next time.Time) {
 		case at.IsZero():
 		case !at.After(time.Now()):
 			a.admission.Stop(local.ID, model.Stop{Cause: model.CauseNodeLost})
-		case next.IsZero() || at.Before(next):
-			next = at
+		default:
+			next = times.Earliest(next, at)
 		}
 	}
 	return next

@@ -10,6 +10,7 @@ import (
 	"unicode"
 
 	"caravan/internal/redact"
+	"caravan/internal/times"
 	"caravan/model"
 )
 
@@ -175,7 +176,7 @@ func alertmanager(news News, now time.Time) message {
 			}
 			annotations := map[string]string{"summary": line(p.Subject.Name) + ": " + line(p.Cause), "description": line(p.Remedy)}
 			// It refuses an alert that ends before it starts, as one dated by a fast clock would.
-			alerts = append(alerts, alert{labels, annotations, earliest(p.Since, now).UTC(), ends.UTC()})
+			alerts = append(alerts, alert{labels, annotations, times.Earliest(p.Since, now).UTC(), ends.UTC()})
 		}
 	}
 	add(slices.Concat(news.Started, news.Standing), now.Add(alertmanagerLease))

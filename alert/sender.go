@@ -10,6 +10,7 @@ import (
 
 	"caravan/internal/bell"
 	"caravan/internal/retry"
+	"caravan/internal/times"
 	"caravan/model"
 	"caravan/problem"
 	"caravan/store"
@@ -123,7 +124,7 @@ func (s *Sender) serve(ctx context.Context) {
 		paces = kept
 
 		var due <-chan time.Time
-		if next := earliest(t.next, findings.Next); !next.IsZero() {
+		if next := times.Earliest(t.next, findings.Next); !next.IsZero() {
 			due = time.After(next.Sub(s.Now()))
 		}
 		if retry.Sleep(ctx, lookGap) != nil {

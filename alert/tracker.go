@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"caravan/internal/times"
 	"caravan/model"
 	"caravan/problem"
 )
@@ -40,7 +41,7 @@ func (t *tracker) observe(open, told []model.Problem, hidden func(model.Problem)
 	began, gone := map[model.ProblemID]time.Time{}, map[model.ProblemID]time.Time{}
 	for _, p := range open {
 		// Since may move on while a problem lasts, and comes from a clock that may be ahead. Neither may put an alert off.
-		began[p.ID] = earliest(earliest(t.began[p.ID], now), p.Since)
+		began[p.ID] = times.Earliest(times.Earliest(t.began[p.ID], now), p.Since)
 	}
 	for _, p := range told {
 		if _, isOpen := began[p.ID]; !isOpen && !hidden(p) {
@@ -77,16 +78,8 @@ func (t *tracker) news(receiver *model.Receiver, told map[model.ProblemID]model.
 // reached reports whether a time has come, and otherwise notes it as one at which to look again.
 func (t *tracker) reached(at time.Time) bool {
 	if t.now.Before(at) {
-		t.next = earliest(t.next, at)
+		t.next = times.Earliest(t.next, at)
 		return false
 	}
 	return true
-}
-
-// earliest returns the earlier of two times, where the zero time stands for never.
-func earliest(a, b time.Time) time.Time {
-	if a.IsZero() || !b.IsZero() && b.Before(a) {
-		return b
-	}
-	return a
 }

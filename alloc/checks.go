@@ -9,6 +9,7 @@ import (
 
 	"caravan/drivers"
 	"caravan/health/check"
+	"caravan/internal/times"
 	"caravan/model"
 )
 
@@ -110,7 +111,7 @@ func (r *serviceRegistry) restartIfUnhealthy(m *checkMonitor, status model.Check
 	var started time.Time
 	for _, t := range r.tasks {
 		if t.id.Name == spec.Task || spec.Task == "" && !t.isOneShot() && t.stage != dead {
-			targets, started = append(targets, t), later(started, t.state.Started)
+			targets, started = append(targets, t), times.Latest(started, t.state.Started)
 			if !t.isUp() {
 				m.failures = 0
 				return

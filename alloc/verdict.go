@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"time"
 
+	"caravan/internal/times"
 	"caravan/model"
 )
 
@@ -24,7 +25,7 @@ func assess(source model.HealthSource, tasks []*task, services []model.ServiceIn
 		case !t.isUp():
 			return wellness{trouble: fmt.Sprintf("task %q is not running", t.id.Name)}
 		default:
-			well.since = later(well.since, t.state.Started)
+			well.since = times.Latest(well.since, t.state.Started)
 		}
 	}
 	if source != model.HealthByChecks {
@@ -35,7 +36,7 @@ func assess(source model.HealthSource, tasks []*task, services []model.ServiceIn
 			switch {
 			case c.OnUpdate == model.IgnoreCheck:
 			case c.Status == model.CheckPassing, c.Status == model.CheckWarning && c.OnUpdate == model.IgnoreWarnings:
-				well.since = later(well.since, c.Since)
+				well.since = times.Latest(well.since, c.Since)
 			default:
 				return wellness{trouble: fmt.Sprintf("check %q of service %q is not passing", c.Name, service.Name)}
 			}
@@ -106,11 +107,4 @@ func explainUnhealthy(s *state, rule model.HealthRule, well wellness) {
 			s.addEvent(t, EventUnhealthy, "The alloc is not healthy by its deadline of %v: %s", rule.Deadline, why)
 		}
 	}
-}
-
-func later(a, b time.Time) time.Time {
-	if a.After(b) {
-		return a
-	}
-	return b
 }

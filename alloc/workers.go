@@ -6,6 +6,8 @@ import (
 	"time"
 
 	backoff "caravan/internal/retry"
+
+	"caravan/internal/times"
 )
 
 // workers is the goroutines that do a runner's waiting for it. They touch none of its state, and report by posting a
@@ -75,8 +77,6 @@ func (t *timer) due(at time.Time) bool {
 	if !t.now.Before(at) {
 		return true
 	}
-	if t.next.IsZero() || at.Before(t.next) {
-		t.next = at
-	}
+	t.next = times.Earliest(t.next, at)
 	return false
 }

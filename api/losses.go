@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"caravan/internal/bell"
+	"caravan/internal/times"
 	"caravan/model"
 	"caravan/store"
 )
@@ -60,8 +61,8 @@ func losses(v *store.View, since, now time.Time) (newlyLost map[model.NodeID]boo
 			case a.Status(node, since) != model.AllocUnknown || !lost.After(since):
 			case !lost.After(now):
 				newlyLost[node.ID] = true
-			case next.IsZero() || lost.Before(next):
-				next = lost
+			default:
+				next = times.Earliest(next, lost)
 			}
 		}
 	}

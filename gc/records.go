@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"caravan/internal/times"
 	"caravan/model"
 )
 
@@ -114,9 +115,7 @@ func (e *expiry) passed(since time.Time, age time.Duration) bool {
 	if age == 0 || !deadline.After(e.now) {
 		return true
 	}
-	if e.next.IsZero() || deadline.Before(e.next) {
-		e.next = deadline
-	}
+	e.next = times.Earliest(e.next, deadline)
 	return false
 }
 

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"caravan/internal/bell"
+	"caravan/internal/times"
 	"caravan/model"
 )
 
@@ -92,7 +93,7 @@ func (m *Monitor) Run(ctx context.Context) error {
 	defer timer.Stop()
 	for {
 		state = m.judge(state, sample)
-		timer.Reset(time.Until(earliest(state.Due, sampled.Add(samplePeriod))))
+		timer.Reset(time.Until(times.Earliest(state.Due, sampled.Add(samplePeriod))))
 		select {
 		case <-ctx.Done():
 			return nil

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"caravan/internal/times"
 	"caravan/model"
 )
 
@@ -40,7 +41,7 @@ func (s State) Step(config Config, readings Readings, now time.Time) State {
 	for i := range conditions {
 		c := &conditions[i]
 		s.tracks[i] = s.tracks[i].step(c, c.gauge(&config, &readings), now)
-		s.Due = earliest(s.Due, s.tracks[i].due(c))
+		s.Due = times.Earliest(s.Due, s.tracks[i].due(c))
 	}
 	shown, failing, backlog := s.shown(), s.raised(StoreFailing), s.backlog(&readings, now)
 	if h := s.Health; slices.Equal(shown, h.Conditions) && failing == h.StoreFailing && backlog == h.GCBacklog {
@@ -63,7 +64,7 @@ func (s *State) backlog(readings *Readings, now time.Time) int {
 		return 0
 	case readings.GCBacklog == s.Health.GCBacklog:
 	case now.Before(allowed):
-		s.Due = earliest(s.Due, allowed)
+		s.Due = times.Earliest(s.Due, allowed)
 	default:
 		s.backlogSet = now
 		return readings.GCBacklog
@@ -88,7 +89,7 @@ func (t track) step(c *condition, g gauge, now time.Time) track {
 	case g.level >= 1-c.margin:
 		t.easing = time.Time{}
 	default:
-		t.easing = earliest(t.easing, now)
+		t.easing = times.Earliest(t.easing, now)
 		if now.Sub(t.easing) >= c.hold {
 			return track{}
 		}
@@ -156,12 +157,4 @@ func withEvents(health *model.NodeHealth, events []model.NodeEvent) *model.NodeH
 	all := slices.Concat(health.Events, events)
 	next.Events = all[max(0, len(all)-keptEvents):]
 	return &next
-}
-
-// earliest returns the earlier of two times, where the zero time stands for never.
-func earliest(a, b time.Time) time.Time {
-	if a.IsZero() || !b.IsZero() && b.Before(a) {
-		return b
-	}
-	return a
 }

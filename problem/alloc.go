@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"caravan/internal/times"
 	"caravan/model"
 )
 
@@ -268,7 +269,7 @@ func (f *finder) notRunning(a *model.Alloc) (p model.Problem) {
 		return p
 	case a.Cause().Failure():
 		p = f.failureOf(a)
-		p.Since = later(p.Since, a.Created)
+		p.Since = times.Latest(p.Since, a.Created)
 	case keepsBeingInterrupted(a):
 		p.Since, p.Cause = a.Created, fmt.Sprintf("%s was interrupted, as were the %d before it", f.where(a), a.Interruptions)
 	case (a.Report == nil || a.Report.Status() == model.AllocPending && a.Report.Transfer == nil) && f.reached(a.Created.Add(startPatience)):

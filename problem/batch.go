@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"caravan/internal/times"
 	"caravan/model"
 	"caravan/scheduler"
 )
@@ -97,7 +98,7 @@ func succeeded(state State, job *model.Job, now time.Time) (ended time.Time) {
 	}
 	for _, a := range allocs {
 		if a.Ended() {
-			ended = later(ended, a.Report.Ended)
+			ended = times.Latest(ended, a.Report.Ended)
 		}
 	}
 	return ended

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"caravan/health"
+	"caravan/internal/times"
 	"caravan/model"
 )
 
@@ -23,9 +24,9 @@ func (f *finder) nodes(majority bool) {
 	var present []*model.NodeState
 	for _, node := range nodes {
 		f.outrankedCopies(node)
-		lastOrder = later(lastOrder, written(node.Control.Stamp))
+		lastOrder = times.Latest(lastOrder, written(node.Control.Stamp))
 		if node.Liveness == model.Unreachable || node.Liveness == model.Away && !node.Silent.IsZero() && f.reached(node.Silent.Add(nodeGone)) {
-			lastGone = later(lastGone, node.Silent)
+			lastGone = times.Latest(lastGone, node.Silent)
 			f.add("", model.Problem{Code: NodeUnreachable, Subject: nodeSubject(node), Since: node.Silent, Cause: silenceOf(node)})
 			continue
 		}
@@ -56,13 +57,6 @@ func silenceOf(node *model.NodeState) string {
 	default:
 		return "it does not answer"
 	}
-}
-
-func later(a, b time.Time) time.Time {
-	if b.After(a) {
-		return b
-	}
-	return a
 }
 
 // conditions turns what each node says of itself into problems.

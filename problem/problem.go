@@ -16,6 +16,7 @@ import (
 	"strings"
 	"time"
 
+	"caravan/internal/times"
 	"caravan/model"
 )
 
@@ -144,9 +145,7 @@ func (f *finder) reached(at time.Time) bool {
 	if !f.now.Before(at) {
 		return true
 	}
-	if f.next.IsZero() || at.Before(f.next) {
-		f.next = at
-	}
+	f.next = times.Earliest(f.next, at)
 	return false
 }
 

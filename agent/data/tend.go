@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"caravan/gc"
+	"caravan/internal/times"
 	"caravan/model"
 	"caravan/store"
 )
@@ -90,8 +91,8 @@ func (m *Manager) tend() (next time.Time, err error) {
 			case m.reserved[c.ID] != "":
 			case goes:
 				spare = append(spare, c)
-			case !from.IsZero() && (next.IsZero() || from.Before(next)):
-				next = from
+			default:
+				next = times.Earliest(next, from)
 			}
 		}
 		for _, order := range v.Node(m.Node).Orders {

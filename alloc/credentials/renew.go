@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"caravan/alloc/vault"
+	"caravan/internal/times"
 	"caravan/model"
 )
 
@@ -91,8 +92,8 @@ func (s *Set) due(now time.Time) (due []replacement, next time.Time) {
 		case known && given.Due.IsZero():
 		case !now.Before(given.Due):
 			due = append(due, replacement{identityChange(spec), func() error { return s.giveIdentity(spec) }})
-		case next.IsZero() || given.Due.Before(next):
-			next = given.Due
+		default:
+			next = times.Earliest(next, given.Due)
 		}
 	}
 	return due, next

@@ -17,6 +17,7 @@ import (
 	"caravan/alloc/credentials"
 	"caravan/alloc/vault"
 	"caravan/internal/bell"
+	"caravan/internal/times"
 	"caravan/model"
 )
 
@@ -144,9 +145,7 @@ func (s *Set) Next(ctx context.Context, beforeWrite BeforeWrite) ([]model.Templa
 func (s *Set) alarm() <-chan time.Time {
 	var first time.Time
 	for _, f := range s.files {
-		if !f.due.IsZero() && (first.IsZero() || f.due.Before(first)) {
-			first = f.due
-		}
+		first = times.Earliest(first, f.due)
 	}
 	if first.IsZero() {
 		return nil
