@@ -11,6 +11,7 @@ import (
 
 	"caravan/cluster"
 	"caravan/health"
+	"caravan/internal/retry"
 	"caravan/model"
 	"caravan/store"
 )
@@ -101,9 +102,7 @@ func (a *Agent) reportFacts(ctx context.Context) error {
 		case <-ctx.Done():
 			return nil
 		}
-		select {
-		case <-time.After(factsGap):
-		case <-ctx.Done():
+		if retry.Sleep(ctx, factsGap) != nil {
 			return nil
 		}
 	}

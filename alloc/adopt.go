@@ -88,7 +88,7 @@ func (a adoption) inspect(t *task) drivers.Run {
 		ctx, cancel = context.WithTimeout(ctx, driverPatience)
 		defer cancel()
 	}
-	err := retry(ctx, forever, func() error {
+	err := keepTrying(ctx, forever, func() error {
 		latest, err := t.driver.Inspect(ctx, t.id)
 		if errors.Is(err, drivers.ErrUnknownTask) {
 			return nil

@@ -166,7 +166,7 @@ func (k killer) signaller(t *task, signal syscall.Signal) func(context.Context) 
 func (k killer) retryDuringRun(t *task, call func(context.Context) error) func(context.Context) {
 	ctx := t.runCtx
 	return func(context.Context) {
-		_ = retry(ctx, forever, func() error { // it fails only when the run is over
+		_ = keepTrying(ctx, forever, func() error { // it fails only when the run is over
 			if ctx.Err() != nil {
 				return nil
 			}

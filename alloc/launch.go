@@ -64,7 +64,7 @@ func (l *launch) callDriver(ctx context.Context, spec drivers.TaskSpec) (run dri
 		return run, err
 	}
 	driver, unclear := l.task.driver, false
-	_ = retry(ctx, startTries, func() error { // err has the last answer
+	_ = keepTrying(ctx, startTries, func() error { // err has the last answer
 		run, err = driver.Start(ctx, spec, func(message string) { l.addEvent(EventDriver, message) })
 		if _, refused := errors.AsType[*drivers.StartError](err); refused || err == nil {
 			return nil

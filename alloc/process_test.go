@@ -212,7 +212,7 @@ func TestPluginKilledUnderARealTask(t *testing.T) {
 	parent := m.pid()
 	m.await(func(r *model.Report) bool { return r.Status() == model.AllocRunning })
 	m.must(syscall.Kill(parent, syscall.SIGKILL))
-	m.must(retry(m.ctx, forever, func() error { return m.runner.Signal(m.ctx, "main", "SIGHUP") }))
+	m.must(keepTrying(m.ctx, forever, func() error { return m.runner.Signal(m.ctx, "main", "SIGHUP") }))
 
 	// Whether the exit of an orphan can be known depends on the kernel. It is never taken for success.
 	if cause := m.await(func(r *model.Report) bool { return !r.Live() }).Cause; cause != model.CauseInterrupted && cause != model.CauseTaskFailed {

@@ -26,7 +26,7 @@ type starter struct {
 // storeAcceptance lets tasks start once what has been published is on disk.
 func (s *starter) storeAcceptance() {
 	s.workers.spawn(func(ctx context.Context) {
-		err := retry(ctx, forever, func() error {
+		err := keepTrying(ctx, forever, func() error {
 			err := s.host.Sync(ctx, s.id)
 			if err != nil && ctx.Err() == nil {
 				s.workers.post(s.waitForDisk)

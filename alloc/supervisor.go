@@ -40,7 +40,7 @@ func (s *supervisor) watch(t *task) {
 	number := t.state.Run
 	s.workers.spawn(func(ctx context.Context) {
 		var run drivers.Run
-		err := retry(ctx, forever, func() (err error) {
+		err := keepTrying(ctx, forever, func() (err error) {
 			run, err = t.driver.Wait(ctx, t.id)
 			if errors.Is(err, drivers.ErrUnknownTask) {
 				run, err = lostRun(number), nil

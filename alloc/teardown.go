@@ -66,7 +66,7 @@ func (n *Node) tearDown(ctx context.Context, id model.AllocID, tasks []driverTas
 
 func (n *Node) cleanUp(ctx context.Context, id model.AllocID, tries int, failure string, step func(context.Context) error) error {
 	warned := false
-	return retry(ctx, tries, func() error {
+	return keepTrying(ctx, tries, func() error {
 		timed, cancel := context.WithTimeout(ctx, driverTimeout)
 		defer cancel()
 		err := step(timed)
@@ -115,7 +115,7 @@ func (n *Node) AllocsWithTasks(ctx context.Context) (allocs []model.AllocID, err
 // RemoveTasks ends the tasks of an alloc that has no runner, and frees what it holds. It returns nil once every
 // driver has confirmed that no process of the alloc is left, and keeps trying until then. Its only error is that of ctx.
 func (n *Node) RemoveTasks(ctx context.Context, id model.AllocID) error {
-	_ = retry(ctx, forever, func() error { // it fails only when ctx has ended
+	_ = keepTrying(ctx, forever, func() error { // it fails only when ctx has ended
 		// The tasks of the drivers that answer do not wait for one that does not.
 		listed, err := n.listTasks(ctx)
 		maps.DeleteFunc(listed, func(task drivers.TaskID, _ model.DriverName) bool { return task.Alloc != id })

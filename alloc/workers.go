@@ -5,8 +5,7 @@ import (
 	"sync"
 	"time"
 
-	backoff "caravan/internal/retry"
-
+	"caravan/internal/retry"
 	"caravan/internal/times"
 )
 
@@ -54,13 +53,13 @@ func (w *workers) stop() {
 // forever is a number of tries that is never reached.
 const forever = -1
 
-// retry calls try until it succeeds, has been tried that often, or ctx ends. It returns the last error.
-func retry(ctx context.Context, tries int, try func() error) error {
-	pauses := backoff.Backoff(50*time.Millisecond, 5*time.Second)
+// keepTrying calls try until it succeeds, has been tried that often, or ctx ends. It returns the last error.
+func keepTrying(ctx context.Context, tries int, try func() error) error {
+	pauses := retry.Backoff(50*time.Millisecond, 5*time.Second)
 	for {
 		err := try()
 		tries--
-		if err == nil || tries == 0 || backoff.Sleep(ctx, pauses.NextBackOff()) != nil {
+		if err == nil || tries == 0 || retry.Sleep(ctx, pauses.NextBackOff()) != nil {
 			return err
 		}
 	}

@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/hashicorp/nomad/api"
+
+	"caravan/internal/retry"
 )
 
 // inContainer makes a job's task a container, which sees the cluster's out folder as $OUT.
@@ -45,7 +47,7 @@ func (c *cluster) startLatency(ctx context.Context, runs int, isolate func(*api.
 		_, err := c.awaitFile(ctx, id, time.Millisecond)
 		samples = append(samples, time.Since(began))
 		err = errors.Join(err, until(ctx, "completion", 20*time.Millisecond, func() bool { return n.summary(id).Complete == 1 }))
-		if err = errors.Join(err, pause(ctx, 300*time.Millisecond)); err != nil {
+		if err = errors.Join(err, retry.Sleep(ctx, 300*time.Millisecond)); err != nil {
 			return 0, err
 		}
 	}
@@ -55,7 +57,7 @@ func (c *cluster) startLatency(ctx context.Context, runs int, isolate func(*api.
 // costOfEach starts a service, and returns the time and the product's memory that each of its tasks has taken.
 func (n *node) costOfEach(ctx context.Context, job *api.Job) (ms, memoryKB float64, err error) {
 	count := *job.TaskGroups[0].Count
-	if err := pause(ctx, settle); err != nil {
+	if err := retry.Sleep(ctx, settle); err != nil {
 		return 0, 0, err
 	}
 	idle, began := n.overhead(), time.Now()
@@ -64,7 +66,7 @@ func (n *node) costOfEach(ctx context.Context, job *api.Job) (ms, memoryKB float
 	}
 	err = until(ctx, "every task", 20*time.Millisecond, func() bool { return n.summary(*job.ID).Running == count })
 	took := time.Since(began)
-	err = errors.Join(err, pause(ctx, settle))
+	err = errors.Join(err, retry.Sleep(ctx, settle))
 	return milliseconds(took) / float64(count), (n.overhead().memoryKB - idle.memoryKB) / float64(count), err
 }
 
@@ -113,7 +115,7 @@ func (t *trial) output(ctx context.Context) error {
 			return err
 		}
 		_, err := c.awaitFile(ctx, "up", 20*time.Millisecond)
-		if err = errors.Join(err, pause(ctx, time.Second)); err != nil {
+		if err = errors.Join(err, retry.Sleep(ctx, time.Second)); err != nil {
 			return err
 		}
 		before := n.overhead().cpu + n.engineCPU()

@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"github.com/hashicorp/nomad/api"
+
+	"caravan/internal/retry"
 )
 
 // forever is the argument of the sleep that stands for a service.
@@ -59,20 +61,11 @@ func until(ctx context.Context, what string, every time.Duration, holds func() b
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Minute)
 	defer cancel()
 	for !holds() {
-		if err := pause(ctx, every); err != nil {
+		if err := retry.Sleep(ctx, every); err != nil {
 			return fmt.Errorf("waiting for %s: %w", what, err)
 		}
 	}
 	return nil
-}
-
-func pause(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
 }
 
 // newJob returns a job of one group of one small task.

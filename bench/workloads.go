@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"github.com/hashicorp/nomad/api"
+
+	"caravan/internal/retry"
 )
 
 const (
@@ -86,7 +88,7 @@ func (t *trial) latency(ctx context.Context) error {
 				at, err := ran(ctx)
 				err = errors.Join(err, until(ctx, "completion", 2*time.Millisecond, func() bool { return n.summary(id).Complete == 1 }))
 				running, complete = append(running, at.Sub(began)), append(complete, time.Since(began))
-				if err := errors.Join(err, pause(ctx, 100*time.Millisecond)); err != nil {
+				if err := errors.Join(err, retry.Sleep(ctx, 100*time.Millisecond)); err != nil {
 					return err
 				}
 			}
@@ -127,7 +129,7 @@ func (t *trial) density(ctx context.Context) error {
 	const watch = 10 * time.Second
 	return t.withCluster(ctx, 1, func(c *cluster) error {
 		n, count := c.nodes[0], t.scaled(100)
-		err := pause(ctx, settle)
+		err := retry.Sleep(ctx, settle)
 		idle, began := n.overhead(), time.Now()
 		t.headline("idle memory, MB", idle.memoryKB/1024)
 		if err = errors.Join(err, n.submit(newService(count, count, "v1"))); err != nil {
@@ -135,9 +137,9 @@ func (t *trial) density(ctx context.Context) error {
 		}
 		err = until(ctx, "every task", 10*time.Millisecond, func() bool { return n.summary("web").Running == count })
 		t.report("start services, ms a task", milliseconds(time.Since(began))/float64(count))
-		err = errors.Join(err, pause(ctx, settle))
+		err = errors.Join(err, retry.Sleep(ctx, settle))
 		before := n.overhead()
-		err = errors.Join(err, pause(ctx, watch))
+		err = errors.Join(err, retry.Sleep(ctx, watch))
 		after := n.overhead()
 		t.headline("memory a running task, KB", (after.memoryKB-idle.memoryKB)/float64(count))
 		t.report("CPU with tasks idle, ms a second", milliseconds(after.cpu-before.cpu)/watch.Seconds())
@@ -189,7 +191,7 @@ func (t *trial) replace(ctx context.Context, count int, figure string) error {
 		victim := c.nodes[slices.IndexFunc(c.nodes, func(n *node) bool { return !strings.HasPrefix(leader, n.host.Addr.String()+":") })]
 		job := newService(count, count, "v1").Constrain(api.NewConstraint("", api.ConstraintDistinctHosts, "true")).
 			AddAffinity(api.NewAffinity("${node.unique.name}", "=", victim.name, 100))
-		if err = errors.Join(err, c.nodes[0].deploy(ctx, job, 0), pause(ctx, 2*time.Second)); err != nil {
+		if err = errors.Join(err, c.nodes[0].deploy(ctx, job, 0), retry.Sleep(ctx, 2*time.Second)); err != nil {
 			return err
 		}
 		if sleepers(victim) != 1 {

@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"caravan/internal/retry"
 	"caravan/model"
 )
 
@@ -38,9 +39,7 @@ func (c *Cluster) sendAlarms(ctx context.Context) error {
 		case <-ctx.Done():
 			return nil
 		}
-		select {
-		case <-time.After(max(alarmGather, pace.Reserve().Delay())):
-		case <-ctx.Done():
+		if retry.Sleep(ctx, max(alarmGather, pace.Reserve().Delay())) != nil {
 			return nil
 		}
 		silent := c.takeSilent()

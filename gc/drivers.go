@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	"caravan/internal/retry"
 )
 
 const (
@@ -26,10 +28,8 @@ func (c *Collector) watchDrivers(ctx context.Context) {
 			return
 		case <-time.After(next):
 		case <-c.sweep:
-			select {
-			case <-ctx.Done():
+			if retry.Sleep(ctx, driverRest) != nil {
 				return
-			case <-time.After(driverRest):
 			}
 		}
 		next = c.sweepDrivers(ctx)

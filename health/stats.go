@@ -11,6 +11,8 @@ import (
 	"github.com/shirou/gopsutil/v4/disk"
 	"github.com/shirou/gopsutil/v4/mem"
 	"golang.org/x/sys/unix"
+
+	"caravan/internal/retry"
 )
 
 const (
@@ -108,10 +110,8 @@ func (m *Meter) cpuStats(ctx context.Context) ([]CPUStats, error) {
 			return nil, err
 		}
 	}
-	select {
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	case <-time.After(shortestWindow - time.Since(before.at)):
+	if err := retry.Sleep(ctx, shortestWindow-time.Since(before.at)); err != nil {
+		return nil, err
 	}
 	after, err := readCPU()
 	if err != nil {

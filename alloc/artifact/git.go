@@ -15,6 +15,7 @@ import (
 	"syscall"
 	"time"
 
+	"caravan/internal/retry"
 	"caravan/model"
 )
 
@@ -129,14 +130,10 @@ func (f *fetch) git(ctx context.Context, env, args []string) error {
 
 // watchSize returns once the clone is over a limit, or the context has ended.
 func (f *fetch) watchSize(ctx context.Context) error {
-	for {
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-time.After(sizePeriod):
-		}
+	for retry.Sleep(ctx, sizePeriod) == nil {
 		if err := f.checkSize(f.tree()); err != nil {
 			return err
 		}
 	}
+	return nil
 }

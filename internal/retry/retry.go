@@ -1,4 +1,4 @@
-// Package retry has the pauses between the tries of something that keeps failing.
+// Package retry has the pauses between the tries of something that keeps failing, or that is done again and again.
 package retry
 
 import (

@@ -20,6 +20,7 @@ import (
 	"caravan/cmd/agent/internal/screen"
 	"caravan/cmd/agent/internal/verb"
 	"caravan/cmd/agent/internal/view"
+	"caravan/internal/retry"
 )
 
 func restartCommand() *cli.Command {
@@ -134,13 +135,7 @@ func batchPause(c *verb.Call) (func(context.Context) error, error) {
 	if err != nil {
 		return nil, fmt.Errorf(`-batch-wait is a duration such as 30s, or "ask", not %q`, text)
 	}
-	return func(ctx context.Context) error {
-		select {
-		case <-time.After(wait):
-		case <-ctx.Done():
-		}
-		return ctx.Err()
-	}, nil
+	return func(ctx context.Context) error { return retry.Sleep(ctx, wait) }, nil
 }
 
 func restartBatch(ctx context.Context, c *verb.Call, job *nomad.Job, batch []*wire.AllocStub) error {
