@@ -227,7 +227,7 @@ func (f *fetching) copyWhileRunning(ctx context.Context) error {
 		if _, err := f.ask(round); err != nil {
 			return err
 		}
-		stats, err := f.receiver.Receive(ctx, func(p transfer.Progress) { f.done.Store(max(f.done.Load(), p.Bytes)) })
+		stats, err := f.receiver.Receive(ctx, func(done int64) { f.done.Store(max(f.done.Load(), done)) })
 		if err != nil || rounds > 1 && (stats.Sent <= smallRound || stats.Sent > before/4*3) || rounds == mostRounds {
 			return err
 		}

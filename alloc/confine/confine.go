@@ -19,9 +19,6 @@ type Task struct {
 	Name     string
 }
 
-// Dir returns the task's own folder.
-func (t Task) Dir() string { return filepath.Join(t.AllocDir, t.Name) }
-
 // Open returns the folder that holds path, and the path within it. No link leads out of that folder.
 // The caller closes it.
 //

@@ -15,27 +15,27 @@ func TestPathsStayInTheTasksFolders(t *testing.T) {
 		}
 	}
 	for name, to := range map[string]string{"out": outside, "sibling": "../../db/secrets", "last": outside + "/file"} {
-		if err := os.Symlink(to, task.Dir()+"/local/"+name); err != nil {
+		if err := os.Symlink(to, task.AllocDir+"/web/local/"+name); err != nil {
 			t.Fatal(err)
 		}
 	}
 	for path, want := range map[string]string{
-		"local/a/b":                 "web/local/a/b",
-		"/secrets/env":              "web/secrets/env",
-		"/etc/app.conf":             "web/etc/app.conf",
-		task.Dir() + "/local/c":     "web/local/c",
-		"/alloc/d":                  "alloc/d",
-		"../alloc/e":                "alloc/e",
-		task.AllocDir + "/alloc/f":  "alloc/f",
-		"../db/secrets/g":           "",
-		"local/../../../h":          "",
-		"/alloc/../../i":            "",
-		task.AllocDir + "/../j":     "",
-		"local/out/k":               "",
-		"local/sibling/l":           "",
-		"local/last":                "",
-		"local":                     "",
-		task.AllocDir + "/db/local": "",
+		"local/a/b":                    "web/local/a/b",
+		"/secrets/env":                 "web/secrets/env",
+		"/etc/app.conf":                "web/etc/app.conf",
+		task.AllocDir + "/web/local/c": "web/local/c",
+		"/alloc/d":                     "alloc/d",
+		"../alloc/e":                   "alloc/e",
+		task.AllocDir + "/alloc/f":     "alloc/f",
+		"../db/secrets/g":              "",
+		"local/../../../h":             "",
+		"/alloc/../../i":               "",
+		task.AllocDir + "/../j":        "",
+		"local/out/k":                  "",
+		"local/sibling/l":              "",
+		"local/last":                   "",
+		"local":                        "",
+		task.AllocDir + "/db/local":    "",
 	} {
 		root, name, err := task.Open(path)
 		if err == nil {

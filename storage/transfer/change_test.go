@@ -38,11 +38,11 @@ func TestOnlyChangedBlocksAreSent(t *testing.T) {
 	treetest.Write(t, tree.Root+"/other", "y")
 	awaitTick(t)
 	p := newPair(t, dir)
-	var last Progress
-	p.progress = func(now Progress) { last = now }
+	var last int64
+	p.progress = func(done int64) { last = done }
 	wantStats(t, p.round(tree), Stats{Files: 2, Bytes: size + 1, Sent: size + 1})
-	if want := (Progress{2, size + 1, size + 1, size + 1}); last != want {
-		t.Errorf("the last progress is %+v, want %+v", last, want)
+	if last != size+1 {
+		t.Errorf("the last progress is %d bytes, want %d", last, size+1)
 	}
 	wantStats(t, p.round(tree), Stats{})
 

@@ -128,7 +128,7 @@ func TestLinksDoNotLeadOutside(t *testing.T) {
 		dir := t.TempDir()
 		p := newPair(t, dir)
 		// While this runs the sender is held up in the first file.
-		p.progress = func(Progress) {
+		p.progress = func(int64) {
 			if os.Rename(tree.Root+"/data", tree.Root+"/moved") == nil {
 				must(t, os.Symlink(outside, tree.Root+"/data"))
 			}

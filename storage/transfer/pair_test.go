@@ -23,7 +23,7 @@ type pair struct {
 	far      net.Conn
 	sender   *Sender
 	receiver *Receiver
-	progress func(Progress)
+	progress func(done int64)
 }
 
 // newPair trusts a stamp after one tick of the clock, so that tests need not wait a second to see files skipped.

@@ -18,7 +18,7 @@ const writebackStep = 8 << 20
 
 // patchFiles brings the contents and metadata of the listed regular files up to date. The hashes go out while the
 // patches come in. The two do not meet in a file: the sender patches only places whose hashes it has read.
-func (m *mirror) patchFiles(ctx context.Context, w *wire, seed uint64, firstRound bool, report func(Progress)) error {
+func (m *mirror) patchFiles(ctx context.Context, w *wire, seed uint64, firstRound bool, report func(done int64)) error {
 	hashed := make(chan struct{})
 	go func() {
 		defer close(hashed)
@@ -29,10 +29,7 @@ func (m *mirror) patchFiles(ctx context.Context, w *wire, seed uint64, firstRoun
 	defer func() { <-hashed }()
 
 	p := patcher{wire: w, buf: make([]byte, readSize), report: report}
-	for _, pending := range m.regular {
-		p.progress.TotalBytes += pending.metadata.Size
-	}
-	report(p.progress)
+	report(0)
 	for _, pending := range m.regular {
 		file, err := m.open(pending)
 		if err == nil {
@@ -103,14 +100,15 @@ func (m *mirror) sendHashes(ctx context.Context, w *wire, seed uint64, firstRoun
 
 // patcher applies the sender's patches.
 type patcher struct {
-	wire     *wire
-	buf      []byte
-	progress Progress
-	report   func(Progress)
+	wire   *wire
+	buf    []byte
+	done   int64 // bytes of the files, whether they had to be sent or not
+	sent   int64
+	report func(done int64)
 }
 
 func (p *patcher) patchFile(file files.File, metadata files.Metadata) error {
-	bytesBefore, sentAtWriteback := p.progress.Bytes, p.progress.Sent
+	bytesBefore, sentAtWriteback := p.done, p.sent
 	for {
 		next, err := receive[patch](p.wire)
 		if err != nil {
@@ -122,21 +120,20 @@ func (p *patcher) patchFile(file files.File, metadata files.Metadata) error {
 		if err := p.apply(file, next); err != nil {
 			return err
 		}
-		if p.progress.Sent-sentAtWriteback >= writebackStep {
-			sentAtWriteback = p.progress.Sent
+		if p.sent-sentAtWriteback >= writebackStep {
+			sentAtWriteback = p.sent
 			if err := file.StartWriteback(); err != nil {
 				return err
 			}
 		}
-		p.progress.Bytes = bytesBefore + next.Offset + next.Length
-		p.report(p.progress)
+		p.done = bytesBefore + next.Offset + next.Length
+		p.report(p.done)
 	}
 	if err := file.Resize(metadata.Size); err != nil {
 		return err
 	}
-	p.progress.Files++
-	p.progress.Bytes = bytesBefore + metadata.Size
-	p.report(p.progress)
+	p.done = bytesBefore + metadata.Size
+	p.report(p.done)
 	return file.Apply(metadata)
 }
 
@@ -151,7 +148,7 @@ func (p *patcher) apply(file files.File, next patch) error {
 		if _, err := io.ReadFull(p.wire.in, data); err != nil {
 			return err
 		}
-		p.progress.Sent += next.Length
+		p.sent += next.Length
 		_, err := file.WriteAt(data, next.Offset)
 		return err
 	default:

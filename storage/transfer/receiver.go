@@ -28,10 +28,11 @@ func NewReceiver(conn Conn, dir string) *Receiver {
 
 // Receive runs one round, against one call of Send. When it succeeds, all of the round is on disk.
 //
-// It calls progress, if that is not nil, for each file and each piece of one, so progress must be quick.
-func (r *Receiver) Receive(ctx context.Context, progress func(Progress)) (Stats, error) {
+// It calls progress, if that is not nil, for each file and each piece of one, so progress must be quick. It is
+// given how many bytes are done of the regular files that may have changed, whether they had to be sent or not.
+func (r *Receiver) Receive(ctx context.Context, progress func(done int64)) (Stats, error) {
 	if progress == nil {
-		progress = func(Progress) {}
+		progress = func(int64) {}
 	}
 	var stats Stats
 	err := exchange(ctx, r.conn, hashBuffer, func(ctx context.Context, w *wire) (err error) {
@@ -46,7 +47,7 @@ func (r *Receiver) Receive(ctx context.Context, progress func(Progress)) (Stats,
 	return stats, err
 }
 
-func (r *Receiver) round(ctx context.Context, w *wire, progress func(Progress)) (Stats, error) {
+func (r *Receiver) round(ctx context.Context, w *wire, progress func(done int64)) (Stats, error) {
 	hello, err := receive[greeting](w)
 	if err != nil {
 		return Stats{}, err

@@ -35,14 +35,6 @@ type Size struct {
 	Bytes int64 // on disk: holes do not count, and a file with several names counts once
 }
 
-// Progress is how far a round has come. It counts only the regular files that may have changed.
-type Progress struct {
-	Files      int64 // that are done
-	Bytes      int64 // of TotalBytes that are done, whether they had to be sent or not
-	TotalBytes int64 // the sum of the files' lengths
-	Sent       int64 // bytes of their contents that were sent
-}
-
 // Stats describes a finished round. Both sides return the same.
 type Stats struct {
 	Files int64 // regular files that may have changed, and were compared
