@@ -38,11 +38,11 @@ func (a *Agent) publishHealth(report *model.NodeHealth) {
 	a.collector.Wake()
 }
 
-// holdUp is what a job's work waits for, other than room.
-type holdUp struct{ majority, data bool }
+// waitReasons is what a job's work waits for, other than room.
+type waitReasons struct{ majority, data bool }
 
-func holdUpOf(ledger *model.Ledger) holdUp {
-	held := holdUp{majority: ledger.TickHeld != ""}
+func waitReasonsOf(ledger *model.Ledger) waitReasons {
+	held := waitReasons{majority: ledger.TickHeld != ""}
 	for _, short := range ledger.Waiting {
 		held.majority = held.majority || short.Held != "" && !short.ForData && short.Gate == ""
 		held.data = held.data || short.ForData
@@ -52,13 +52,13 @@ func holdUpOf(ledger *model.Ledger) holdUp {
 
 // reportFacts tells the health monitor what the agent knows and the machine does not.
 func (a *Agent) reportFacts(ctx context.Context) error {
-	held := map[model.JobKey]holdUp{} // guarded by the store's lock
+	held := map[model.JobKey]waitReasons{} // guarded by the store's lock
 	noteHeld := func(v *store.View, key model.JobKey) {
-		now := holdUpOf(v.Ledger(key))
+		now := waitReasonsOf(v.Ledger(key))
 		if now != held[key] {
 			a.factsChanged()
 		}
-		if now != (holdUp{}) {
+		if now != (waitReasons{}) {
 			held[key] = now
 		} else {
 			delete(held, key)

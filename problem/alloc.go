@@ -23,16 +23,16 @@ const (
 	startPatience = 15 * time.Minute
 )
 
-// trouble is a problem of one alloc, which has yet to be given its subject.
-type trouble struct {
+// allocProblem is a problem of one alloc, which has yet to be given its subject.
+type allocProblem struct {
 	model.Problem
 	alloc *model.Alloc
 }
 
-// troubles returns at most one for each alloc that speaks for its place in the job.
-func (f *finder) troubles(job *model.Job) (troubles []trouble) {
+// allocProblems returns at most one for each alloc that speaks for its place in the job.
+func (f *finder) allocProblems(job *model.Job) (allocProblems []allocProblem) {
 	allocs := f.state.Allocs(job.Key)
-	for _, outcome := range f.outcomes(job, allocs, mayBeTroubled) {
+	for _, outcome := range f.outcomes(job, allocs, mayHaveProblem) {
 		a := outcome.Alloc
 		if status := a.Status(f.state.Node(a.Node), f.now); !a.Ended() && (status == model.AllocLost || status == model.AllocUnknown) {
 			continue // the problem is its node's
@@ -43,7 +43,7 @@ func (f *finder) troubles(job *model.Job) (troubles []trouble) {
 		// The first to find anything has found the cause. What the later ones would find are its symptoms.
 		for _, find := range []func(*model.Alloc) model.Problem{f.failing, f.waiting, f.failingCheck, f.notRunning} {
 			if p := find(a); p.Code != "" {
-				troubles = append(troubles, trouble{p, a})
+				allocProblems = append(allocProblems, allocProblem{p, a})
 				break
 			}
 		}
@@ -51,11 +51,11 @@ func (f *finder) troubles(job *model.Job) (troubles []trouble) {
 	for _, a := range allocs {
 		f.droppedOutput(job, a)
 	}
-	return troubles
+	return allocProblems
 }
 
-// mayBeTroubled is a quick test that passes at least every alloc in which troubles would find anything.
-func mayBeTroubled(a *model.Alloc) bool {
+// mayHaveProblem is a quick test that passes at least every alloc in which allocProblems would find anything.
+func mayHaveProblem(a *model.Alloc) bool {
 	switch {
 	case a.Cause() != "":
 		return a.Cause().Failure() || keepsBeingInterrupted(a)

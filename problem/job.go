@@ -32,10 +32,10 @@ func (f *finder) job(job *model.Job) {
 	default:
 		f.shortfalls(job)
 		f.heldRestarts(job)
-		troubles := f.troubles(job)
-		for _, t := range f.rollout(job, troubles) {
-			t.Subject = f.subjectOf(job)
-			f.add(t.alloc.Group, t.Problem)
+		allocProblems := f.allocProblems(job)
+		for _, p := range f.rollout(job, allocProblems) {
+			p.Subject = f.subjectOf(job)
+			f.add(p.alloc.Group, p.Problem)
 		}
 		if job.Type.Finishes() && job.Parent == "" {
 			f.batchOutcome(job, jobSubject(job.Key))
@@ -97,14 +97,14 @@ func count(n int, noun string) string {
 	return fmt.Sprintf("%d %ss", n, noun)
 }
 
-// rollout finds a deployment that has failed. The troubles of its allocs are then its cause, and no problems of their
+// rollout finds a deployment that has failed. The problems of its allocs are then its cause, and not listed on their
 // own, so it returns the others.
-func (f *finder) rollout(job *model.Job, troubles []trouble) []trouble {
+func (f *finder) rollout(job *model.Job, allocProblems []allocProblem) []allocProblem {
 	deployments := f.state.Deployments(job.Key)
 	// After a revert the latest deployment is that of the version which was gone back to.
 	at := slices.IndexFunc(deployments, func(d *model.Deployment) bool { return d.Status == model.DeploymentFailed })
 	if at < 0 {
-		return troubles
+		return allocProblems
 	}
 	failed := deployments[at]
 	p := model.Problem{Subject: jobSubject(job.Key), Since: failed.Updated, Occurrence: string(failed.ID)}
@@ -114,23 +114,23 @@ func (f *finder) rollout(job *model.Job, troubles []trouble) []trouble {
 	case at == 0 && failed.Digest == job.Digest && job.Run <= failed.Version:
 		p.Code, p.Cause = RolloutFailed, fmt.Sprintf("the rollout of version %d failed", failed.Version)
 	default:
-		return troubles
+		return allocProblems
 	}
 	p.Cause += " (" + failed.Description + ")"
-	if culprit, ok := f.culprit(failed, troubles); ok {
+	if culprit, ok := f.culprit(failed, allocProblems); ok {
 		p.Cause, p.Alloc, p.Task = p.Cause+": "+culprit.Cause, culprit.Alloc, culprit.Task
 	}
 	f.add("", p)
 	if f.acknowledged(idOf(p.Code, p.Subject, ""), p.Occurrence) {
-		return troubles
+		return allocProblems
 	}
-	return slices.DeleteFunc(troubles, func(t trouble) bool { return t.alloc.Spec.Digest == failed.Digest })
+	return slices.DeleteFunc(allocProblems, func(found allocProblem) bool { return found.alloc.Spec.Digest == failed.Digest })
 }
 
 // culprit returns what went wrong with an alloc of a failed deployment, which a revert may have replaced since.
-func (f *finder) culprit(failed *model.Deployment, troubles []trouble) (model.Problem, bool) {
-	if at := slices.IndexFunc(troubles, func(t trouble) bool { return t.alloc.Spec.Digest == failed.Digest }); at >= 0 {
-		return troubles[at].Problem, true
+func (f *finder) culprit(failed *model.Deployment, allocProblems []allocProblem) (model.Problem, bool) {
+	if at := slices.IndexFunc(allocProblems, func(found allocProblem) bool { return found.alloc.Spec.Digest == failed.Digest }); at >= 0 {
+		return allocProblems[at].Problem, true
 	}
 	allocs := slices.DeleteFunc(f.state.Allocs(failed.Job), func(a *model.Alloc) bool {
 		return a.Deployment != failed.ID || lastFailure(a).Failures == nil

@@ -45,22 +45,22 @@ func (h *history) String() string {
 	return text.String()
 }
 
-// logbook puts an agent's warnings and errors into the history.
-type logbook struct{ instance *instance }
+// historyHandler puts an agent's warnings and errors into the history.
+type historyHandler struct{ instance *instance }
 
-func (l logbook) Enabled(_ context.Context, level slog.Level) bool {
-	return level >= slog.LevelWarn && !l.instance.over()
+func (h historyHandler) Enabled(_ context.Context, level slog.Level) bool {
+	return level >= slog.LevelWarn && !h.instance.over()
 }
 
-func (l logbook) Handle(_ context.Context, record slog.Record) error {
+func (h historyHandler) Handle(_ context.Context, record slog.Record) error {
 	var attrs []slog.Attr
 	record.Attrs(func(attr slog.Attr) bool {
 		attrs = append(attrs, attr)
 		return true
 	})
-	l.instance.node.say("logs %q %v", record.Message, attrs)
+	h.instance.node.say("logs %q %v", record.Message, attrs)
 	return nil
 }
 
-func (l logbook) WithAttrs([]slog.Attr) slog.Handler { return l }
-func (l logbook) WithGroup(string) slog.Handler      { return l }
+func (h historyHandler) WithAttrs([]slog.Attr) slog.Handler { return h }
+func (h historyHandler) WithGroup(string) slog.Handler      { return h }

@@ -70,7 +70,7 @@ func (n *Node) newInstance() (*instance, error) {
 		Disk: openDisk{l}, Mark: writeMark{l}, Decode: n.world.decode, Network: l.endpoint, PeerAddr: n.addr,
 		Drivers:  map[model.DriverName]drivers.Driver{model.RawExec: driver{l}},
 		Describe: n.describe, Sample: n.sample, DiskUse: n.diskUse, Inspect: n.inspect, Now: n.now, Probe: probe,
-	}, slog.New(logbook{l}))
+	}, slog.New(historyHandler{l}))
 	if err != nil {
 		return nil, err
 	}

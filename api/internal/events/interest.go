@@ -38,10 +38,11 @@ func verbs() map[nomad.Topic]access.Verb {
 type Interest struct {
 	caller    access.Caller
 	namespace string
-	topics    map[nomad.Topic]wish
+	topics    map[nomad.Topic]topicFilter
 }
 
-type wish struct {
+// topicFilter is the keys that a subscriber wants of one topic, and what it must be allowed in order to get them.
+type topicFilter struct {
 	verb access.Verb
 	keys []string
 }
@@ -52,7 +53,7 @@ func ParseInterest(values []string, caller access.Caller, namespace string) (Int
 	if len(values) == 0 {
 		values = []string{everything}
 	}
-	interest, known := Interest{caller, namespace, map[nomad.Topic]wish{}}, verbs()
+	interest, known := Interest{caller, namespace, map[nomad.Topic]topicFilter{}}, verbs()
 	for _, value := range values {
 		name, key, _ := strings.Cut(value, ":")
 		if name != everything && known[nomad.Topic(name)] == 0 {
@@ -67,7 +68,7 @@ func ParseInterest(values []string, caller access.Caller, namespace string) (Int
 				return Interest{}, refusal
 			}
 			if (name == string(topic) || name == everything) && refusal == nil {
-				interest.topics[topic] = wish{verb, append(interest.topics[topic].keys, cmp.Or(key, everything))}
+				interest.topics[topic] = topicFilter{verb, append(interest.topics[topic].keys, cmp.Or(key, everything))}
 			}
 		}
 	}
