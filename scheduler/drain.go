@@ -84,7 +84,9 @@ func (g *groupReconciler) evict() {
 			g.stop(m, model.CauseDrained)
 		default:
 			g.wakeAt(drain.ForceAt)
-			g.reasons.note(m, drainNote(g.Job.Type, m.Data()))
+			if g.reasons != nil { // finding the kind of data takes a walk over the group's tasks
+				g.reasons.note(m, drainNote(g.Job.Type, m.Data()))
+			}
 		}
 	}
 }
@@ -114,6 +116,9 @@ func (g *groupReconciler) migrate(slots []*slot) {
 		return
 	}
 	budget := g.migrateBudget(slots)
+	if budget <= 0 && !slices.ContainsFunc(leaving, func(s *slot) bool { return s.keeper.shuttingDown() }) {
+		return
+	}
 	for _, s := range worstFirst(leaving) {
 		switch {
 		case g.replicated && s.keeper.shuttingDown():

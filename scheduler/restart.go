@@ -22,13 +22,13 @@ func (m *member) restart() model.RollingRestart {
 
 // wantsTurn reports whether the alloc waits for the steward's leave to restart.
 func (m *member) wantsTurn() bool {
-	return m.serving() && m.restart().Stage == model.RestartAsked && m.RestartTurn < m.restart().Turn
+	return m.restart().Stage == model.RestartAsked && m.RestartTurn < m.restart().Turn && m.serving()
 }
 
 // hasTurn reports whether the alloc has been given a turn to restart, and has not given it back. A report that
 // knows nothing of the turn is from before a crash of its agent.
 func (m *member) hasTurn() bool {
-	return m.serving() && !m.wantsTurn() && (m.restart().Stage != model.NotRestarting || m.RestartTurn > m.restart().Turn)
+	return (m.restart().Stage != model.NotRestarting || m.RestartTurn > m.restart().Turn) && m.serving() && !m.wantsTurn()
 }
 
 // rollRestarts gives turns to the allocs that a changed template or secret is to restart, the worst first, so that

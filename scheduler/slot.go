@@ -34,17 +34,19 @@ func keyOf(p *model.Placement, jobType model.JobType) slotKey {
 }
 
 func (k slotKey) compare(other slotKey) int {
-	return cmp.Or(cmp.Compare(k.index, other.index), cmp.Compare(k.node, other.node))
+	if k.index != other.index {
+		return cmp.Compare(k.index, other.index)
+	}
+	return cmp.Compare(k.node, other.node)
 }
 
 // sortIntoSlots returns the slots of one group's members, in order. It reorders members.
 func sortIntoSlots(members []*member, jobType model.JobType) []*slot {
-	slices.SortFunc(members, func(a, b *member) int {
-		if order := keyOf(a.Placement, jobType).compare(keyOf(b.Placement, jobType)); order != 0 {
-			return order
-		}
-		return compareSeniority(a, b)
-	})
+	if jobType.PerNode() {
+		slices.SortFunc(members, func(a, b *member) int { return cmp.Compare(a.Node, b.Node) })
+	} else {
+		slices.SortFunc(members, func(a, b *member) int { return cmp.Compare(a.Index, b.Index) })
+	}
 	backing := make([]slot, 0, len(members))
 	slots := make([]*slot, 0, len(members))
 	for len(members) > 0 {
@@ -52,6 +54,7 @@ func sortIntoSlots(members []*member, jobType model.JobType) []*slot {
 		for n < len(members) && keyOf(members[n].Placement, jobType) == key {
 			n++
 		}
+		slices.SortFunc(members[:n], compareSeniority)
 		backing = append(backing, slot{slotKey: key, members: members[:n:n], head: members[n-1]})
 		slots = append(slots, &backing[len(backing)-1])
 		members = members[n:]
@@ -62,11 +65,13 @@ func sortIntoSlots(members []*member, jobType model.JobType) []*slot {
 // compareSeniority orders the members of a slot so that its head comes last. Duplicates come first: they gave way
 // to another copy, so their fate says nothing about the slot.
 func compareSeniority(a, b *member) int {
-	return cmp.Or(
-		compareBool(b.Cause() == model.CauseDuplicate, a.Cause() == model.CauseDuplicate),
-		cmp.Compare(a.Generation, b.Generation),
-		cmp.Compare(a.ID, b.ID),
-	)
+	if order := compareBool(b.Cause() == model.CauseDuplicate, a.Cause() == model.CauseDuplicate); order != 0 {
+		return order
+	}
+	if a.Generation != b.Generation {
+		return cmp.Compare(a.Generation, b.Generation)
+	}
+	return cmp.Compare(a.ID, b.ID)
 }
 
 // compareBool puts false before true.

@@ -25,11 +25,12 @@ func (g *groupReconciler) elect(s *slot) {
 	switch {
 	case s.has(g.span.finished):
 		g.stopAll(s, model.CauseDuplicate)
+	case count(s.members, (*member).serving) == 1 && s.head.serving():
+		// The others are over, or on their way out.
+		s.keeper, s.head.yielding = s.head, false
 	case len(s.members) > 1:
 		g.chooseAmong(s, filter(s.members, (*member).serving))
 		g.makeHead(s)
-	case s.head.serving():
-		s.keeper, s.head.yielding = s.head, false
 	}
 }
 

@@ -63,7 +63,7 @@ func (sn *snapshot) confirmed(record store.Value) bool {
 func (t *transition) pursueClaims(sn *snapshot, ledger *model.Ledger) {
 	t.fence = slices.ContainsFunc(t.writes, func(w write) bool { return w.op == put && isClaim(w.value) })
 	if t.fence || sn.claimedTick() != nil || ledger.TickHeld != "" ||
-		slices.ContainsFunc(sn.Allocs, func(a *model.Alloc) bool { return isClaim(a.Placement) }) ||
+		slices.ContainsFunc(sn.Allocs, func(a *model.Alloc) bool { return a.Claim != nil }) ||
 		slices.ContainsFunc(ledger.Waiting, func(w model.Shortfall) bool { return w.Held != "" }) {
 		t.waits.forPeers[sn.Job.Key] = true
 	} else {

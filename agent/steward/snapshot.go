@@ -85,7 +85,7 @@ func (t *transition) read(job *model.Job) *snapshot {
 	}
 	confirmed := map[model.AllocID]bool{}
 	for _, a := range sn.Allocs {
-		if sn.confirmed(a.Placement) {
+		if a.Claim != nil && sn.confirmed(a.Placement) {
 			confirmed[a.ID] = true
 		}
 	}
