@@ -117,7 +117,7 @@ func (e jobRead) happen(t *transition) {
 		t.collect(sn, &ledger, t.retention)
 	}
 	if large && t.then == nil {
-		t.then = passStored{key, e.began}
+		t.then = passStored{key, e.began, plan.Empty()}
 	}
 }
 
