@@ -45,8 +45,6 @@ type Shortfall struct {
 	ForData bool
 	// Gate is set if it is held by its own caravan_after or caravan_max_running.
 	Gate Gate
-	// Unprepared is set if what holds it is an image or an artifact that cannot be had. The old alloc goes on.
-	Unprepared bool
 
 	Evaluated int            // nodes looked at
 	Available map[string]int // eligible nodes by datacenter

@@ -6,6 +6,7 @@ import (
 
 	"github.com/hashicorp/cronexpr"
 
+	"caravan/internal/times"
 	"caravan/model"
 )
 
@@ -27,24 +28,17 @@ func Ticks(job *model.Job, lastTick, now time.Time, childRunning bool) (due, nex
 	if err != nil {
 		return time.Time{}, time.Time{}, err
 	}
-	since := later(lastTick, job.SubmitTime)
+	since := times.Latest(lastTick, job.SubmitTime)
 	if !childRunning || !job.Periodic.ProhibitOverlap {
 		due = schedule.latest(since, now)
 	}
-	return due, schedule.after(later(since, now)), nil
+	return due, schedule.after(times.Latest(since, now)), nil
 }
 
 // TickAfter returns the first tick that follows both lastTick and the submit of this version, or zero.
 func TickAfter(job *model.Job, lastTick time.Time) time.Time {
 	_, next, _ := Ticks(job, lastTick, time.Time{}, false) // the steward reports a schedule that cannot be read
 	return next
-}
-
-func later(a, b time.Time) time.Time {
-	if b.After(a) {
-		return b
-	}
-	return a
 }
 
 type schedule struct {
@@ -72,9 +66,7 @@ func parseSchedule(periodic *model.Periodic) (schedule, error) {
 func (s schedule) after(t time.Time) time.Time {
 	var first time.Time
 	for _, cron := range s.crons {
-		if tick := nextTick(cron, t.In(s.zone)); !tick.IsZero() && (first.IsZero() || tick.Before(first)) {
-			first = tick
-		}
+		first = times.Earliest(first, nextTick(cron, t.In(s.zone)))
 	}
 	return first
 }
@@ -129,7 +121,7 @@ func firesHourly(cron *cronexpr.Expression, tick time.Time) bool {
 // missed seconds costs no more than a few dozen steps.
 func (s schedule) latest(since, now time.Time) time.Time {
 	due := func(tick time.Time) bool { return !tick.IsZero() && !tick.After(now) }
-	found := s.after(later(since, time.Unix(0, 0)))
+	found := s.after(times.Latest(since, time.Unix(0, 0)))
 	if !due(found) {
 		return time.Time{}
 	}

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"caravan/internal/times"
 	"caravan/model"
 )
 
@@ -166,8 +167,8 @@ func (r *reconciler) withdraw(m *member) { m.withdrawn, r.changed = true, true }
 
 // wakeAt asks for another reconcile at that time.
 func (r *reconciler) wakeAt(at time.Time) {
-	if at.After(r.Now) && (r.wake.IsZero() || at.Before(r.wake)) {
-		r.wake = at
+	if at.After(r.Now) {
+		r.wake = times.Earliest(r.wake, at)
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"caravan/internal/times"
 	"caravan/model"
 )
 
@@ -42,9 +43,7 @@ func (c CutOff) StopAt(a *model.Alloc) (at time.Time) {
 		at = c.Majority.Add(after)
 	}
 	if !c.OverHalf.IsZero() && a.Report.Data != nil && NeedsMajority(a, a.Report.Data.Kind, c.Roster) {
-		if shared := c.OverHalf.Add(stopSharedAfter); at.IsZero() || shared.Before(at) {
-			at = shared
-		}
+		at = times.Earliest(at, c.OverHalf.Add(stopSharedAfter))
 	}
 	return at
 }

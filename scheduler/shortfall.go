@@ -58,7 +58,7 @@ func (g *groupReconciler) reportShortfall() {
 		return
 	}
 	report := model.Shortfall{
-		Group: g.group.Name, Count: found.count, Held: found.held, ForData: found.forData, Unprepared: found.unprepared,
+		Group: g.group.Name, Count: found.count, Held: found.held, ForData: found.forData,
 		Evaluated: len(found.refusals),
 	}
 	// What is short of a node or a majority says more than a gate does.

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"caravan/internal/times"
 	"caravan/model"
 	"caravan/scheduler"
 )
@@ -359,13 +360,11 @@ func (w *world) settle() {
 func (w *world) pass(d time.Duration) {
 	until := w.now.Add(d)
 	for !w.wake.IsZero() && !w.wake.After(until) {
-		w.now = later(w.now, w.wake)
+		w.now = times.Latest(w.now, w.wake)
 		w.settle()
 	}
 	w.now = until
 }
-
-func later(a, b time.Time) time.Time { return slices.MaxFunc([]time.Time{a, b}, time.Time.Compare) }
 
 // split cuts the named nodes off as a minority with a steward of its own, and returns their world.
 func (w *world) split(names ...string) *world {
@@ -396,7 +395,7 @@ func (w *world) heal(other *world, splitAt model.Index) {
 	if other.job.CreateIndex > w.job.CreateIndex {
 		w.job, w.options = other.job, other.options
 	}
-	w.job, w.now, w.term = w.versions[w.job.Revision], later(w.now, other.now), max(w.term, other.term).Next(1)
+	w.job, w.now, w.term = w.versions[w.job.Revision], times.Latest(w.now, other.now), max(w.term, other.term).Next(1)
 	for name, node := range other.nodes {
 		if node.Liveness == model.Reachable {
 			w.nodes[name] = node
