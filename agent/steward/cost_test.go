@@ -17,34 +17,32 @@ func TestALargeJobRestsInProportionToItsLastPass(t *testing.T) {
 		n.run("submit", []string{"web", "count=40", "memory=1"})
 		const took = 10 * time.Millisecond
 		passes := func(due jobDue) bool { return n.step(due).then != nil }
-		// restAfterPass returns how long the job rests after a pass that lasts as long as took.
-		restAfterPass := func() time.Duration {
-			stored := n.step(jobDue{key: key}).then
-			time.Sleep(took)
-			n.handle(stored)
+		restsFor := func(want time.Duration) {
+			t.Helper()
 			if passes(jobDue{key: key, throttled: true}) || !passes(jobDue{key: key}) {
 				t.Error("while it rests, only a person's request should get it a pass")
 			}
-			rest := n.machine.throttle.restLeft(key, time.Since(n.started))
-			time.Sleep(rest)
-			if !passes(jobDue{key: key, throttled: true}) {
+			if sleep := n.machine.agenda.sleep(time.Since(n.started)); sleep != want {
+				t.Errorf("it is to be woken in %v, not %v", sleep, want)
+			}
+			time.Sleep(want)
+			if woken := n.machine.agenda.takeDue(time.Since(n.started)); len(woken) != 1 || !passes(jobDue{key: key, throttled: true}) {
 				t.Error("it gets no pass after its rest")
 			}
-			return rest
+		}
+		afterAChange := func() {
+			n.handle(passStored{key: key, began: time.Since(n.started) - took})
+			restsFor(took)
 		}
 
-		rest := restAfterPass()
-		for range restFactor {
-			want := min(rest+took, restFactor*took)
-			if rest = restAfterPass(); rest != want {
-				t.Errorf("after one more pass with nothing to do it rests for %v, not %v", rest, want)
-			}
+		afterAChange()
+		for idle := range time.Duration(restFactor) {
+			stored := n.step(jobDue{key: key}).then
+			time.Sleep(took)
+			n.handle(stored)
+			restsFor(min(idle+2, restFactor) * took)
 		}
-		n.handle(passStored{key: key, began: time.Since(n.started) - took})
-		passes(jobDue{key: key, throttled: true})
-		if sleep := n.machine.agenda.sleep(time.Since(n.started)); sleep != took {
-			t.Errorf("after a pass that changed something it is to be woken in %v", sleep)
-		}
+		afterAChange()
 	})
 }
 
