@@ -14,7 +14,10 @@ const (
 	blip = 2 * time.Second
 	// noticeSilence is how soon a node that has gone off no longer counts as running.
 	noticeSilence = 2 * time.Second
-	year          = 365 * 24 * time.Hour
+	// longestWait is how long the others may wait for a silent node: to notice it, for it to give up its shared data,
+	// and for its tasks to end. An outage that is over sooner never sees them take that data over.
+	longestWait = 40 * time.Second
+	year        = 365 * 24 * time.Hour
 	// forever outlasts every story.
 	forever = time.Hour
 )
@@ -94,7 +97,7 @@ func (s *story) outage(_ *Node, length time.Duration) {
 			side = []*Node{writer}
 		}
 		defer s.Partition(side...)()
-		time.Sleep(30*time.Second + length)
+		time.Sleep(longestWait + length)
 	})
 }
 

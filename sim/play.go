@@ -2,6 +2,7 @@ package sim
 
 import (
 	"math/rand/v2"
+	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -73,6 +74,11 @@ func (s *story) tell() {
 			s.request()
 		}
 		time.Sleep(s.between(0, pick(s.dice, 5*time.Millisecond, 100*time.Millisecond, 2*time.Second, 3*time.Second)))
+	}
+	// An outage in the midst of the requests mostly finds the work on shared storage stopped, or is overtaken by a
+	// request that stops it. One that comes last puts the takeover to the test.
+	if !s.options.Gentle && slices.ContainsFunc(s.jobs, func(job Job) bool { return job.Storage == SharedVolume }) {
+		s.outage(nil, s.between(0, 20*time.Second))
 	}
 	time.Sleep(s.between(0, 5*time.Second))
 	close(s.over)
