@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -138,11 +139,12 @@ func TestStopOrder(t *testing.T) {
 }
 
 func TestRestartsFollowTheOrderOfAStop(t *testing.T) {
+	var status atomic.Pointer[model.CheckStatus]
 	for name, restart := range map[string]func(*world){
 		"by an operator":   func(w *world) { w.must(w.runner.Restart(context.Background(), "")) },
 		"with all hooks":   func(w *world) { w.must(w.runner.RestartAll(context.Background())) },
 		"for a template":   func(w *world) { w.host.setWord("two") },
-		"by check_restart": func(w *world) { w.probe = func() model.CheckStatus { return model.CheckFailing } },
+		"by check_restart": func(*world) { status.Store(new(model.CheckFailing)) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			simulate(t, newAlloc(model.Service, spec("proxy prestart sidecar retrying"), spec("boss leader retrying")), func(w *world) {
@@ -153,7 +155,8 @@ func TestRestartsFollowTheOrderOfAStop(t *testing.T) {
 				w.group.Services = []model.ServiceSpec{{Name: "web", Port: "http", Checks: []model.Check{{
 					Name: "up", Type: model.TCPCheck, Interval: second, Timeout: second, Restart: &model.CheckRestart{Limit: 1},
 				}}}}
-				w.probe = func() model.CheckStatus { return model.CheckPassing }
+				status.Store(new(model.CheckPassing))
+				w.probe = func() model.CheckStatus { return *status.Load() }
 				w.script("boss", act{stubborn: true})
 				w.host.setWord("one")
 				w.run()
