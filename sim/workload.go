@@ -38,7 +38,8 @@ func AtMost(limit int) string { return fmt.Sprintf("meta { caravan_max_running =
 
 // inventJobs picks the story's jobs, and submits most of them.
 func (s *story) inventJobs() {
-	short := func() time.Duration { return s.between(time.Millisecond, 3*time.Second) }
+	// A third of it is still a whole millisecond. A task that is given less runs for ever.
+	short := func() time.Duration { return s.between(3*time.Millisecond, 3*time.Second) }
 	kinds := []Job{
 		{Name: "web", Count: 2 + s.IntN(3), InGroup: pick(s.dice, "", DynamicPort, StaticPort)},
 		{Name: "shop", Count: 2 + s.IntN(3), InTask: ReadsSecret},
@@ -158,7 +159,7 @@ func (n *Node) collect() error {
 	return n.ask("collect garbage", func(ctx context.Context, a *agent.Agent) error { return a.Jobs().Collect(ctx) })
 }
 
-// endSchedules sees that each periodic job has taken up its ticks again, and stops it.
+// endSchedules sees that each periodic job has taken up its ticks again, stops it, and lets its launches finish.
 func (s *story) endSchedules() {
 	s.mu.Lock()
 	n := s.up()[0]
@@ -175,6 +176,11 @@ func (s *story) endSchedules() {
 			return s.clocksMisled || len(Read(n, (*store.View).Roster)) == 0 || slices.ContainsFunc(children, func(child *model.Job) bool { return !child.SubmitTime.Before(converged) })
 		})
 		s.Must(n.StopJob(job.Key.ID))
+		// Launches pile up in a full cluster, which may then have room for only one at a time.
+		waiting := Read(n, func(v *store.View) []*model.Job {
+			return filter(v.Children(job.Key), func(child *model.Job) bool { return len(v.Ledger(child.Key).Waiting) > 0 })
+		})
+		time.Sleep(time.Duration(len(waiting)*programOf(job).RunsMS) * time.Millisecond)
 	}
 	s.Converge()
 }
