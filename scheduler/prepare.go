@@ -39,6 +39,9 @@ func (g *groupReconciler) preferPrepared(req *request, s *slot, version *model.J
 
 // isPrepared reports whether a node is ready for a slot's next alloc. If it is not, it is asked to get so.
 func (g *groupReconciler) isPrepared(s *slot, version *model.Job, to *model.NodeState) bool {
+	if g.awaitsMajority(s, version) {
+		return false
+	}
 	if p := g.preparationOn(to, s, version); !fetches(version.Group(g.group.Name), to) || p != nil && p.Done {
 		return true
 	}

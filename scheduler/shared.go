@@ -1,6 +1,7 @@
 package scheduler
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -20,9 +21,30 @@ const smallestRoster = 3
 
 // NeedsMajority reports whether an alloc may run only on a node that reaches over half of a roster of some size.
 func NeedsMajority(a *model.Alloc, data model.DataKind, roster int) bool {
-	group := a.GroupSpec()
-	return data == model.SharedData && roster >= smallestRoster && group.Disconnect.Replace &&
-		!a.Spec.Type.PerNode() && !group.Replicated(a.Spec.Type, data)
+	return HasOneWriter(a.Spec.Type, a.GroupSpec(), data) && roster >= smallestRoster && a.GroupSpec().Disconnect.Replace
+}
+
+// HasOneWriter reports whether a group's allocs must take turns at shared storage. Whatever the roster's size, each
+// then needs over half of it to begin: two sides of a partition that both saw the last one end would both start the next.
+func HasOneWriter(jobType model.JobType, group *model.Group, data model.DataKind) bool {
+	return data == model.SharedData && !jobType.PerNode() && !group.Replicated(jobType, data)
+}
+
+// awaitsMajority reports whether a slot's next alloc could not take up its shared storage now. Its keeper then goes on.
+func (g *groupReconciler) awaitsMajority(s *slot, version *model.Job) bool {
+	if !HasOneWriter(version.Type, version.Group(g.group.Name), g.data.kind) {
+		return false
+	}
+	roster := filter(g.Nodes, func(node *model.NodeState) bool { return node.Member != nil })
+	missing := filter(roster, func(node *model.NodeState) bool { return node.Liveness != model.Reachable })
+	if len(missing) == 0 || 2*len(missing) < len(roster) {
+		return false
+	}
+	held := heldFor(missing[0].Name, "work on shared data starts only with over half of the nodes").held
+	g.shortfall.count++
+	g.shortfall.held, g.pending = cmp.Or(g.shortfall.held, held), true
+	g.reasons.note(s.keeper, "it goes on, since "+held)
+	return true
 }
 
 // StopsWithin returns how long after its node is cut off from the majority no task of such an alloc is left.

@@ -181,6 +181,41 @@ func TestSharedDataIsTakenOverOnlyOnceItsNodeHasStoppedTheWork(t *testing.T) {
 	})
 }
 
+func TestTwoNodesThatArePartedDoNotBothReplaceAFailedWriter(t *testing.T) {
+	sim.Run(t, 2, sim.Options{}, func(w *sim.World) {
+		first := run(w, sim.Job{Name: "db", Storage: sim.SharedVolume})[0]
+		first.Fail()
+		time.Sleep(time.Second)
+		heal := w.Partition(first.Node)
+		time.Sleep(time.Minute)
+		expectCount(w, "db", 0)
+		heal()
+		w.Converge()
+		expectRowsOf(w, first)
+	})
+}
+
+func TestOneOfTwoNodesKeepsItsSharedDataThroughADeployAndAReboot(t *testing.T) {
+	sim.Run(t, 2, sim.Options{}, func(w *sim.World) {
+		job := sim.Job{Name: "db", Storage: sim.SharedVolume}
+		first := run(w, job)[0]
+		other := w.Others(first.Node)[0]
+		other.CutPower()
+		time.Sleep(5 * time.Second)
+		job.Edition++
+		w.Must(first.Node.Submit(job))
+		time.Sleep(time.Minute)
+		expectCount(w, "db", 1)
+		first.Node.CutPower()
+		first.Node.Start()
+		time.Sleep(time.Minute)
+		expectCount(w, "db", 1)
+		other.Start()
+		w.Converge()
+		expectRowsOf(w, first)
+	})
+}
+
 func TestAPurgeDoesNotGiveSharedDataASecondWriter(t *testing.T) {
 	sim.Run(t, 3, sim.Options{}, func(w *sim.World) {
 		job := sim.Job{Name: "db", Storage: sim.SharedVolume}

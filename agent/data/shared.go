@@ -12,7 +12,17 @@ import (
 	"caravan/store"
 )
 
-const errNoMajority = waitError("it is shared, and this node does not reach over half of the cluster")
+const errNoMajority = waitError("it is shared, and this node does not reach over half of the cluster; " +
+	"if the others are off for good, run `agent node forget NAME` for each")
+
+// needsMajority reports whether the alloc may have its storage only while this node reaches over half of the roster.
+// One that has had it already may go on alone where no other node would replace it.
+func (o *opening) needsMajority(standing *cluster.Standing) bool {
+	if o.Again || o.Alloc.Report.Data != nil {
+		return scheduler.NeedsMajority(o.Alloc, model.SharedData, len(standing.Roster))
+	}
+	return scheduler.HasOneWriter(o.Alloc.Spec.Type, o.Alloc.GroupSpec(), model.SharedData)
+}
 
 // excludeOtherWriters makes sure that no alloc of the slot on another node can be writing to its shared storage.
 //
@@ -34,7 +44,7 @@ func (o *opening) excludeOtherWriters(ctx context.Context, pieces []*piece, kind
 	for {
 		changed := o.nextChange()
 		standing := o.Cluster.Standing()
-		needed := scheduler.NeedsMajority(o.Alloc, kind, len(standing.Roster))
+		needed := o.needsMajority(standing)
 		if needed && !standing.MajorityWithout("", cluster.Fenced(0)) {
 			return o.stepBack(ctx, errNoMajority)
 		}
@@ -69,7 +79,7 @@ func (o *opening) checkOtherWriters(pieces []*piece, standing *cluster.Standing)
 		return nil
 	}
 	nodes := store.Get(o.Store, (*store.View).Nodes)
-	if scheduler.NeedsMajority(o.Alloc, model.SharedData, len(standing.Roster)) && !standing.MajorityWithout("", cluster.Fenced(0)) {
+	if o.needsMajority(standing) && !standing.MajorityWithout("", cluster.Fenced(0)) {
 		return errNoMajority
 	}
 	inventory := model.InventoryOf(nodes)
