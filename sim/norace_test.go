@@ -2,4 +2,7 @@
 
 package sim_test
 
-const defaultSeeds = 300
+const (
+	defaultSeeds = 300
+	teethInCI    = true
+)

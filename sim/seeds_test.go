@@ -24,7 +24,7 @@ var (
 	from  = flag.Uint64("from", 1, "the first seed")
 	seed  = flag.Uint64("seed", 0, "play this seed in this process, and then as many more as -more says")
 	more  = flag.Uint64("more", 0, "see -seed")
-	teeth = flag.Bool("teeth", os.Getenv("CI") == "true", "show that the seeds catch broken rules")
+	teeth = flag.Bool("teeth", teethInCI && os.Getenv("CI") == "true", "show that the seeds catch broken rules")
 	// A seed that spins, or waits for a mutex, stops its bubble's clock, so nothing inside can notice.
 	hangAfter = flag.Duration("hang", 2*time.Minute, "how much real time a seed may take")
 )
