@@ -15,7 +15,7 @@ import (
 )
 
 // postTimeout bounds one post, and so how long a receiver that hangs can hold up the others.
-const postTimeout = 10 * time.Second
+const postTimeout = 8 * time.Second
 
 // Post tells a receiver some news, once. Its error holds no part of the URL, because every token can read it.
 func Post(ctx context.Context, receiver *model.Receiver, news News, now time.Time) error {

@@ -25,7 +25,9 @@ const (
 	// groupWait is how long news waits for more of the same burst, and postGap the least time between two posts.
 	groupWait = 3 * time.Second
 	postGap   = 10 * time.Second
-	// The pause after a failed post doubles from postGap up to longestPause.
+	// The pause after a failed post doubles from firstPause up to longestPause. The first is short, since the failure
+	// that is to be told of often upsets the network for a moment too.
+	firstPause   = time.Second
 	longestPause = 2 * time.Minute
 	// repeatEvery is how often a heartbeat is called, and Alertmanager reminded.
 	repeatEvery = time.Minute
@@ -90,7 +92,7 @@ func (p *pace) posted(err error, now time.Time) {
 		*p = pace{notBefore: now.Add(postGap), repeatAt: now.Add(repeatEvery)}
 		return
 	}
-	p.pause = min(max(2*p.pause, postGap), longestPause)
+	p.pause = min(max(2*p.pause, firstPause), longestPause)
 	p.notBefore = now.Add(p.pause)
 }
 
