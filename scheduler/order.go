@@ -9,7 +9,7 @@ import (
 
 // flaws scores an alloc by how gladly it is given up. Each flaw outweighs all those after it.
 func (m *member) flaws() uint {
-	return bits(m.rebooted(), m.leaving(), !m.running(), m.failing(), !m.proven(), m.outdated)
+	return bits(m.rebooted(), m.leaving(), !m.running(), m.failing(), m.hasTurn(), !m.proven(), m.outdated)
 }
 
 // bits packs flags into a number, the first as the most significant.
