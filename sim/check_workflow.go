@@ -33,9 +33,10 @@ func (w *World) checkLimit(p *Process) {
 }
 
 // checkPreStop judges a process that gets its kill signal. An action cannot run while the plugin is away, and a node
-// that has lost a job's record knows of none.
+// that has lost a job's record knows of none. Nor does an agent that has started since the job was purged.
 func (w *World) checkPreStop(p *Process) {
-	if p.offer.job.Group(group).Tasks[0].PreStop() != nil && !p.warned && !p.orphaned && p.offer.cause != "" {
+	forgotten := p.offer.deleted && p.Node.instance.began.After(p.Started)
+	if p.offer.job.Group(group).Tasks[0].PreStop() != nil && !p.warned && !p.orphaned && !forgotten && p.offer.cause != "" {
 		w.violate(actionBeforeSignal, "%v is signalled without it", p)
 	}
 }
