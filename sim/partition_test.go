@@ -10,12 +10,36 @@ import (
 	"time"
 
 	"caravan/agent/config"
+	"caravan/agent/steward"
 	"caravan/cluster"
 	"caravan/health"
 	"caravan/model"
 	"caravan/sim"
 	"caravan/store"
 )
+
+func TestAJobThatWasStoppedInAPartitionStartsAsItWasStopped(t *testing.T) {
+	sim.Run(t, 2, sim.Options{}, func(w *sim.World) {
+		job := sim.Job{Name: "web", Count: 2}
+		run(w, job)
+		editor, stopper := w.Nodes()[0], w.Nodes()[1]
+		heal := w.Partition(editor)
+		time.Sleep(5 * time.Second)
+		job.Edition++
+		w.Must(editor.Submit(job))
+		time.Sleep(time.Second)
+		w.Must(stopper.StopJob("web"))
+		heal()
+		w.Converge()
+		// Both sides have made a version of this number.
+		stopped := editor.Job("web")
+		w.Must(editor.Do("start", "web", steward.Request{Revert: &steward.Revert{Version: stopped.Version}}))
+		w.Await(5*time.Second, "both replicas", func() bool { return len(w.Running("web")) == 2 })
+		if started := editor.Job("web"); started.Group("g").RunDigest != stopped.Group("g").RunDigest {
+			t.Error("the job has started with the edit that lost")
+		}
+	})
+}
 
 func TestADeadNodesReplicasRunElsewhereWithinFourSecondsAndItsSingletonsWithinSixteen(t *testing.T) {
 	for _, size := range []int{2, 3, 9} {

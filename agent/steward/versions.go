@@ -132,7 +132,9 @@ func (t *transition) revert(sn *snapshot, revert *Revert) error {
 	if err != nil {
 		return err
 	}
-	if version == sn.Job {
+	// A stopped job is started by going back to its own version. The number of the one before may, after a partition,
+	// name another.
+	if version == sn.Job && !version.Stopped {
 		return model.Invalid.Errorf("version %d is the current version of job %q", revert.Version, sn.Job.Key)
 	}
 	restored := *withLiveCounts(sn.Job, version)

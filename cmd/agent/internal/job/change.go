@@ -2,7 +2,6 @@ package job
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"strconv"
 	"strings"
@@ -85,16 +84,7 @@ func startCommand() *cli.Command {
 			if !value(job.Stop) {
 				return fmt.Errorf("job %q is not stopped", *job.ID)
 			}
-			versions, _, _, err := c.API.Jobs().Versions(*job.ID, false, client.Query(ctx))
-			if err != nil {
-				return err
-			}
-			for _, version := range versions { // the latest is first
-				if !value(version.Stop) {
-					return revert(ctx, c, job, *version.Version)
-				}
-			}
-			return errors.New("no version is left in which the job ran: submit its file with `agent job run`")
+			return revert(ctx, c, job, *job.Version)
 		}),
 	}.Command()
 }
