@@ -106,8 +106,11 @@ func (s *storm) hiccups() {
 			s.note(chaos.Fault, n.Name, "on this busy machine that took %s, which is no hiccup", took)
 			s.count("hiccups that took too long, and count as faults")
 		}
-		// Two hiccups with no word in between would be one long silence.
-		s.awaitHeard(n, time.Now())
+		// Two hiccups with no word in between would be one long silence. A short one does not show in the status, so
+		// that is asked only once a silence that had gone on would be long.
+		ended := time.Now()
+		time.Sleep(time.Until(began.Add(tolerated)))
+		s.awaitHeard(n, ended)
 	}
 }
 
