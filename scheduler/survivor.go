@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"caravan/internal/times"
 	"caravan/model"
 )
 
@@ -84,9 +85,10 @@ func (g *groupReconciler) survivor(copies []*member) *member {
 // adoption is how long an agent that has started may take to find out what has become of its tasks.
 const adoption = 2 * time.Second
 
-// beingAdopted reports whether the last word on an alloc is from before its agent started, which was just now.
+// beingAdopted reports whether the last word on an alloc is from before its agent started, and that agent has only just
+// started or been reached. One that has lost its state learns of the alloc, and can correct that word, only from a peer.
 func (g *groupReconciler) beingAdopted(m *member) bool {
-	return m.Report != nil && m.Report.Updated.Before(m.node.Started) && !g.elapsed(m.node.Started, adoption)
+	return m.Report != nil && m.Report.Updated.Before(m.node.Started) && !g.elapsed(times.Latest(m.node.Started, m.node.Since), adoption)
 }
 
 // compareCopies puts the copy to keep first.
